@@ -2,7 +2,7 @@
 
 Most of clang-tidy's time on a small file goes on its headers. So, unless a pattern picks the files, small programs are
 checked as one file, and so are the sources of one target. If that has a finding, or they clash, they are checked again
-one by one.
+one by one. What nvcc compiles is read as CUDA.
 """
 
 import argparse
@@ -45,10 +45,14 @@ class Job:
         return sum(path.stat().st_size for path in [self.source, *self.included()])
 
 
-def read_job(entry: dict[str, str]) -> Job:
-    words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
+def read_job(entry: dict[str, str], build: Path) -> Job:
+    compiler, *words = shlex.split(re.sub(r"-isystem[ =]", "-isystem", entry["command"]))
     output = words.index("-o")
-    return Job(Path(entry["file"]), words[1:output], words[output + 1].partition(".dir/")[0])
+    flags = words[:output]
+    if Path(compiler).name == "nvcc":
+        flags = [flag for flag in flags if flag.startswith(("-D", "-I", "-isystem", "-std="))]
+        flags += (build / "clang_cuda" / "flags.txt").read_text().splitlines()
+    return Job(Path(entry["file"]), flags, words[output + 1].partition(".dir/")[0])
 
 
 def in_own_namespaces(programs: list[str]) -> str:
@@ -79,9 +83,9 @@ def group_of(job: Job) -> tuple[str, ...]:
     if re.search(r"^#define .*^#include ", text, re.MULTILINE | re.DOTALL):
         return ("its macros may change its headers", job.target, str(job.source))
     if MAIN not in text and not any(path.suffix == ".cpp" for path in job.included()):
-        return ("target", job.target)
+        return ("target", job.target, job.source.suffix)
     if MAIN in text and "#include <meshax/" in text:
-        return ("programs", *(flag for flag in job.flags if flag.startswith("-march") or "/sim/" in flag))
+        return ("programs", *(flag for flag in job.flags if flag.startswith(("-march", "-xcuda"))))
     return ("alone", job.target, str(job.source))
 
 
@@ -112,7 +116,9 @@ def main() -> int:
     parser.add_argument("pattern", nargs="?")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    jobs = [read_job(entry) for entry in json.loads((build / "compile_commands.json").read_text())]
+    jobs = [read_job(entry, build) for entry in json.loads((build / "compile_commands.json").read_text())]
+    # nvcc lets these through, and they show what then happens at run time. clang refuses them.
+    jobs = [job for job in jobs if not job.source.match("compile_fail/*.cu")]
     if arguments.pattern is None:
         jobs = join_alike(jobs, build)
     else:

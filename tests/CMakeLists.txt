@@ -10,6 +10,9 @@ target_compile_options(meshax_catch_main PRIVATE -O0)
 target_link_libraries(meshax_catch_main PUBLIC Catch2::Catch2)
 
 include(support/suites.cmake)
+if(MESHAX_HAS_CUDA)
+  include(support/clang_cuda.cmake)
+endif()
 
 meshax_add_subfolders()
 meshax_finish_suites()

@@ -15,17 +15,23 @@ if(TARGET meshax::checkpoint)
   add_test(NAME docs.snippets.run COMMAND test_snippets)
 endif()
 
-# It reads the GPU headers as the simulator builds them.
+# It reads the GPU headers only where there is a toolkit.
 find_program(MESHAX_CLANG_QUERY NAMES clang-query-19 clang-query)
 if(MESHAX_CLANG_QUERY AND TARGET meshax::checkpoint AND TARGET meshax::mpi)
-  set(flags -std=c++20 -DOMPI_SKIP_MPICXX -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-  foreach(target IN ITEMS meshax_sim meshax::checkpoint meshax::mpi)
+  set(flags -std=c++20 -DOMPI_SKIP_MPICXX)
+  set(targets meshax::checkpoint meshax::mpi)
+  if(MESHAX_HAS_CUDA)
+    list(APPEND flags ${meshax_clang_cuda_flags})
+    list(APPEND targets meshax::gpu)
+  else()
+    list(APPEND flags -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+  endif()
+  foreach(target IN LISTS targets)
     list(APPEND flags "-I$<JOIN:$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
   endforeach()
   add_test(NAME docs.reference COMMAND_EXPAND_LISTS
     COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference.py ${MESHAX_CLANG_QUERY}
-      ${PROJECT_SOURCE_DIR}/docs/reference.md ${PROJECT_SOURCE_DIR}/include ${flags}
-      "-D$<JOIN:$<TARGET_PROPERTY:meshax_sim,INTERFACE_COMPILE_DEFINITIONS>,$<SEMICOLON>-D>")
+      ${PROJECT_SOURCE_DIR}/docs/reference.md ${PROJECT_SOURCE_DIR}/include ${flags})
 endif()
 
 get_directory_property(tests TESTS)

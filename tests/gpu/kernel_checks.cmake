@@ -21,6 +21,7 @@ cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}/tests CALL meshax_keep_suit
 
 add_library(bad_kernels OBJECT bad_kernels.cu)
 target_link_libraries(bad_kernels PRIVATE meshax::gpu)
+set_target_properties(bad_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 meshax_keep_ptx(bad_kernels ${PROJECT_BINARY_DIR}/ptx/bad)
 
 set(check python3 ${CMAKE_CURRENT_LIST_DIR}/check_kernels.py ${CUDAToolkit_BIN_DIR}/ptxas)

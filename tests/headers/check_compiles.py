@@ -3,7 +3,8 @@
 A header is alone when the compiler has seen nothing before it but files that it includes anyway. So one source file
 checks a chain of headers, each of which includes those before it, and a missing #include still shows.
 
-g++ compiles every header alone. clang and nvcc compile the top-level ones alone, or all if MESHAX_ALL_HEADERS is set.
+g++ compiles every header alone, but for those that need a CUDA compiler, which nvcc does. Of the others, clang and nvcc
+compile the top-level ones alone, or all if MESHAX_ALL_HEADERS is set.
 """
 
 import argparse
@@ -15,8 +16,8 @@ from pathlib import Path
 
 from include_graph import Library
 
-# The simulator, which stands in for CUDA under host compilers, replaces the first two and cannot run Thrust.
-NVCC_ONLY = {f"meshax/backend/gpu/{name}.hpp" for name in ("kernel_launch", "this_thread", "thrust_policy")}
+# A header that includes one of these needs a CUDA compiler.
+CUDA_LANGUAGE = {"meshax/backend/gpu/kernel_launch.hpp", "thrust/system/cuda/execution_policy.h"}
 
 
 class Compiler:
@@ -64,11 +65,12 @@ def main():
 
     library = Library(options.root)
     names = [name for name, files in library.always_included.items() if files.isdisjoint(options.without)]
+    nvcc_only = {name for name in names if library.always_included[name] & CUDA_LANGUAGE}
     if options.kind != "nvcc":
-        names = [name for name in names if name not in NVCC_ONLY]
+        names = [name for name in names if name not in nvcc_only]
     alone = names
     if options.kind != "gcc" and not os.environ.get("MESHAX_ALL_HEADERS"):
-        alone = [name for name in names if name.count("/") == 1 or name in NVCC_ONLY]
+        alone = [name for name in names if name.count("/") == 1 or name in nvcc_only]
     if not alone:
         sys.exit(f"no headers in {options.root}")
 

@@ -28,6 +28,10 @@ foreach(route IN LISTS routes)
 endforeach()
 
 # Never built. It tells clang-tidy how to compile these files.
-add_library(package_programs OBJECT EXCLUDE_FROM_ALL components/main.cpp load_nccl.cpp)
-target_link_libraries(package_programs PRIVATE meshax_sim meshax_warnings)
+add_library(package_programs OBJECT EXCLUDE_FROM_ALL components/main.cpp)
+target_link_libraries(package_programs PRIVATE meshax::meshax meshax_warnings)
+if(MESHAX_HAS_NCCL)
+  target_sources(package_programs PRIVATE load_nccl.cpp)
+  target_include_directories(package_programs SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${MESHAX_NCCL_INCLUDE_DIR})
+endif()
 target_compile_definitions(package_programs PRIVATE PACKAGE_VERSION="")

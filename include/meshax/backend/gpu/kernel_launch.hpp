@@ -1,7 +1,6 @@
 #pragma once
 
-// With this_thread.hpp, the only header with CUDA language extensions. The simulator under tests/ puts its own version
-// first on the include path, and runs every other header unchanged.
+// With this_thread.hpp, the only header with CUDA language extensions.
 
 #ifndef __CUDACC__
 #error "meshax: GPU devices launch kernels, so this file must be compiled as CUDA (.cu, or nvcc -x cu)"

@@ -1,7 +1,7 @@
 #pragma once
 
 // A thread of the caller's own kernel, whose grid and blocks may have any shape, on cooperative groups. Like
-// kernel_launch.hpp it uses CUDA language extensions, and the simulator under tests/ has its own version.
+// kernel_launch.hpp it uses CUDA language extensions.
 
 #ifndef __CUDACC__
 #error "meshax: this header is for kernels, so this file must be compiled as CUDA (.cu, or nvcc -x cu)"
