@@ -8,17 +8,36 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(MESHAX_HAS_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to compile for")
+    set(CMAKE_CUDA_ARCHITECTURES 90-real 80 CACHE STRING "The GPUs to compile for")
   endif()
   if(NOT CMAKE_CUDA_COMPILER)
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
   endif()
   enable_language(CUDA)
+  # The simulator reads the PTX in an object file.
+  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--no-compress>)
+
+  # For what is compiled only once: the architecture that the simulator runs, or else the last.
   set(meshax_all_architectures ${CMAKE_CUDA_ARCHITECTURES})
+  set(meshax_simulated_architecture ${CMAKE_CUDA_ARCHITECTURES})
+  list(FILTER meshax_simulated_architecture INCLUDE REGEX "^80(-virtual)?$")
+  set(meshax_one_architecture ${meshax_all_architectures} ${meshax_simulated_architecture})
+  list(GET meshax_one_architecture -1 meshax_one_architecture)
   if(MESHAX_BATCH_BUILD)
     # nvcc parses a file again for each. The behavioural suite, which has every kernel of the library, keeps them all.
-    list(GET meshax_all_architectures -1 CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES ${meshax_one_architecture})
   endif()
+endif()
+
+# Says why no program can be linked to the simulator, or is empty.
+if(NOT MESHAX_BUILD_TESTS)
+  set(meshax_lacks_simulator "needs MESHAX_BUILD_TESTS to be ON.")
+elseif(NOT MESHAX_HAS_NCCL)
+  set(meshax_lacks_simulator "${meshax_lacks_nccl}")
+elseif(NOT meshax_simulated_architecture)
+  set(meshax_lacks_simulator "needs PTX for compute_80. Add 80-virtual to CMAKE_CUDA_ARCHITECTURES.")
+else()
+  set(meshax_lacks_simulator "")
 endif()
 
 if(MESHAX_BATCH_BUILD)
@@ -40,9 +59,10 @@ macro(meshax_optimise_lightly)
   string(REPLACE "-O3" "" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
 endmacro()
 
+set(meshax_host_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
 add_library(meshax_warnings INTERFACE)
 target_compile_options(meshax_warnings INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;-Wno-sign-conversion;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANGUAGE:CXX>:${meshax_host_warnings}>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>")
 if(MESHAX_WARNINGS_AS_ERRORS)
   target_compile_options(meshax_warnings INTERFACE
@@ -58,6 +78,46 @@ function(meshax_add_program name source)
     set_source_files_properties(${source} PROPERTIES LANGUAGE CUDA)
     target_link_libraries(${name} PRIVATE meshax::gpu)
   endif()
+endfunction()
+
+# Gives a program the simulator in place of the CUDA runtime and NCCL.
+function(meshax_link_simulator name)
+  set_target_properties(${name} PROPERTIES CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX CUDA_ARCHITECTURES 80-virtual)
+  target_include_directories(${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${MESHAX_NCCL_INCLUDE_DIR})
+  target_compile_definitions(${name} PRIVATE MESHAX_LINK_NCCL)
+  target_link_libraries(${name} PRIVATE meshax_sim meshax::meshax)
+endfunction()
+
+# meshax_add_simulated_program(NAME PROGRAM [WITHOUT library...])
+#
+# Links PROGRAM's object files a second time, with the simulator and the libraries that PROGRAM has so far. Does nothing
+# where there is no simulator.
+function(meshax_add_simulated_program name program)
+  if(meshax_lacks_simulator)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" WITHOUT)
+  get_target_property(libraries ${program} LINK_LIBRARIES)
+  list(FILTER libraries EXCLUDE REGEX "^::@") # CMake's marks round what another folder linked
+  list(REMOVE_ITEM libraries meshax::gpu ${arg_WITHOUT})
+  add_executable(${name} $<TARGET_OBJECTS:${program}>)
+  add_dependencies(${name} ${program})
+  target_link_libraries(${name} PRIVATE ${libraries})
+  meshax_link_simulator(${name})
+endfunction()
+
+# meshax_add_sim_test(NAME COMMAND word... [LABELS label...] [ENVIRONMENT setting...])
+#
+# A test that needs the simulator. Where there is none, it is skipped and says why.
+function(meshax_add_sim_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;LABELS;ENVIRONMENT")
+  if(meshax_lacks_simulator)
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: the simulator ${meshax_lacks_simulator}")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped")
+  else()
+    add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS "gpu-sim;${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" TIMEOUT 600)
 endfunction()
 
 # Counts heap allocations in the program that links it, for tests and benchmarks.

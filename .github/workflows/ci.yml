@@ -15,7 +15,7 @@ concurrency:
 
 jobs:
   test:
-    # The runners have no GPU, so the GPU tests are compiled and then skipped. The simulator's tests run in both jobs.
+    # The runners have no GPU, so the GPU tests are compiled and then skipped. The simulator's tests need CUDA.
     name: Debian 12, ${{ matrix.cuda && 'CUDA 13' || 'no CUDA' }}
     runs-on: ubuntu-latest
     timeout-minutes: 90

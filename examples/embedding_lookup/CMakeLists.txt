@@ -1,1 +1,2 @@
 meshax_add_program(embedding_lookup main.cpp)
+meshax_add_simulated_program(embedding_lookup_sim embedding_lookup)

@@ -65,7 +65,7 @@ TEST_CASE("copy", "[.copy]") {
     list.arrays.push_back({name, array.type, detail::restore_new(from, name, array.type, {on, cut}, {})});
   }
   const mx::save_options options{.replicas = {.min_slice_bytes = 0},
-                                 .zstd_level = std::stoi(std::string(setting("COPY_ZSTD", "0")))};
+                                 .zstd_level = std::stoi(setting("COPY_ZSTD", "0"))};
   detail::save_job(on.devices, list, detail::lone_target(setting("COPY_TO", ""), 0), options).run();
 }
 

@@ -22,4 +22,14 @@ if(MESHAX_BUILD_EXAMPLES)
   endforeach()
 endif()
 
+if(MESHAX_BUILD_EXAMPLES)
+  foreach(example embedding_lookup train_recommender)
+    foreach(data synthetic movielens)
+      meshax_add_sim_test(${example}.sim.${data} LABELS examples
+        COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/simulated.sh ${example} ${data} $<TARGET_FILE:${example}_sim>)
+    endforeach()
+    set_tests_properties(${example}.sim.movielens PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+endif()
+
 add_subdirectory(tutorials)

@@ -1,18 +1,36 @@
 # Tests of the GPU backend itself. They need the simulator's controls, so they are no part of the behavioural suite.
-if(MESHAX_HAS_MPI)
-  set(from_mpi from_mpi.cpp)
+if(NOT meshax_lacks_simulator)
+  if(MESHAX_HAS_MPI)
+    set(from_mpi from_mpi.cpp)
+  endif()
+  meshax_join_sources(joined gpu_backend.cu
+    device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp ${from_mpi})
+  meshax_add_test_program(test_gpu_backend ${joined})
+  target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax::mpi>)
+  target_compile_definitions(test_gpu_backend PRIVATE MESHAX_TEST_GPU)
+  meshax_link_simulator(test_gpu_backend)
 endif()
-meshax_join_sources(joined gpu_backend.cpp
-  device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp ${from_mpi})
-meshax_add_test_program(test_gpu_backend ${joined})
-target_link_libraries(test_gpu_backend PRIVATE meshax_sim)
-target_compile_definitions(test_gpu_backend PRIVATE MESHAX_TEST_SIM)
-add_test(NAME gpu_backend.sim COMMAND test_gpu_backend)
-set_tests_properties(gpu_backend.sim PROPERTIES LABELS gpu-sim TIMEOUT 600)
+meshax_add_sim_test(gpu_backend.sim COMMAND test_gpu_backend)
 if(MESHAX_HAS_MPI)
-  target_link_libraries(test_gpu_backend PRIVATE meshax::mpi)
-  meshax_add_mpi_test(gpu_backend.sim.mpi 3 test_gpu_backend [mpi])
+  meshax_add_sim_test(gpu_backend.sim.mpi LABELS mpi ENVIRONMENT ${meshax_mpi_environment}
+    COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 ${MPIEXEC_PREFLAGS} $<TARGET_FILE:test_gpu_backend> [mpi])
+  set_tests_properties(gpu_backend.sim.mpi PROPERTIES PROCESSORS 3)
 endif()
+
+meshax_add_sim_test(nccl_skips.sim COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/nccl_skips.sh $<TARGET_FILE:test_array_sim>)
+
+# Every kernel of the library is executed by some suite. Asking ctest for the check runs the suites first.
+set(check python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/check_coverage.py ${PROJECT_SOURCE_DIR}/include/meshax ${meshax_coverage})
+if(NOT MESHAX_HAS_CHECKPOINT)
+  list(APPEND check --without checkpoint)
+endif()
+meshax_add_sim_test(kernels.executed.reset
+  COMMAND sh -c [[rm -rf "$1" && mkdir "$1"]] reset ${meshax_coverage})
+meshax_add_sim_test(kernels.executed COMMAND ${check})
+set_tests_properties(kernels.executed.reset PROPERTIES FIXTURES_SETUP no_coverage)
+set_tests_properties(kernels.executed PROPERTIES FIXTURES_REQUIRED coverage)
+add_test(NAME kernels.executed.control COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/coverage_control.py)
+set_tests_properties(kernels.executed.control PROPERTIES LABELS cpu TIMEOUT 60)
 
 add_test(NAME gpu_script.stand_ins COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script)
 set_tests_properties(gpu_script.stand_ins PROPERTIES LABELS cpu TIMEOUT 300)
@@ -23,8 +41,10 @@ endif()
 
 if(MESHAX_HAS_NCCL)
   meshax_add_test_program(nccl_rank nccl_rank.cu)
-  target_link_libraries(nccl_rank PRIVATE meshax::gpu)
+  target_link_libraries(nccl_rank PRIVATE meshax::gpu meshax_real_gpus)
   target_compile_definitions(nccl_rank PRIVATE MESHAX_TEST_GPU)
+  # The linter has seen rank.hpp in the tests above.
+  set_target_properties(nccl_rank PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
 add_test(NAME gpu_script.pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script ${PROJECT_BINARY_DIR})

@@ -8,7 +8,7 @@ namespace test::device_arrays {
 
 struct is_odd {
   mx::view<bool, 1> out;
-  void operator()(mx::index_t i) const { out(i) = i % 2 == 1; }
+  MESHAX_DEVICE void operator()(mx::index_t i) const { out(i) = i % 2 == 1; }
 };
 
 SUITE_CASE("an array on the default stream is read and freed on its own GPU, whichever is current") {

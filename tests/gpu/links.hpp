@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <sim/control.hpp>
+
 #include "gpu/workload.hpp"
 
 namespace test {

@@ -1,9 +1,9 @@
 #pragma once
 
-// The devices that the behavioural suite runs on: CPU threads, simulated GPUs (MESHAX_TEST_SIM) or real ones
-// (MESHAX_TEST_GPU). MESHAX_TEST_LINK=copies puts GPU devices on shared cards; otherwise each gets its own, and NCCL,
-// as far as there are cards. MESHAX_TEST_SEED seeds the simulator. MESHAX_TEST_LINK=mpi makes CPU devices
-// processes: see processes.hpp.
+// The devices that the behavioural suite runs on: CPU threads, or with MESHAX_TEST_GPU, real or simulated GPUs: see
+// gpus.hpp. MESHAX_TEST_LINK=copies puts GPU devices on shared cards. Otherwise each gets its own, and NCCL, and a case
+// with more devices than there are cards counts as skipped. MESHAX_SIM_GPUS and MESHAX_SIM_SEED set up the simulator.
+// MESHAX_TEST_LINK=mpi makes CPU devices processes: see processes.hpp.
 
 #include <cstdio>
 #include <cstdlib>
@@ -14,33 +14,48 @@
 #include <meshax/meshax.hpp>
 
 #include "support/catch.hpp"
-
-#ifdef MESHAX_TEST_SIM
-#include <meshax/gpu.hpp>
-#include <sim/control.hpp>
+#include "support/session.hpp"
+#ifdef MESHAX_TEST_GPU
+#include "support/gpus.hpp"
 #endif
 
 namespace mx = meshax;
 
 namespace test {
 
-inline std::string_view setting(const char* name, std::string_view otherwise) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? otherwise : value;
-}
-
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
 
 using platform = mx::gpu::platform;
 
-inline bool wants_copies() { return setting("MESHAX_TEST_LINK", "nccl") == "copies"; }
+inline bool over_nccl() { return std::string_view(setting("MESHAX_TEST_LINK", "nccl")) != "copies"; }
 
 inline mx::device_set<platform> devices(int count, const mx::device_options& options = {}) {
-  const int cards = wants_copies() ? std::min(mx::gpu::count(), (count + 1) / 2) : mx::gpu::count();
+  const int cards = over_nccl() ? mx::gpu::count() : std::min(mx::gpu::count(), (count + 1) / 2);
+  if (over_nccl() && count > cards) {
+    // The case goes on with copies, so that its smaller meshes still get NCCL.
+    skipped_cases[Catch::getResultCapture().getCurrentTestName()] = "NCCL needs a GPU for each of its " +
+                                                                    std::to_string(count) + " devices, and there are " +
+                                                                    std::to_string(cards);
+  }
   std::vector<int> ordinals(count);
   for (int i = 0; i < count; ++i) ordinals[i] = i % cards;
   return mx::gpu::devices_on(ordinals, options);
 }
+
+/// In the simulator, gives each test a fresh machine, and fails it if it broke a rule or leaked.
+struct machine {
+  machine() {
+    reset_gpus();
+    if (mx::gpu::count() >= (over_nccl() ? 2 : 1) && (!over_nccl() || MESHAX_HAS_NCCL != 0)) return;
+    std::printf("skipped: this needs %s\n", over_nccl() ? "two GPUs and NCCL" : "a GPU");
+    std::exit(skipped_status);
+  }
+  machine(const machine&) = delete;
+  machine& operator=(const machine&) = delete;
+  ~machine() {
+    for (const std::string& fault : gpu_faults()) FAIL_CHECK(fault);
+  }
+};
 
 #else
 
@@ -55,38 +70,10 @@ inline mx::device_set<platform> devices(int count, const mx::device_options& opt
   return mx::cpu::devices(count, options);
 }
 
-#endif
-
-#ifdef MESHAX_TEST_SIM
-
-inline constexpr bool simulated = true;
-
-/// Gives each test a fresh machine, and fails it if it broke a rule or leaked.
-struct machine {
-  machine() { sim::reset({.seed = std::stoull(std::string(setting("MESHAX_TEST_SEED", "1")))}); }
-  machine(const machine&) = delete;
-  machine& operator=(const machine&) = delete;
-  ~machine() {
-    for (const std::string& violation : sim::violations()) FAIL_CHECK(violation);
-    CHECK(sim::live() == sim::resources{});
-  }
-};
-
-#else
-
 inline constexpr bool simulated = false;
+inline bool over_nccl() { return false; }
 
-struct machine {
-#ifdef MESHAX_TEST_GPU
-  machine() {
-    constexpr int skipped = 77;
-    const int needed = wants_copies() ? 1 : 2;
-    if (mx::gpu::count() >= needed && (wants_copies() || MESHAX_HAS_NCCL)) return;
-    std::printf("skipped: this needs %s\n", wants_copies() ? "a GPU" : "two GPUs and NCCL");
-    std::exit(skipped);
-  }
-#endif
-};
+struct machine {};
 
 #endif
 
@@ -135,7 +122,7 @@ auto values_of(const Array& array) {
 
 /// A stream that belongs to the caller, on the current device.
 struct own_stream {
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
   mx::detail::owned_stream owner = mx::detail::make_stream(false);
   platform::stream get() const { return owner.get(); }
 #else
@@ -157,7 +144,7 @@ struct each_index_kernel {
 /// A caller's own kernel: `f(i)` for each i below `count`, on `stream`.
 template <class F>
 void launch([[maybe_unused]] platform::stream stream, mx::index_t count, const F& f) {
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
   mx::detail::check_cuda(mx::detail::launch_kernel({simulated ? 1 : 256, 64}, stream, each_index_kernel<F>{count, f}),
                          "a test's launch");
 #else

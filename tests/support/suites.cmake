@@ -24,6 +24,18 @@ if(MESHAX_HAS_MPI)
   target_compile_definitions(meshax_test_processes INTERFACE MESHAX_TEST_MPI)
 endif()
 
+# A program on GPU devices links one of these, and gpus.hpp says what they differ in.
+add_library(meshax_real_gpus STATIC ${CMAKE_CURRENT_LIST_DIR}/real_gpus.cpp)
+target_link_libraries(meshax_real_gpus PRIVATE meshax_catch_main meshax_warnings)
+if(NOT meshax_lacks_simulator)
+  add_library(meshax_simulated_gpus STATIC ${CMAKE_CURRENT_LIST_DIR}/simulated_gpus.cpp)
+  target_link_libraries(meshax_simulated_gpus PRIVATE meshax_catch_main meshax_warnings)
+  meshax_link_simulator(meshax_simulated_gpus)
+endif()
+
+# The simulator notes here which kernels the suites have executed.
+set(meshax_coverage ${PROJECT_BINARY_DIR}/kernel_coverage)
+
 # What lets Open MPI start more processes than cores, as root, and keeps them to shared memory. Others ignore it.
 set(meshax_mpi_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=0
@@ -57,13 +69,12 @@ if(MESHAX_BATCH_BUILD)
     set_target_properties(test_joined_gpu PROPERTIES CUDA_ARCHITECTURES "${meshax_all_architectures}")
     list(APPEND meshax_joined_suites test_joined_gpu)
   endif()
-  add_library(test_joined_sim OBJECT ${CMAKE_CURRENT_BINARY_DIR}/joined.cpp)
   add_library(test_joined OBJECT ${CMAKE_CURRENT_BINARY_DIR}/joined.cpp)
-  list(APPEND meshax_joined_suites test_joined_sim test_joined)
+  list(APPEND meshax_joined_suites test_joined)
   set_property(TARGET test_joined PROPERTY MESHAX_TEXT "#include \"support/joined_suites.hpp\"\n")
 endif()
 
-# `kind` is empty, _sim or _gpu.
+# `kind` is empty or _gpu.
 function(meshax_add_suite_program name kind extension)
   if(MESHAX_BATCH_BUILD)
     file(CONFIGURE OUTPUT ${name}_name.cpp CONTENT "namespace test { extern const char* const own_suite = \"${name}\"; }\n")
@@ -100,13 +111,22 @@ function(meshax_finish_suites)
       target_link_libraries(${program} PRIVATE ${joined})
     endforeach()
   endforeach()
+
+  get_property(suites GLOBAL PROPERTY MESHAX_SIMULATED_SUITES)
+  foreach(name IN LISTS suites)
+    meshax_add_simulated_program(test_${name}_sim test_${name}_gpu WITHOUT meshax_real_gpus test_joined_gpu)
+    target_link_libraries(test_${name}_sim PRIVATE meshax_simulated_gpus)
+    if(MESHAX_BATCH_BUILD)
+      target_sources(test_${name}_sim PRIVATE $<TARGET_OBJECTS:test_joined_gpu>)
+    endif()
+  endforeach()
 endfunction()
 
 # meshax_add_suite(NAME SOURCES file... [LABELS label...] [ONE_PROCESS])
 #
-# A part of the behavioural suite. It becomes test_NAME on CPU devices, test_NAME_sim on the simulator, and
-# test_NAME_gpu on real GPUs. The last two run once with NCCL between the devices and once with copies. The first
-# also runs under mpirun, unless ONE_PROCESS is given.
+# A part of the behavioural suite. It becomes test_NAME on CPU devices and test_NAME_gpu on real GPUs, whose object is
+# linked to the simulator as test_NAME_sim. The last two run once with NCCL between the devices and once with copies.
+# The first also runs under mpirun, unless ONE_PROCESS is given.
 function(meshax_add_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "ONE_PROCESS" "" "SOURCES;LABELS")
   if(MESHAX_BATCH_BUILD)
@@ -123,20 +143,19 @@ function(meshax_add_suite name)
     meshax_test_under_mpi(${name} test_${name} ${arg_LABELS})
   endif()
 
-  meshax_add_suite_program(${name} _sim cpp ${arg_SOURCES})
-  target_link_libraries(test_${name}_sim PRIVATE meshax_sim)
-  target_compile_definitions(test_${name}_sim PRIVATE MESHAX_TEST_SIM)
-
   if(MESHAX_HAS_CUDA)
     meshax_add_suite_program(${name} _gpu cu ${arg_SOURCES})
-    target_link_libraries(test_${name}_gpu PRIVATE meshax::gpu)
+    target_link_libraries(test_${name}_gpu PRIVATE meshax::gpu meshax_real_gpus)
     target_compile_definitions(test_${name}_gpu PRIVATE MESHAX_TEST_GPU)
+  endif()
+  if(NOT meshax_lacks_simulator)
+    set_property(GLOBAL APPEND PROPERTY MESHAX_SIMULATED_SUITES ${name})
   endif()
 
   foreach(link nccl copies)
-    add_test(NAME ${name}.sim.${link} COMMAND test_${name}_sim)
-    set_tests_properties(${name}.sim.${link} PROPERTIES
-      LABELS "gpu-sim;${arg_LABELS}" ENVIRONMENT MESHAX_TEST_LINK=${link} TIMEOUT 600)
+    meshax_add_sim_test(${name}.sim.${link} COMMAND test_${name}_sim LABELS ${arg_LABELS}
+      ENVIRONMENT MESHAX_TEST_LINK=${link} MESHAX_SIM_COVERAGE=${meshax_coverage})
+    set_tests_properties(${name}.sim.${link} PROPERTIES FIXTURES_REQUIRED no_coverage FIXTURES_SETUP coverage)
     if(MESHAX_HAS_CUDA)
       add_test(NAME ${name}.gpu.${link} COMMAND test_${name}_gpu)
       set_tests_properties(${name}.gpu.${link} PROPERTIES

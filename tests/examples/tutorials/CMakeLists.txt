@@ -2,7 +2,7 @@
 # in a namespace, where its main is an ordinary function and its includes, repeated beforehand, do nothing.
 #
 #   tutorial.NAME              as a user's build runs it: on GPUs if there are some, and otherwise on CPU devices
-#   tutorial.NAME.sim.LINK     its GPU branches, in the simulator
+#   tutorial.NAME.sim.LINK     the same object file, in the simulator
 #   tutorial.NAME.alone        the file by itself, checked by the host compiler
 
 set(folder ${PROJECT_SOURCE_DIR}/examples/tutorials)
@@ -20,25 +20,29 @@ foreach(name IN LISTS tutorials)
 endforeach()
 file(CONFIGURE OUTPUT tutorial_includes.inc CONTENT "${includes}")
 file(CONFIGURE OUTPUT tutorial_bodies.inc
-  CONTENT "${bodies}const std::map<std::string_view, int (*)()> tutorials{\n${entries}};\n")
+  CONTENT "${bodies}const tutorial_list tutorials{\n${entries}};\n")
 
 # The inputs are tiny, so optimising would only cost build time.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>)
 include_directories(${CMAKE_CURRENT_BINARY_DIR})
 
-meshax_add_program(test_tutorials main.cpp)
-target_link_libraries(test_tutorials PRIVATE ${needs})
-set_target_properties(test_tutorials PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy sees more in the next one.
+add_library(tutorials_main OBJECT main.cpp)
+target_compile_features(tutorials_main PRIVATE cxx_std_20)
+target_link_libraries(tutorials_main PRIVATE meshax_warnings)
+
+meshax_add_program(test_tutorials tutorials.cpp)
+target_link_libraries(test_tutorials PRIVATE tutorials_main ${needs})
 if(MESHAX_HAS_CUDA)
-  list(GET CMAKE_CUDA_ARCHITECTURES -1 newest)
-  set_target_properties(test_tutorials PROPERTIES CUDA_ARCHITECTURES ${newest})
+  set_target_properties(test_tutorials PROPERTIES CUDA_ARCHITECTURES ${meshax_one_architecture})
 endif()
 
-list(REMOVE_ITEM needs CUDA::cufft)
-add_executable(test_tutorials_sim simulated.cpp)
-target_include_directories(test_tutorials_sim BEFORE PRIVATE doubles)
-target_compile_definitions(test_tutorials_sim PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-target_link_libraries(test_tutorials_sim PRIVATE meshax_sim meshax_warnings ${needs})
+meshax_add_simulated_program(test_tutorials_sim test_tutorials WITHOUT tutorials_main CUDA::cufft)
+if(TARGET test_tutorials_sim)
+  target_sources(test_tutorials_sim PRIVATE simulated.cpp)
+  if(CUDA::cufft IN_LIST needs)
+    target_sources(test_tutorials_sim PRIVATE cufft.cu)
+  endif()
+endif()
 
 set(check_alone ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include)
 if(MESHAX_WARNINGS_AS_ERRORS)
@@ -56,8 +60,7 @@ foreach(name IN LISTS tutorials)
   add_test(NAME tutorial.${name}.alone COMMAND ${check_alone} ${folder}/${name}.cpp)
   set_tests_properties(tutorial.${name} tutorial.${name}.alone PROPERTIES LABELS examples TIMEOUT 300)
   foreach(link nccl copies)
-    add_test(NAME tutorial.${name}.sim.${link} COMMAND test_tutorials_sim ${name} ${link})
-    set_tests_properties(tutorial.${name}.sim.${link} PROPERTIES LABELS "gpu-sim;examples" TIMEOUT 300)
+    meshax_add_sim_test(tutorial.${name}.sim.${link} COMMAND test_tutorials_sim ${name} ${link} LABELS examples)
   endforeach()
 endforeach()
 

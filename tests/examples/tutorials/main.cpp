@@ -1,12 +1,8 @@
 // test_tutorials NAME runs one tutorial.
 
 #include <cstdio>
-#include <map>
-#include <string_view>
 
-#include "tutorial_includes.inc"
-
-#include "tutorial_bodies.inc"
+#include "tutorials.hpp"
 
 int main(int argc, char** argv) {
   if (argc == 2 && tutorials.contains(argv[1])) return tutorials.at(argv[1])();

@@ -2,32 +2,12 @@
 // of the simulator, leaks, or does not use the GPUs.
 
 #include <cstdio>
-#include <map>
 #include <string>
 #include <string_view>
 
-#include <thrust/sort.h>
-#include <thrust/system/cpp/execution_policy.h>
-
-#include <cufft.h>
-#include <launch.hpp>
-#include <meshax/backend/gpu/this_thread.hpp>
-#include <meshax/cpu.hpp>
-#include <meshax/gpu.hpp>
-#include <meshax/runtime/device.hpp>
 #include <sim/control.hpp>
 
-// The tutorials, and these two headers, reach GPUs only under nvcc. Nothing else may believe that it is there.
-#define __CUDACC__
-#include <meshax/thrust.hpp>
-#include <meshax/with_devices.hpp>
-#undef __CUDACC__
-
-#include "tutorial_includes.inc"
-
-#define __CUDACC__
-#include "tutorial_bodies.inc"
-#undef __CUDACC__
+#include "tutorials.hpp"
 
 int main(int argc, char** argv) {
   if (argc != 3 || !tutorials.contains(argv[1])) {

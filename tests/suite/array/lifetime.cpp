@@ -98,7 +98,7 @@ SUITE_CASE("temporaries are safe on a caller's stream") {
   CHECK(values_of(result) == iota<int>(64, 2));
 }
 
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
 SUITE_CASE("the caller's current GPU is left as it was") {
   const int last = mx::gpu::count() - 1;
   const mx::detail::current_gpu scope(last);

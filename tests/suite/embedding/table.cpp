@@ -125,7 +125,6 @@ SUITE_CASE("random operations agree with std::unordered_map through growth and e
   });
 }
 
-#ifndef MESHAX_TEST_SIM
 SUITE_CASE("a result too large for the cache has the same rows", "[one-process]") {
   on_each(line(1), [](line_device& device) {
     auto table = make_table(device, 64);
@@ -139,7 +138,6 @@ SUITE_CASE("a result too large for the cache has the same rows", "[one-process]"
     CHECK((find(device, table, keys) == expected));
   });
 }
-#endif
 
 SUITE_CASE("a new row depends only on its key and the seed", "[one-process]") {
   on_each(line(1), [](line_device& device) {
@@ -283,7 +281,7 @@ SUITE_CASE("a use through a view protects a key, and an old view never ages one"
   });
 }
 
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
 SUITE_CASE("a table's call is ordered on the caller's stream") {
   on_each(line(1), [](line_device& device) {
     const auto stream = mx::detail::make_stream(false);

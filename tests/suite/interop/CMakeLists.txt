@@ -14,10 +14,8 @@ else()
   message(STATUS "meshax: no dlpack.h 1.x, so DLPack is not tested; run scripts/setup --all")
 endif()
 meshax_add_suite(interop SOURCES ${sources} LABELS interop ONE_PROCESS)
-# Thrust's CUDA system is slow to parse, and does not compile against the simulator.
-foreach(target IN ITEMS test_interop test_interop_sim)
-  target_compile_definitions(${target} PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-endforeach()
+# Thrust's CUDA system is slow to parse.
+target_compile_definitions(test_interop PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
 # g++ 12 raises this warning falsely in CUB's scan, system header or not.
 foreach(target IN ITEMS test_interop_gpu test_joined_gpu)
   if(TARGET ${target})
@@ -45,7 +43,7 @@ if(MESHAX_SYSTEM_DLPACK_INCLUDE_DIR)
   set_target_properties(dlpack_peer_system_header PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
-foreach(target IN ITEMS test_interop test_interop_sim test_interop_gpu dlpack_peer)
+foreach(target IN ITEMS test_interop test_interop_gpu dlpack_peer)
   if(TARGET ${target})
     target_include_directories(${target} SYSTEM PRIVATE ${MESHAX_DLPACK_INCLUDE_DIR})
   endif()

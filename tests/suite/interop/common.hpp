@@ -5,10 +5,6 @@
 
 #include "support/machine.hpp"
 
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
-#define MESHAX_TEST_STREAMS
-#endif
-
 namespace test::interop {
 
 using mx::index_t;
@@ -25,7 +21,7 @@ inline int* first_of(int_array& array) { return array.local_shard(0).data_handle
 /// What another library would read at `data`, on its own stream.
 inline ints read_on([[maybe_unused]] platform::stream stream, const void* data, index_t count) {
   ints values(count);
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
   mx::detail::check_cuda(cudaMemcpyAsync(values.data(), data, count * sizeof(int), cudaMemcpyDefault, stream),
                          "a copy");
   mx::detail::check_cuda(cudaStreamSynchronize(stream), "a wait");
@@ -35,7 +31,7 @@ inline ints read_on([[maybe_unused]] platform::stream stream, const void* data, 
   return values;
 }
 
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
 
 inline void ok(cudaError_t status) { mx::detail::check_cuda(status, "a test's call"); }
 

@@ -3,13 +3,10 @@
 #include <meshax/thrust.hpp>
 
 #include <thrust/host_vector.h>
+#include <thrust/scan.h>
 #ifdef MESHAX_TEST_GPU
 #include <thrust/device_vector.h>
-#endif
-#ifndef MESHAX_TEST_SIM
-#include <thrust/scan.h>
-#endif
-#ifndef MESHAX_TEST_STREAMS
+#else
 #include <thrust/sort.h>
 #endif
 
@@ -63,25 +60,31 @@ SUITE_CASE("mdspans of any library, extents and layout are used in place") {
   CHECK(values_of(mx::shard<split>(mesh, thrust::host_vector<int>(host))) == host);
 }
 
-#ifdef MESHAX_TEST_SIM
+#ifdef MESHAX_TEST_GPU
+struct write_one {
+  char* bytes;
+  MESHAX_DEVICE void operator()(index_t i) const { bytes[i] = 1; }
+};
 
 SUITE_CASE("Thrust's temporary storage comes from the pool, in stream order") {
   const auto mesh = line(1);
-  const std::int64_t before = sim::calls("cudaMallocFromPoolAsync");
-  mx::shard_map(mesh, [](auto& device) {
+  const auto before = calls_of("cudaMallocFromPoolAsync");
+  std::vector<char> written(100);
+  mx::shard_map(mesh, [&](auto& device) {
     const mx::detail::pool_allocator pool{mx::detail::context_of(device).backend().get()};
     char* storage = pool.allocate(100);
-    launch(device.stream(), 100, [storage](index_t i) { storage[i] = 1; });
+    launch(device.stream(), 100, write_one{storage});
+    ok(cudaMemcpyAsync(written.data(), storage, 100, cudaMemcpyDeviceToHost, device.stream()));
     pool.deallocate(storage, 100);
     pool.deallocate(pool.allocate(0), 0);
   })();
-  CHECK(sim::calls("cudaMallocFromPoolAsync") == before + 1);
-  CHECK(sim::calls("cudaMalloc") + sim::calls("cudaFree") == 0);
+  CHECK(written == std::vector<char>(100, 1));
+  if (!before) return;
+  CHECK(calls_of("cudaMallocFromPoolAsync") == *before + 1);
+  CHECK(calls_of("cudaMalloc") == 0);
+  CHECK(calls_of("cudaFree") == 0);
 }
 
-#else
-
-#ifdef MESHAX_TEST_GPU
 template <class T>
 using thrust_vector = thrust::device_vector<T>;
 #else
@@ -145,8 +148,6 @@ SUITE_CASE("Thrust vectors serve tables and the ring in place") {
   CHECK((found == stored));
   CHECK(std::ranges::count(present, 1) == 3);
 }
-#endif
-
 #endif
 
 }  // namespace test::interop::containers

@@ -89,7 +89,7 @@ SUITE_CASE("a view follows a tensor's strides") {
   const auto view = mx::from_dlpack<int, 2>(other.managed.dl_tensor, mesh.stream(0));
   mx::vmap(mx::vmap(twice{}))(view, mx::into(view), mesh.stream(0));
   CHECK(values_of(other.memory) == ints{0, 1, 4, 6, 4, 5, 12, 14, 8, 9, 20, 22});
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
   CHECK_ERROR((mx::from_dlpack<int, 2>(other.managed)), "lies on GPU 0, but is wanted on the CPU");
 #endif
 
@@ -145,7 +145,7 @@ SUITE_CASE("a tensor that is not as asked for is an error that names the cause")
   refused("null data pointer");
   tensor.byte_offset = 2;
   refused("not aligned to 4 bytes");
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
   tensor.data = numbers.data();
   refused("host memory was given to GPU 0");
 #endif
@@ -154,7 +154,7 @@ SUITE_CASE("a tensor that is not as asked for is an error that names the cause")
   CHECK(other.deletions == 0);
 }
 
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
 SUITE_CASE("a tensor that is dropped during a capture lasts as long as the graph") {
   producer other;
   {

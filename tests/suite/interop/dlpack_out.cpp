@@ -65,7 +65,7 @@ SUITE_CASE("blocks are exported with their shape, strides, device and constness"
   CHECK(tensors[1]->flags == 0);
   CHECK(tensors[2]->dl_tensor.data == nullptr);
   CHECK(tensors[3]->dl_tensor.ndim == 0);
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
   check_mentions(in.mesh().device_name(1), "GPU " + std::to_string(matrix.device.device_id));
   const mx::detail::current_gpu scope(matrix.device.device_id);
 #endif
@@ -78,7 +78,7 @@ SUITE_CASE("what vmap returns moves into a tensor") {
   const own_stream consumer;
   auto result = mx::vmap(twice{})(values.local_shard(0), mesh.stream(0));
   const int* address = result.data();
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
   const auto tensor = mx::to_dlpack(std::move(result), consumer.get());
 #else
   const auto tensor = mx::to_dlpack(std::move(result));

@@ -1,7 +1,7 @@
 // Memory that is dropped during a capture, with work on it still pending. The simulator sees a free that comes too
 // soon.
 
-#ifdef MESHAX_TEST_SIM
+#ifdef MESHAX_TEST_GPU
 
 #include <chrono>
 #include <future>
@@ -43,7 +43,11 @@ struct scene {
     CHECK(read_on(user(), first_of(out), 3) == ints{2, 4, 6});
     mx::with_streams(mesh, std::vector{user()}, [] {});
     mesh.synchronize();
-    CHECK(sim::live().allocations == allocations);
+    check_new_allocations(0);
+  }
+
+  void check_new_allocations(int count) const {
+    if (allocations) CHECK(live_allocations() == *allocations + count);
   }
 
   captured what;
@@ -51,7 +55,7 @@ struct scene {
   line_mesh mesh = line(1);
   int_array in = mx::shard<split>(mesh, ints{1, 2, 3});
   int_array out = mx::zeros<int, split>(mesh, {3});
-  int allocations = sim::live().allocations;
+  std::optional<int> allocations = live_allocations();
 };
 
 SUITE_CASE("memory that is dropped during any capture is freed after its pending work") {
@@ -113,7 +117,7 @@ SUITE_CASE("a free that had to wait makes no call on a stream that may be gone")
   at.copy_out(array->data());
   at.capture([&] { array.reset(); });
   at.mesh.synchronize();
-  CHECK(sim::live().allocations == at.allocations + 1);
+  at.check_new_allocations(1);
   at.check();
 }
 

@@ -72,7 +72,7 @@ SUITE_CASE("a graph counts its bytes at each launch, and may outlive its mesh") 
   CHECK(values_of(out) == ints{6, 8, 2, 4});
 }
 
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
 
 SUITE_CASE("what cannot be captured is named, and the devices go on working") {
   const auto mesh = line(2);
@@ -103,8 +103,6 @@ SUITE_CASE("what cannot be captured is named, and the devices go on working") {
   refused_in_body("all_gather_v", [](device_type& device, block_type block) { mx::all_gather_v<x>(device, block); });
   refused_in_body("ring_all_to_all_v",
                   [](device_type& device, block_type block) { mx::ring_all_to_all_v<x>(device, block, {1, 1}); });
-#ifdef MESHAX_TEST_SIM
-  // Their kernels are slow to compile, and these refusals come before any.
   auto tables = mx::per_device(mesh, [](auto& device) { return mx::make_embedding_table<int, float>(device, 1); });
   auto rings = mx::per_device(mesh, [](auto& device) { return mx::make_ring<int, float, x>(device, 1); });
   refused_in_body("route_ids", [&](device_type& device, block_type block) { mx::route_ids(rings[device], block); });
@@ -114,7 +112,6 @@ SUITE_CASE("what cannot be captured is named, and the devices go on working") {
   refused_in_body("embedding_table", [&](device_type& device, block_type block) {
     tables[device].find(block, mx::into(mx::empty<float>(device, 2, 1)));
   });
-#endif
   refused_in_body("default stream", [](device_type& device, block_type) { mx::with_stream(device, nullptr, [] {}); });
   const own_stream outside;
   const mx::view<int, 1> plain = out.local_shard(0);

@@ -7,7 +7,7 @@
 
 #include "common.hpp"
 
-#ifdef MESHAX_TEST_STREAMS
+#ifdef MESHAX_TEST_GPU
 
 namespace test::interop::own_captures {
 
@@ -84,7 +84,7 @@ SUITE_CASE("each body captures its collectives on a stream of its own") {
     mx::with_stream(device, stream, [&] { graph.launch(stream); });
     device.synchronize();
   });
-  if (wants_copies()) {
+  if (!over_nccl()) {
     CHECK_ERROR(capture_and_launch(in, mx::into(out)), "must be in the same capture", "meshax::graph");
   } else {
     capture_and_launch(in, mx::into(out));

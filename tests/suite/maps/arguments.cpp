@@ -116,16 +116,14 @@ SUITE_CASE("mapped sizes that differ are an error with both sizes") {
   CHECK_ERROR(mx::vmap(times{}, {.size = 4})(five, five, device.stream()), "size has 4", "argument 0 has 5");
 }
 
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
 SUITE_CASE("a view of host memory is refused on a GPU stream") {
   const one_device device;
   std::vector<int> host(4);
   const mx::view<int, 1> values(host.data(), 4);
   CHECK_ERROR(mx::vmap(times{})(values, values, device.stream()), "host memory was given to a GPU");
 }
-#endif
 
-#ifdef MESHAX_TEST_GPU
 std::vector<int> negated(const thrust::device_vector<int>& values) {
   return read(mx::vmap([] __device__(int a) -> int { return -a; })(values));
 }

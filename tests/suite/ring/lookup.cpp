@@ -83,6 +83,7 @@ void check_random_lookups(const line_mesh& mesh, std::mt19937_64& random, mx::in
 
 SUITE_CASE("random lookups equal a serial one") {
   for (const int count : counts({1, 2, 3, 4, 5, 6, 7, 8, 9, 64})) {
+    if (count > 8 && over_nccl()) continue;  // More than a node has. The run with copies takes these.
     const auto mesh = line(count);
     std::mt19937_64 random(count);
     for (int round = 0; round < (platform::on_host && count < 64 ? 8 : 1); ++round) {
@@ -165,7 +166,6 @@ SUITE_CASE("a batch of all different ids follows one of all the same") {
   }
 }
 
-#ifndef MESHAX_TEST_SIM  // The simulator's allocations end at 1 GiB.
 SUITE_CASE("offsets are 64-bit", "[one-process][large]") {
   constexpr mx::index_t count = (mx::index_t{1} << 24) + 1;
   constexpr mx::index_t width = 128;
@@ -180,6 +180,5 @@ SUITE_CASE("offsets are 64-bit", "[one-process][large]") {
     CHECK((mx::to_host(rows, {start, start + 2000}).to_vector() == serial_lookup<std::uint16_t>(part, width, 2)));
   }
 }
-#endif
 
 }  // namespace test::lookup

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -104,16 +105,38 @@ SUITE_CASE("a trace keeps to its limit, and can be read after a failure") {
   CHECK(spans_of(trace.json(), mesh.first_local(), "compute", "my ").size() == 1);
 }
 
-#ifdef MESHAX_TEST_SIM
+#if defined(MESHAX_TEST_GPU) && __has_include(<nvtx3/nvToolsExt.h>)
+std::atomic<int> nvtx_pushes = 0;
+std::atomic<int> nvtx_pops = 0;
+
+/// Attaches to NVTX as a profiler does.
+int count_ranges(NvtxGetExportTableFunc_t export_table) {
+  const auto* callbacks = static_cast<const NvtxExportTableCallbacks*>(export_table(NVTX_ETID_CALLBACKS));
+  NvtxFunctionTable table = nullptr;
+  unsigned size = 0;
+  if (callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size) == 0) return 0;
+  *table[NVTX_CBID_CORE_RangePushA] =
+      reinterpret_cast<NvtxFunctionPointer>(+[](const char* /*name*/) { return ++nvtx_pushes; });
+  *table[NVTX_CBID_CORE_RangePop] = reinterpret_cast<NvtxFunctionPointer>(+[] { return ++nvtx_pops; });
+  return 1;
+}
+
+// NVTX reads this at its first call.
+[[maybe_unused]] const bool counts_ranges = (InitializeInjectionNvtx2_fnptr = count_ranges) != nullptr;
+
 SUITE_CASE("NVTX ranges are made only during a trace, and all are closed") {
+  if (std::getenv("NVTX_INJECTION64_PATH") != nullptr) {
+    WARN("another tool takes the NVTX ranges, so they are not counted");
+    return;
+  }
   const auto mesh = line(2);
-  const int before = sim::nvtx_pushes;
+  const int before = nvtx_pushes;
   look_up(mesh);
-  CHECK(sim::nvtx_pushes == before);
+  CHECK(nvtx_pushes == before);
   const mx::trace trace(mesh, {.max_spans = 0});
   look_up(mesh);
-  CHECK(sim::nvtx_pushes > before);
-  CHECK(sim::nvtx_pushes == sim::nvtx_pops);
+  CHECK(nvtx_pushes > before);
+  CHECK(nvtx_pushes == nvtx_pops);
 }
 #endif
 

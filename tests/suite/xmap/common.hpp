@@ -58,6 +58,6 @@ struct random_case {
   index_t below(int limit) { return static_cast<index_t>(random() % limit); }
 };
 
-inline constexpr unsigned random_cases = simulated ? 12 : 60;
+inline const unsigned random_cases = simulated ? 12 : 60;
 
 }  // namespace test

@@ -58,7 +58,7 @@ SUITE_CASE("a kernel's body runs on a CPU thread, which is its own warp, block a
 
 }  // namespace test::in_kernel
 
-#if defined(MESHAX_TEST_SIM) || defined(MESHAX_TEST_GPU)
+#ifdef MESHAX_TEST_GPU
 
 #include <meshax/backend/gpu/this_thread.hpp>
 

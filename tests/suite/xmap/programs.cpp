@@ -123,7 +123,7 @@ SUITE_CASE("long reductions, which a GPU shares among threads, stay exact") {
                           mx::in_chunks<j>{}, loop)(a, b)) == std::vector{expected});
 }
 
-#if !defined(MESHAX_TEST_SIM) && !defined(MESHAX_TEST_GPU)
+#ifndef MESHAX_TEST_GPU
 
 // These watch the order of host calls and the memory that they get, so they run on CPU devices only.
 
