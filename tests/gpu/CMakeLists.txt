@@ -32,7 +32,7 @@ set_tests_properties(kernels.executed PROPERTIES FIXTURES_REQUIRED coverage)
 add_test(NAME kernels.executed.control COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/coverage_control.py)
 set_tests_properties(kernels.executed.control PROPERTIES LABELS cpu TIMEOUT 60)
 
-add_test(NAME gpu_script.stand_ins COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script)
+add_test(NAME gpu_script.stand_ins COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script stand_ins)
 set_tests_properties(gpu_script.stand_ins PROPERTIES LABELS cpu TIMEOUT 300)
 
 if(NOT MESHAX_HAS_CUDA)
@@ -47,7 +47,7 @@ if(MESHAX_HAS_NCCL)
   set_target_properties(nccl_rank PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
-add_test(NAME gpu_script.pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script ${PROJECT_BINARY_DIR})
+add_test(NAME gpu_script.pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script pack)
 set_tests_properties(gpu_script.pack PROPERTIES LABELS gpu-build TIMEOUT 300)
 
 include(kernel_checks.cmake)
