@@ -40,7 +40,9 @@ QUERIES = [
 with tempfile.TemporaryDirectory() as folder:
     source = Path(folder, "all.cpp")
     headers = [path.name for path in Path(include, "meshax").glob("*.hpp")]
-    source.write_text("".join(f"#include <meshax/{name}>\n" for name in headers if name != "gpu.hpp" or "-xcuda" in flags))
+    if "-xcuda" not in flags:
+        headers.remove("gpu.hpp")
+    source.write_text("".join(f"#include <meshax/{name}>\n" for name in headers))
     command = [clang_query, *(f"-c={query}" for query in QUERIES), source, "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
 

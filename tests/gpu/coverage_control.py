@@ -25,7 +25,7 @@ struct odd_kernel { MESHAX_DEVICE void operator()(auto t) const {} };
 struct host_step { void operator()(index_t i) const {} };
 struct identity { MESHAX_HOST_DEVICE index_t operator()(index_t i) const { return i; } };
 """
-SYMBOLS = {"entry": "_Z5entryI1xEv", "fill": "_Z1kI4fillEv", "refill": "_Z1kI6refillEv", "odd_kernel": "_Z1kI10odd_kernelEv"}
+SYMBOLS = {"entry": "_Z5entry", "fill": "_Z1kI4fillE", "refill": "_Z1kI6refillE", "odd_kernel": "_Z1kI10odd_kernelE"}
 
 
 def expect(launches, status, report):
