@@ -1,32 +1,34 @@
-find_package(Threads REQUIRED)
+# A part of meshax's tests, and for scripts/simulate a project of its own.
+cmake_minimum_required(VERSION 3.25)
 
-add_library(meshax_sim STATIC
-  src/arena.cpp
-  src/control.cpp
-  src/cuda_allocation.cpp
-  src/cuda_capture.cpp
-  src/cuda_copy.cpp
-  src/cuda_device.cpp
-  src/cuda_graph.cpp
-  src/cuda_stream.cpp
-  src/deadlock.cpp
-  src/fiber.cpp
-  src/kernel.cpp
-  src/machine.cpp
-  src/memory.cpp
-  src/nccl_communicator.cpp
-  src/nccl_enqueue.cpp
-  src/nccl_group.cpp
-  src/nccl_kernel.cpp
-  src/nccl_reduce.cpp
-  src/scheduler.cpp)
-# This directory shadows the library's launch seam, so list meshax_sim before any other target that brings in meshax.
-target_include_directories(meshax_sim BEFORE PUBLIC include)
-# Where a toolkit is on the default include path, CCCL would include its cuda_fp16.h, and with it the real runtime.
-target_compile_definitions(meshax_sim PUBLIC CCCL_DISABLE_FP16_SUPPORT)
-target_link_libraries(meshax_sim PUBLIC meshax::meshax Threads::Threads PRIVATE meshax_warnings)
+if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  project(meshax_sim LANGUAGES CXX)
+  set(MESHAX_WITH_CUDA ON)
+  set(MESHAX_WITH_NCCL ON)
+  include(../../cmake/dependencies.cmake)
+  if(NOT MESHAX_HAS_NCCL)
+    message(FATAL_ERROR "The simulator ${meshax_lacks_nccl}")
+  endif()
+endif()
 
-add_executable(test_simulator test/graphs.cpp test/kernels.cpp test/memory.cpp test/nccl.cpp test/streams.cpp)
-target_link_libraries(test_simulator PRIVATE meshax_sim meshax_catch_main meshax_warnings)
-add_test(NAME simulator COMMAND test_simulator)
-set_tests_properties(simulator PROPERTIES LABELS gpu-sim TIMEOUT 300)
+if(NOT meshax_lacks_simulator)
+  find_package(Threads REQUIRED)
+  file(GLOB runtime CONFIGURE_DEPENDS src/*.cpp)
+  file(GLOB interpreter CONFIGURE_DEPENDS src/ptx/*.cpp)
+  add_library(meshax_sim STATIC ${runtime} ${interpreter})
+  target_compile_features(meshax_sim PRIVATE cxx_std_20)
+  target_include_directories(meshax_sim PUBLIC include)
+  target_include_directories(meshax_sim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${MESHAX_NCCL_INCLUDE_DIR})
+  target_link_libraries(meshax_sim PUBLIC Threads::Threads PRIVATE $<TARGET_NAME_IF_EXISTS:meshax_warnings>)
+  # The interpreter sets the speed of every test, and it changes the rounding mode.
+  set_source_files_properties(${runtime} PROPERTIES UNITY_GROUP runtime)
+  set_source_files_properties(${interpreter} PROPERTIES UNITY_GROUP interpreter)
+  target_compile_options(meshax_sim PRIVATE -O2 -frounding-math -ffp-contract=off)
+  if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+    set_target_properties(meshax_sim PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  endif()
+endif()
+
+if(NOT CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  add_subdirectory(test)
+endif()

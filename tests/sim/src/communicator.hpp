@@ -36,6 +36,7 @@ struct nccl_kernel {
   std::vector<transfer> transfers;
   const operation* running_as = nullptr;
   bool captured = false;
+  bool counts_group = false;  ///< it is its group's first on its GPU
 };
 
 struct split_round;

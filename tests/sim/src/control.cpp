@@ -16,6 +16,13 @@ struct locked {
   detail::machine* operator->() const { return &detail::the_machine(); }
 };
 
+/// The same, once all the work that can run has.
+struct settled : locked {
+  settled() {
+    while (detail::step()) continue;
+  }
+};
+
 }  // namespace
 
 void reset(const options& opts) {
@@ -39,8 +46,7 @@ void reseed(std::uint64_t seed) {
 }
 
 std::vector<std::string> violations() {
-  const locked machine;
-  while (detail::step()) continue;
+  const settled machine;
   return machine->violations;
 }
 
@@ -51,6 +57,25 @@ resources live() {
   return {machine->allocations,   machine->streams.size(),
           machine->events.size(), machine->pools.size(),
           machine->comms.size(),  machine->graphs.size() + machine->instances.size() + machine->user_objects.size()};
+}
+
+costs counts(int gpu) { return settled()->counted.at(gpu); }
+
+costs counts() {
+  const settled machine;
+  costs most;
+  for (const costs& own : machine->counted) {
+    for (const auto cost : {&costs::launches, &costs::nccl_groups, &costs::host_waits, &costs::bytes, &costs::sectors,
+                            &costs::same_address_atomics})
+      most.*cost = std::max(most.*cost, own.*cost);
+  }
+  return most;
+}
+
+void reset_counts() {
+  const settled machine;
+  machine->counted = {};
+  detail::forget_atomics();
 }
 
 std::int64_t calls() {

@@ -1,7 +1,5 @@
 // Pools, allocations and frees.
 
-#include <cstring>
-
 #include "capture.hpp"
 #include "machine.hpp"
 #include "memory.hpp"
@@ -25,8 +23,7 @@ void* allocate_in_order(std::size_t bytes, const std::shared_ptr<pool>& source, 
     s.capturing->recorded.lock()->allocations.push_back(memory);
   }
   enqueue(s, call_name(), [memory](const operation& op) {
-    std::byte* fresh = touch(op, whole(memory), access_kind::write);
-    if (fresh != nullptr && memory->by_graph) std::memset(fresh, poison, memory->bytes);
+    make_undefined(op, whole(memory));
     return progress::done;
   });
   return memory->address;
@@ -53,7 +50,9 @@ void free_now(void* address, bool pinned) {
   unsafe_call();
   const auto memory = release(address, pinned);
   if (memory->kind == memory_kind::pooled) {
-    const auto unobserved = [](const past_access& past) { return the_machine().observed[past.slot] < past.number; };
+    const auto unobserved = [](const past_access& past) {
+      return the_machine().observed[past.by.slot] < past.by.number;
+    };
     if (std::ranges::any_of(memory->history, unobserved)) {
       violation("race", "cudaFree does not wait for work on memory from a pool");
     }
@@ -70,7 +69,7 @@ void free_in_capture(void* address, stream& s) {
                      "a capture can free only what a capture has allocated");
   release(address, false);
   enqueue(s, call_name(), [memory](const operation& op) {
-    if (std::byte* stale = touch(op, whole(memory), access_kind::write)) std::memset(stale, poison, memory->bytes);
+    make_undefined(op, whole(memory));
     return progress::done;
   });
   s.capturing->recorded.lock()->retained.emplace_back(nullptr, [memory](const void* /*nothing*/) {
@@ -161,6 +160,30 @@ cudaError_t cudaMallocHost(void** ptr, size_t size) {
   return cuda_call(__func__, [&] { *ptr = allocate_now(size, memory_kind::pinned); });
 }
 
+// Every GPU can use all pinned memory, at the host's address, whatever the flags.
+cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
+  return cuda_call(__func__, [&] { *pHost = allocate_now(size, memory_kind::pinned); });
+}
+
+cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned /*flags*/) {
+  return cuda_call(__func__, [&] {
+    const auto memory = owner_of(pHost);
+    expect(memory && memory->kind == memory_kind::pinned, cudaErrorInvalidValue);
+    *pDevice = pHost;
+  });
+}
+
+cudaError_t cudaMallocManaged(void** devPtr, size_t size, unsigned /*flags*/) {
+  return cuda_call(__func__, [&] { *devPtr = allocate_now(size, memory_kind::managed); });
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return cuda_call(__func__, [&] {
+    *total = gpu_memory_bytes;
+    *free = gpu_memory_bytes - std::min(gpu_memory_bytes, bytes_in_use(current().gpu));
+  });
+}
+
 cudaError_t cudaFreeHost(void* ptr) {
   return cuda_call(__func__, [&] { free_now(ptr, true); }, on_failure::still_run);
 }
@@ -171,8 +194,9 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     const auto memory = owner_of(ptr);
     if (!memory || memory->released || !memory->mapped || memory->where.process != current().process) {
       *attributes = {cudaMemoryTypeUnregistered, -2, nullptr, address};
-    } else if (memory->kind == memory_kind::pinned) {
-      *attributes = {cudaMemoryTypeHost, memory->where.gpu, address, address};
+    } else if (memory->host_can_touch()) {
+      *attributes = {memory->kind == memory_kind::pinned ? cudaMemoryTypeHost : cudaMemoryTypeManaged,
+                     memory->where.gpu, address, address};
     } else {
       *attributes = {cudaMemoryTypeDevice, memory->where.gpu, address, nullptr};
     }

@@ -119,8 +119,15 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
 }
 
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* captureStatus_out,
-                                     unsigned long long* id_out, cudaGraph_t* graph_out) {
-  return cuda_call(__func__, [&] {
+                                     unsigned long long* id_out, cudaGraph_t* graph_out,
+                                     const cudaGraphNode_t** dependencies_out,
+#if CUDART_VERSION >= 13000
+                                     const cudaGraphEdgeData** /*edgeData_out*/,
+#endif
+                                     size_t* numDependencies_out) {
+  return cuda_call("cudaStreamGetCaptureInfo", [&] {
+    require(dependencies_out == nullptr && numDependencies_out == nullptr, cudaErrorNotSupported, "unsupported",
+            "the simulator has no handles for a graph's nodes");
     const bool legacy = stream == nullptr || stream == cudaStreamLegacy;
     expect(!legacy || blocking_capture(current()) == nullptr, cudaErrorStreamCaptureImplicit);
     const auto c = find_stream(stream)->capturing;
@@ -131,4 +138,8 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
     if (id_out != nullptr) *id_out = c->id;
     if (graph_out != nullptr) *graph_out = c->handle;
   });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* pCaptureStatus) {
+  return cudaStreamGetCaptureInfo(stream, pCaptureStatus);
 }

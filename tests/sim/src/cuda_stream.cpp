@@ -14,7 +14,21 @@ cudaStream_t create_stream(unsigned flags) {
   return the_machine().streams.add(new_stream(current(), flags == cudaStreamDefault));
 }
 
+cudaEvent_t create_event(unsigned flags) {
+  expect(valid_gpu(current().gpu), cudaErrorNoDevice);
+  require(flags <= (cudaEventBlockingSync | cudaEventDisableTiming), cudaErrorInvalidValue, "invalid argument",
+          "unknown flags");
+  auto created = std::make_shared<event>();
+  created->where = current();
+  created->timed = (flags & cudaEventDisableTiming) == 0;
+  return the_machine().events.add(std::move(created));
+}
+
 }  // namespace
+
+cudaError_t cudaStreamCreate(cudaStream_t* pStream) {
+  return cuda_call(__func__, [&] { *pStream = create_stream(cudaStreamDefault); });
+}
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned flags) {
   return cuda_call(__func__, [&] { *pStream = create_stream(flags); });
@@ -63,16 +77,21 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void* userData) {
   return cuda_call(__func__, [&] {
-    expect(valid_gpu(current().gpu), cudaErrorNoDevice);
-    require(flags <= (cudaEventBlockingSync | cudaEventDisableTiming), cudaErrorInvalidValue, "invalid argument",
-            "unknown flags");
-    auto created = std::make_shared<sim::detail::event>();
-    created->where = current();
-    created->timed = (flags & cudaEventDisableTiming) == 0;
-    *event = the_machine().events.add(std::move(created));
+    enqueue(*find_stream(stream), call_name(), [fn, userData](const operation& /*op*/) {
+      fn(userData);
+      return progress::done;
+    });
   });
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return cuda_call(__func__, [&] { *event = create_event(cudaEventDefault); });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return cuda_call(__func__, [&] { *event = create_event(flags); });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(__func__, the_machine().events, event); }

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "memory.hpp"
+#include "stand_alone.hpp"
 
 namespace sim::detail {
 namespace {
@@ -42,7 +43,7 @@ int inherited_process() {
 }  // namespace
 
 machine& the_machine() {
-  static auto* const instance = new machine;
+  static auto* const instance = new machine(machine_of_the_environment());
   return *instance;
 }
 
@@ -58,6 +59,7 @@ cudaError_t& last_cuda_error() {
 
 void violation(std::string_view kind, const std::string& details) {
   constexpr std::size_t limit = 100;
+  if (the_machine().stands_alone) end_program(std::string(kind) + ": " + details);
   auto& all = the_machine().violations;
   if (all.size() < limit) all.push_back(std::string(kind) + ": " + details);
 }
@@ -66,9 +68,11 @@ bool one_in(std::uint64_t n) { return the_machine().random() % n == 0; }
 
 bool valid_gpu(int gpu) { return gpu >= 0 && gpu < the_machine().opts.gpus; }
 
-std::string describe(const operation& op) {
+std::string describe(const operation_id& op) {
   return std::string(op.name) + " on stream " + std::to_string(op.slot) + " of GPU " + std::to_string(op.where.gpu);
 }
+
+void note_readback(const operation_id& op) { the_machine().readbacks.push_back(op); }
 
 machine_lock::machine_lock() {
   if (lock_depth++ == 0) the_monitor().mutex.lock();

@@ -24,7 +24,15 @@ namespace sim::detail {
 
 inline constexpr int max_gpus = 8;
 inline constexpr int max_block_threads = 1024;
+inline constexpr std::array<unsigned, 3> max_block_extents{1024, 1024, 64};
+inline constexpr std::array<unsigned, 3> max_grid_extents{0x7FFF'FFFF, 65535, 65535};
 inline constexpr std::size_t max_shared_bytes = std::size_t{48} << 10;
+// As on an A100, but for the number of multiprocessors.
+inline constexpr std::size_t max_opted_shared_bytes = std::size_t{163} << 10;
+inline constexpr std::size_t reserved_shared_bytes = std::size_t{1} << 10;
+inline constexpr int multiprocessors = 2;
+inline constexpr int blocks_a_multiprocessor = 32;
+inline constexpr int threads_a_multiprocessor = 2048;
 inline constexpr std::size_t gpu_memory_bytes = std::size_t{8} << 30;
 /// NaN as any float, and -1 or the maximum as any integer.
 inline constexpr int poison = 0xFF;
@@ -61,11 +69,16 @@ struct context {
 
 enum class progress { none, some, done };
 
-struct operation {
+struct operation_id {
   const char* name;
   context where;
   std::size_t slot;      ///< of its stream
   std::uint64_t number;  ///< within its stream, from 1
+};
+
+struct operation : operation_id {
+  bool follows(const operation_id& past) const { return past.slot == slot || after[past.slot] >= past.number; }
+
   work_set after;
   std::function<progress(const operation&)> run;
   std::uint64_t transfer = 0;  ///< counts the machine's transfers between devices from 1; zero for other work
@@ -100,6 +113,7 @@ struct pool {
   std::set<int> peers;
 };
 
+struct allocation;
 struct communicator;
 struct graph;
 struct graph_instance;
@@ -141,6 +155,7 @@ struct trigger {
 
 struct machine {
   options opts;
+  bool stands_alone = false;  ///< no test has taken charge with a reset
   std::mt19937_64 random{0};
   std::vector<std::string> violations;
   /// Set by a faulting kernel or a deadlock, and returned by every later query or wait on that GPU.
@@ -161,7 +176,17 @@ struct machine {
   registry<cudaUserObject_t, user_object> user_objects;
   std::map<std::pair<std::thread::id, int>, std::shared_ptr<stream>> per_thread_streams;  ///< by thread and GPU
   int allocations = 0;
-  std::set<std::tuple<int, int, std::uintptr_t>> loaded_kernels;  ///< process, GPU, entry
+  std::set<std::tuple<int, int, int>> enabled_peers;  ///< process, GPU, the GPU whose memory it may touch
+
+  /// A kernel or a variable, a process and a GPU.
+  using placement = std::tuple<const void*, int, int>;
+  std::set<placement> loaded_kernels;
+  std::map<placement, std::size_t> opted_shared_bytes;
+  std::map<placement, std::shared_ptr<allocation>> variables;
+  std::vector<operation_id> launches;
+
+  std::array<costs, max_gpus> counted{};
+  std::vector<operation_id> readbacks;  ///< finished, with no host thread told yet
 
   std::map<std::string_view, std::int64_t> calls;
   std::int64_t device_to_host_copies = 0;
@@ -182,7 +207,9 @@ cudaError_t& last_cuda_error();
 void violation(std::string_view kind, const std::string& details);
 bool one_in(std::uint64_t n);
 bool valid_gpu(int gpu);
-std::string describe(const operation& op);
+std::string describe(const operation_id& op);
+/// The operation has written to memory that the host can read.
+void note_readback(const operation_id& op);
 
 /// Holds the machine's mutex. It nests, since a page fault can arrive inside a call.
 class machine_lock {

@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <span>
 
 #include "arena.hpp"
 
@@ -12,7 +11,6 @@ namespace sim::detail {
 namespace {
 
 constexpr std::size_t alignment = 256;
-constexpr std::byte canary{0xA5};
 /// Freed memory stays off limits for this many further frees.
 constexpr std::size_t quarantine_length = 256;
 /// Larger allocations give up their physical memory when freed.
@@ -23,8 +21,7 @@ struct heap {
   arena pages;
   std::map<const std::byte*, std::shared_ptr<allocation>> allocations;  ///< by first page
   std::deque<std::shared_ptr<allocation>> quarantine;
-  std::map<std::byte*, std::size_t> opened;  ///< by faults: address to length
-  std::vector<allocation*> written;          ///< by the running kernel
+  std::vector<std::byte*> opened;  ///< by faults
   struct sigaction previous_handler{};
 };
 
@@ -33,77 +30,45 @@ heap& the_heap() {
   return *instance;
 }
 
-/// Set on the host thread that runs a kernel.
-thread_local const operation* running_kernel = nullptr;
-
 std::size_t round_up(std::size_t n, std::size_t unit) { return (n + unit - 1) / unit * unit; }
 
-/// The bytes between an allocation's end and the protected page after it.
-std::span<std::byte> slack(const allocation& memory) {
-  return {the_heap().pages.open_view(memory.address) + memory.bytes, round_up(memory.bytes, alignment) - memory.bytes};
-}
-
-std::string describe(const allocation& memory) {
-  return "an allocation of " + std::to_string(memory.bytes) + " bytes " +
-         (memory.kind == memory_kind::pinned ? "of pinned memory" : "on GPU " + std::to_string(memory.where.gpu));
-}
-
-bool conflict(const past_access& a, const past_access& b) {
-  // Two kernels may be using atomics.
-  if (a.by_kernel && b.by_kernel) return false;
-  return a.begin < b.end && b.begin < a.end && (a.kind == access_kind::write || b.kind == access_kind::write);
-}
-
-void record(const operation& op, allocation& memory, const std::byte* address, std::size_t bytes, access_kind kind) {
-  const auto begin = static_cast<std::size_t>(address - memory.address);
-  const past_access now{op.name, op.slot, op.number, begin, begin + bytes, kind, running_kernel != nullptr};
-  for (const past_access& past : memory.history) {
-    if (past.slot == op.slot || op.after[past.slot] >= past.number || !conflict(past, now)) continue;
-    violation("race", describe(op) + " is not ordered against " + past.name + " on stream " +
-                          std::to_string(past.slot) + ", in " + describe(memory));
-    break;
-  }
+void remember(allocation& memory, const past_access& now) {
   std::erase_if(memory.history, [&now](const past_access& past) {
     const bool covered = now.begin <= past.begin && past.end <= now.end;
-    return covered && past.slot == now.slot && past.kind == now.kind && past.by_kernel == now.by_kernel;
+    return covered && past.by.slot == now.by.slot && past.kind == now.kind && past.by_kernel == now.by_kernel;
   });
   if (memory.history.size() == history_length) memory.history.erase(memory.history.begin());
   memory.history.push_back(now);
 }
 
-void open(std::byte* address, std::size_t bytes, int protection) {
-  the_heap().pages.protect(address, bytes, protection);
-  the_heap().opened[address] = bytes;
-}
-
-void kernel_fault(const operation& op, std::string_view kind, const std::string& details) {
-  violation(kind, describe(op) + " " + details);
-  the_machine().sticky_errors[op.where.gpu] = cudaErrorIllegalAddress;
-}
-
-// A kernel's first touch opens the allocation for reading, and a second fault shows a write. So each kernel yields one
-// read and one write per allocation that certainly happened, and the race check raises no false alarm.
-void judge_fault(std::byte* address) {
-  heap& h = the_heap();
-  const auto memory = owner_of(address);
-  const operation* op = running_kernel;
-  const bool inside = memory && address >= memory->address && address < memory->address + memory->bytes;
-  if (op == nullptr) {
-    violation(memory && memory->freed ? "use after free" : "host access",
-              "the host touched " + (memory ? describe(*memory) : "device memory"));
-  } else if (!inside) {
-    kernel_fault(*op, "out of bounds", "touched memory outside every allocation");
-  } else if (memory->freed) {
-    kernel_fault(*op, "use after free", "touched " + describe(*memory));
-  } else if (!memory->accessible_from(op->where)) {
-    kernel_fault(*op, "wrong device", "touched " + describe(*memory));
-  } else {
-    const bool writes = h.opened.contains(memory->address);
-    record(*op, *memory, address, 1, writes ? access_kind::write : access_kind::read);
-    if (writes) h.written.push_back(memory.get());
-    return open(memory->address, memory->bytes, writes ? PROT_READ | PROT_WRITE : PROT_READ);
+void record(const operation& op, allocation& memory, std::size_t begin, std::size_t end, access_kind kind) {
+  const bool writes = kind == access_kind::write;
+  for (const past_access& past : memory.history) {
+    if (op.follows(past.by) || !past.conflicts_with(begin, end, writes)) continue;
+    std::string rival = describe(past.by);
+    if (past.by_kernel) {
+      const ptx::access found = memory.accesses.check(begin, end, writes, op);
+      if (found.clock == 0) continue;
+      rival = describe(found, ~ptx::word{0});
+    }
+    violation("race", describe(op) + " is not ordered against " + rival + ", in " + describe(memory));
+    break;
   }
-  open(address, 1, PROT_READ | PROT_WRITE);
+  remember(memory, {op, begin, end, kind, false});
+}
+
+/// Null if the memory has no such marks.
+std::uint8_t* marks_of(const region& range) {
+  if (!range.owner || range.owner->defined.empty()) return nullptr;
+  return range.owner->defined.data() + (range.address - range.owner->address);
+}
+
+void judge_fault(std::byte* address) {
+  const auto memory = owner_of(address);
+  violation(memory && memory->freed ? "use after free" : "host access",
+            "the host touched " + (memory ? describe(*memory) : "device memory"));
+  the_heap().pages.protect(address, 1, PROT_READ | PROT_WRITE);
+  the_heap().opened.push_back(address);
 }
 
 // The signal is synchronous and comes from a load or store in the program, so the handler can lock and allocate.
@@ -138,6 +103,18 @@ void recycle_oldest() {
 
 }  // namespace
 
+bool allocation::accessible_from(context other) const {
+  if (other.process != where.process) return false;
+  if (host_can_touch() || other.gpu == where.gpu) return true;
+  if (kind == memory_kind::pooled) return source && source->peers.contains(other.gpu);
+  return the_machine().enabled_peers.contains({other.process, other.gpu, where.gpu});
+}
+
+std::string describe(const allocation& memory) {
+  return "an allocation of " + std::to_string(memory.bytes) + " bytes " +
+         (memory.kind == memory_kind::pinned ? "of pinned memory" : "on GPU " + std::to_string(memory.where.gpu));
+}
+
 std::shared_ptr<allocation> allocate(std::size_t bytes, memory_kind kind, context where) {
   heap& h = the_heap();
   expect(bytes <= gpu_memory_bytes, cudaErrorMemoryAllocation);
@@ -156,8 +133,11 @@ std::shared_ptr<allocation> allocate(std::size_t bytes, memory_kind kind, contex
   memory->kind = kind;
   memory->where = where;
   std::memset(h.pages.open_view(memory->address), poison, bytes);
-  std::ranges::fill(slack(*memory), canary);
-  if (kind == memory_kind::pinned) h.pages.protect(memory->address, bytes, PROT_READ | PROT_WRITE);
+  if (memory->host_can_touch()) {
+    h.pages.protect(memory->address, bytes, PROT_READ | PROT_WRITE);
+  } else {
+    memory->defined.resize(bytes);
+  }
   ++the_machine().allocations;
   return memory;
 }
@@ -166,7 +146,10 @@ void deallocate(allocation& memory) {
   heap& h = the_heap();
   memory.freed = true;
   memory.history = {};
-  if (memory.kind == memory_kind::pinned) h.pages.protect(memory.address, memory.bytes, PROT_NONE);
+  memory.accesses = {};
+  memory.defined = std::vector<std::uint8_t>();
+  memory.atomics = std::vector<std::uint32_t>();
+  if (memory.host_can_touch()) h.pages.protect(memory.address, memory.bytes, PROT_NONE);
   if (memory.bytes > retained_bytes) {
     h.pages.discard(memory.address, memory.bytes);
   } else {
@@ -194,7 +177,7 @@ std::shared_ptr<allocation> owner_of(const void* address) {
   const auto next = h.allocations.upper_bound(static_cast<const std::byte*>(address));
   if (next == h.allocations.begin()) return nullptr;
   const auto& memory = std::prev(next)->second;
-  return address < memory->address + round_up(memory->bytes, alignment) ? memory : nullptr;
+  return address < memory->address + round_up(memory->bytes, alignment) + h.pages.page_bytes() ? memory : nullptr;
 }
 
 region find_region(const void* address, std::size_t bytes) {
@@ -218,27 +201,54 @@ std::byte* touch(const operation& op, const region& range, access_kind kind) {
     violation("use after free", describe(op) + " ran after the free of " + describe(*range.owner));
     return nullptr;
   }
-  record(op, *range.owner, range.address, range.bytes, kind);
+  const auto begin = static_cast<std::size_t>(range.address - range.owner->address);
+  record(op, *range.owner, begin, begin + range.bytes, kind);
+  if (std::uint8_t* marks = marks_of(range); marks != nullptr && kind == access_kind::write)
+    std::memset(marks, 1, range.bytes);
   return the_heap().pages.open_view(range.address);
 }
 
-void run_as_kernel(const operation& op, const std::function<void()>& code) {
-  install_handler();
-  close_pages();
-  running_kernel = &op;
-  code();
-  running_kernel = nullptr;
-  for (const allocation* memory : std::exchange(the_heap().written, {})) {
-    if (std::ranges::all_of(slack(*memory), [](std::byte b) { return b == canary; })) continue;
-    kernel_fault(op, "out of bounds", "wrote past the end of " + describe(*memory));
-    std::ranges::fill(slack(*memory), canary);
+void make_undefined(const operation& op, const region& range) {
+  std::byte* data = touch(op, range, access_kind::write);
+  if (data == nullptr) return;
+  if (range.owner->by_graph) std::memset(data, poison, range.bytes);  // Other memory is used only once.
+  std::memset(marks_of(range), 0, range.bytes);
+}
+
+void copy_definedness(const region& to, const region& from) {
+  std::uint8_t* target = marks_of(to);
+  const std::uint8_t* source = marks_of(from);
+  if (target != nullptr && source != nullptr) std::memmove(target, source, std::min(to.bytes, from.bytes));
+}
+
+void note_kernel(const operation& op, allocation& memory) {
+  remember(memory, {op, 0, memory.bytes, access_kind::write, true});
+}
+
+void forget_atomics() {
+  for (const auto& [pages, memory] : the_heap().allocations) memory->atomics.clear();
+}
+
+std::size_t bytes_in_use(int gpu) {
+  std::size_t bytes = 0;
+  for (const auto& [pages, memory] : the_heap().allocations) {
+    if (!memory->freed && memory->kind != memory_kind::pinned && memory->where.gpu == gpu) bytes += memory->bytes;
   }
-  close_pages();
+  return bytes;
+}
+
+std::byte* open_view(const allocation& memory) { return the_heap().pages.open_view(memory.address); }
+
+bool is_pageable(const void* address) {
+  const arena& pages = the_heap().pages;
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / pages.page_bytes() * pages.page_bytes();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return !pages.contains(address) && msync(reinterpret_cast<void*>(page), 1, MS_ASYNC) == 0;
 }
 
 void close_pages() {
   heap& h = the_heap();
-  for (const auto& [address, bytes] : h.opened) h.pages.protect(address, bytes, PROT_NONE);
+  for (std::byte* address : h.opened) h.pages.protect(address, 1, PROT_NONE);
   h.opened.clear();
 }
 

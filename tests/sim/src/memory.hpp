@@ -1,22 +1,25 @@
 #pragma once
 
-// Device and pinned memory. It is mapped twice: the program gets addresses in a protected view, where every touch
-// faults and is judged, and the simulator copies through an open one.
+// Device and pinned memory. It is mapped twice: the program gets addresses in a protected view, where the host's touch
+// of device memory faults, and the simulator works through an open one.
 
 #include "machine.hpp"
+#include "ptx/shadow.hpp"
 
 namespace sim::detail {
 
-enum class memory_kind { device, pooled, pinned };
+enum class memory_kind { device, pooled, pinned, managed };
 enum class access_kind { read, write };
 
 struct past_access {
-  const char* name;
-  std::size_t slot;
-  std::uint64_t number;
+  bool conflicts_with(std::size_t first, std::size_t last, bool writes) const {
+    return begin < last && first < end && (writes || kind == access_kind::write);
+  }
+
+  operation_id by;
   std::size_t begin, end;
   access_kind kind;
-  bool by_kernel;
+  bool by_kernel;  ///< then it may have done anything, and the allocation's `accesses` say what
 };
 
 struct allocation {
@@ -29,12 +32,14 @@ struct allocation {
   bool mapped = true;            ///< false until that graph is launched
   bool released = false;         ///< a free has been called
   bool freed = false;            ///< and has run
+  bool read_only = false;        ///< for kernels
   std::vector<past_access> history;
+  ptx::shadow accesses;
+  std::vector<std::uint8_t> defined;   ///< nonzero for each initialised byte; empty if the host can touch it
+  std::vector<std::uint32_t> atomics;  ///< how many each word has taken
 
-  bool accessible_from(context other) const {
-    if (other.process != where.process) return false;
-    return kind == memory_kind::pinned || other.gpu == where.gpu || (source && source->peers.contains(other.gpu));
-  }
+  bool host_can_touch() const { return kind == memory_kind::pinned || kind == memory_kind::managed; }
+  bool accessible_from(context other) const;
 };
 
 /// A range that an operation will read or write. Without an owner it is pageable host memory.
@@ -58,8 +63,20 @@ region find_region(const void* address, std::size_t bytes);
 /// Checks the access against frees and other streams, and returns where to make it: null if the memory is gone.
 std::byte* touch(const operation& op, const region& range, access_kind kind);
 
-/// Runs a kernel's code, and judges its page faults as accesses by `op`.
-void run_as_kernel(const operation& op, const std::function<void()>& code);
+/// Gives the range the value of fresh memory.
+void make_undefined(const operation& op, const region& range);
+/// After a copy, the bytes of `to` are as initialised as those of `from`.
+void copy_definedness(const region& to, const region& from);
+/// A kernel is about to touch the memory.
+void note_kernel(const operation& op, allocation& memory);
+void forget_atomics();
+std::size_t bytes_in_use(int gpu);
+
+std::byte* open_view(const allocation& memory);
+/// Whether the address is in the host's ordinary memory.
+bool is_pageable(const void* address);
+std::string describe(const allocation& memory);
+
 /// Protects again the pages that faults have opened.
 void close_pages();
 

@@ -123,6 +123,11 @@ void reset_nccl() {
 
 using namespace sim::detail;
 
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
   return nccl_call(__func__, [&] {
     static std::uint64_t last = 0;
@@ -139,6 +144,19 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId,
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank, ncclConfig_t* config) {
   return nccl_call(__func__, [&] { return init_rank(comm, nranks, commId, rank, config); });
+}
+
+ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
+  ncclUniqueId id;
+  if (const ncclResult_t result = ncclGetUniqueId(&id); result != ncclSuccess) return result;
+  const int callers_gpu = current().gpu;
+  ncclGroupStart();
+  for (int rank = 0; rank < ndev; ++rank) {
+    current().gpu = devlist == nullptr ? rank : devlist[rank];
+    ncclCommInitRank(comm + rank, ndev, id, rank);
+  }
+  current().gpu = callers_gpu;
+  return ncclGroupEnd();
 }
 
 // On a non-blocking parent, `*newcomm` stays null until the parent has been polled to success.

@@ -47,7 +47,10 @@ ncclResult_t post(transfer t, const void* input, void* output, ncclComm_t handle
     call_group& group = open_group();
     auto kernel = std::ranges::find(group.kernels, comm, &nccl_kernel::comm);
     if (kernel == group.kernels.end()) {
+      const bool first_here =
+          std::ranges::none_of(group.kernels, [&](const auto& k) { return k->comm->where == comm->where; });
       kernel = group.kernels.insert(kernel, std::make_shared<nccl_kernel>());
+      (*kernel)->counts_group = first_here;
       (*kernel)->comm = comm;
       group.comms.push_back(comm);
     }
@@ -87,6 +90,7 @@ void enqueue_on(stream& first, const std::shared_ptr<nccl_kernel>& kernel) {
   };
   enqueue(first, kernel->transfers.front().name, run, true);
   kernel->comm->last_kernel = first.contents;
+  if (kernel->counts_group) ++the_machine().counted[first.where.gpu].nccl_groups;
 }
 
 void capture_kernel(stream& s, const std::shared_ptr<nccl_kernel>& kernel) {

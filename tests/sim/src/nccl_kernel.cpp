@@ -50,6 +50,7 @@ bool try_send(const clique& peers, int from, int to) {
   std::byte* target = receiver.output();
   const std::size_t bytes = std::min({sent.count * size_of(sent.type), sent.input.bytes, received.output.bytes});
   if (source != nullptr && target != nullptr) std::memmove(target, source, bytes);
+  copy_definedness(received.output, sent.input);
   sent.done = received.done = true;
   return true;
 }

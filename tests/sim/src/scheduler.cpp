@@ -15,6 +15,19 @@ std::function<bool()> is_finished(const work_set& work) {
   return [work] { return the_machine().finished.contains(work); };
 }
 
+/// The host now knows that `work` has finished.
+void observe(const work_set& work) {
+  machine& m = the_machine();
+  m.observed.add(work);
+  std::set<int> awaited;
+  std::erase_if(m.readbacks, [&](const operation_id& op) {
+    if (work[op.slot] < op.number) return false;
+    awaited.insert(op.where.gpu);
+    return true;
+  });
+  for (const int gpu : awaited) ++m.counted[gpu].host_waits;
+}
+
 void report_sticky_error(int gpu) {
   const cudaError_t error = the_machine().sticky_errors[gpu];
   expect(error == cudaSuccess, error);
@@ -69,7 +82,8 @@ void enqueue(stream& s, const char* name, std::function<progress(const operation
   after.add(m.observed);
   const std::uint64_t number = m.finished[s.slot] + s.queue.size() + 1;
   s.contents.add(s.slot, number);
-  s.queue.push_back({name, s.where, s.slot, number, std::move(after), std::move(run), is_transfer ? ++m.transfers : 0});
+  s.queue.push_back(
+      {{name, s.where, s.slot, number}, std::move(after), std::move(run), is_transfer ? ++m.transfers : 0});
   ++m.queued;
   changed();
   while (m.queued > max_queued && step()) continue;
@@ -146,14 +160,14 @@ void synchronize_implicitly() { drain(process_work()); }
 void synchronize(work_set work, int gpu) {
   unsafe_call();
   drain(work);
-  the_machine().observed.add(work);
+  observe(work);
   report_sticky_error(gpu);
 }
 
 void query(const work_set& work, int gpu) {
   unsafe_call();
   const bool ready = poll(is_finished(work));
-  if (ready) the_machine().observed.add(work);
+  if (ready) observe(work);
   report_sticky_error(gpu);
   expect(ready, cudaErrorNotReady);
 }

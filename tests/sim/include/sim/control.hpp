@@ -19,6 +19,9 @@ struct options {
   int gpus = 8;  ///< 0 to 8
   std::uint64_t seed = 0;
   bool peer_access = true;
+  /// What `cudaGetDeviceCount` fails with, on a machine whose GPUs cannot be used.
+  cudaError_t device_count_error = cudaSuccess;
+  int driver_version = CUDART_VERSION;  ///< zero without a driver
   /// Transfers between devices run only when nothing else can, and oldest first.
   bool lazy_transfers = false;
   /// How long every thread must be waiting or asleep before that counts as a deadlock.
@@ -26,7 +29,7 @@ struct options {
 };
 
 /// Starts a fresh machine: pending work is dropped and every handle and pointer becomes invalid. No other thread may
-/// be inside a CUDA or NCCL call.
+/// be inside a CUDA or NCCL call. Until the first reset, a broken rule is printed and ends the program.
 void reset(const options& opts = {});
 
 /// Changes the schedule from here on, and keeps everything else.
@@ -48,6 +51,26 @@ struct resources {
 
 /// What has been created and not yet handed to a call that releases it.
 resources live();
+
+/// What predicts the time that work takes.
+struct costs {
+  std::int64_t launches = 0;  ///< kernels and memsets
+  std::int64_t nccl_groups = 0;
+  /// Waits and polls that first told the host of a finished copy, or kernel, that wrote to host memory.
+  std::int64_t host_waits = 0;
+  /// For each kernel, the distinct 32-byte sectors of device memory that it read, plus those that it wrote.
+  std::int64_t bytes = 0;
+  /// The sectors of device memory that each warp-wide access touched, summed.
+  std::int64_t sectors = 0;
+  /// The most atomic updates that any one word of device memory took.
+  std::int64_t same_address_atomics = 0;
+};
+
+/// The costs of `gpu` since the reset, or since `reset_counts`. These three run all the work that can run first.
+costs counts(int gpu);
+/// Each cost on the GPU where it is highest.
+costs counts();
+void reset_counts();
 
 /// Calls since the reset. The functions that only describe errors are neither counted nor made to fail.
 std::int64_t calls();

@@ -1,0 +1,17 @@
+#pragma once
+
+// A program that knows nothing of the simulator is steered by its environment. README.md lists the variables.
+
+#include "machine.hpp"
+
+namespace sim::detail {
+
+machine machine_of_the_environment();
+
+/// Prints the message, and fails the program at once.
+[[noreturn]] void end_program(const std::string& message);
+
+/// Arranges that pending work runs, and the reports are written, when the program exits.
+void finish_at_exit();
+
+}  // namespace sim::detail
