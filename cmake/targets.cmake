@@ -25,6 +25,8 @@ if(MESHAX_HAS_CUDA AND NOT TARGET meshax::gpu)
   target_link_libraries(meshax::gpu INTERFACE meshax::meshax
     $<$<STREQUAL:${meshax_runtime},SHARED>:CUDA::cudart>
     $<$<OR:$<STREQUAL:${meshax_runtime},STATIC>,$<STREQUAL:${meshax_runtime},>>:CUDA::cudart_static>)
+  # The pragma in core/config.hpp, also for functors in headers that come before it.
+  target_compile_options(meshax::gpu INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--diag-error=20011$<COMMA>20013>)
   if(MESHAX_HAS_NCCL)
     target_include_directories(meshax::gpu SYSTEM INTERFACE ${MESHAX_NCCL_INCLUDE_DIR})
     target_link_libraries(meshax::gpu INTERFACE ${MESHAX_NCCL_LIBRARY})

@@ -20,7 +20,8 @@ inline namespace without_cuda {
 #endif
 
 /// Returns `f(devices)`, with GPUs if this file is compiled as CUDA and there are some, and with CPU devices otherwise.
-/// A `count` of zero means every GPU, or one CPU device a core. More devices than GPUs share them.
+/// A `count` of zero means every GPU, or one CPU device a core. More devices than GPUs share them. Throws if
+/// there is a driver that does not work.
 template <std::move_constructible F>
 auto with_devices(int count, F f, const device_options& options = {}) {
   detail::require(count >= 0, "with_devices: ", count, " devices were asked for");

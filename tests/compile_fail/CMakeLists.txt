@@ -24,7 +24,7 @@ set_tests_properties(compile.precompiled_header PROPERTIES LABELS compile-fail F
 
 if(MESHAX_HAS_CUDA)
   list(APPEND compilers nvcc)
-  set(nvcc_command ${CMAKE_CUDA_COMPILER} -std=c++20 --extended-lambda -x cu -cuda -o /dev/null ${includes})
+  set(nvcc_command ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=sm_75 --extended-lambda -x cu -cuda -o /dev/null ${includes})
 endif()
 
 function(add_compile_test name compiler source expected)

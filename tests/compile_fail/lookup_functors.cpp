@@ -21,6 +21,8 @@ struct device_partitioner {
   MESHAX_DEVICE int operator()(int key, int devices) const { return key % devices; }
 };
 
+inline void plain(int key, row out) { out(0) = static_cast<float>(key); }
+
 template <class Devices, class Lookup, class Partitioner = mx::modulo_partitioner>
 auto look_up(const Devices& devices, Lookup lookup, Partitioner partitioner = {}) {
   mx::shard_map(mx::make_mesh<x>(devices), [&](auto& device) {
@@ -42,6 +44,9 @@ int main() {
 #endif
 #ifdef FAIL_HOST_LAMBDA_ON_GPU  // nvcc: lambda|__host__ function
   look_up(mx::gpu::devices(), [](int key, row out) { out(0) = static_cast<float>(key); });
+#endif
+#ifdef FAIL_FUNCTION_POINTER_ON_GPU  // nvcc: a GPU cannot call a plain function
+  look_up(mx::gpu::devices(), &plain);
 #endif
 #ifdef FAIL_HOST_PARTITIONER_ON_GPU  // nvcc: calling a __host__ function.*host_partitioner
   look_up(mx::gpu::devices(), on_device{}, host_partitioner{});

@@ -8,6 +8,7 @@
 #include <functional>
 #include <type_traits>
 
+#include <meshax/core/device_call.hpp>
 #include <meshax/core/half.hpp>
 #include <meshax/core/host_call.hpp>
 #include <meshax/core/streaming_stores.hpp>
@@ -50,7 +51,8 @@ struct fold_kernel {
   MESHAX_DEVICE void operator()(Thread thread) const {
     for (index_t i = thread.rank(); i < request.bytes / index_t{sizeof(T)}; i += thread.size()) {
       Sum total = request.operand<T>(0)[i];
-      for (int k = 1; k < request.operands; ++k) total = op(total, static_cast<Sum>(request.operand<T>(k)[i]));
+      for (int k = 1; k < request.operands; ++k)
+        total = call_on_device(op, total, static_cast<Sum>(request.operand<T>(k)[i]));
       reinterpret_cast<T*>(request.out)[i] = total;
     }
   }
@@ -95,7 +97,10 @@ template <class Platform, class T, class Sum, class Op>
 auto make_folder([[maybe_unused]] device_backend& backend, const Op& op) {
   if constexpr (Platform::on_host) {
     return fold_function([op](const fold_request& request) { fold_on_host<T, Sum>(request, op); });
+  } else if constexpr (!check_device_function<Op>()) {
+    return fold_function();
   } else {
+    Platform::kernels::of(backend).check_members(op);
     return fold_function([&gpu = Platform::kernels::of(backend), op](const fold_request& request) {
       if (request.bytes > 0)
         gpu.launch(gpu.grid_for(request.bytes / index_t{sizeof(T)}), fold_kernel<T, Sum, Op>{request, op});

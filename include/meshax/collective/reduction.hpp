@@ -12,7 +12,8 @@ namespace meshax::detail {
 struct sum_op {
   static constexpr auto native = native_collective::reduction::sum;
 
-  /// Integers wrap, as they do in NCCL and JAX.
+  /// Integers wrap, as they do in NCCL and JAX. Kernels give it only real numbers.
+  MESHAX_PICKS_SIDE
   template <class T>
   MESHAX_HOST_DEVICE T operator()(T a, T b) const {
     if constexpr (std::is_integral_v<T>) {
@@ -36,13 +37,7 @@ struct extreme_op {
   }
 };
 
-/// std::complex, cuda::std::complex or thrust::complex, which sum as pairs of their parts.
-template <class T>
-concept complex_number = requires(const T& z) {
-  z.real();
-  z.imag();
-} && sizeof(T) == 2 * sizeof(typename T::value_type);
-
+/// Complex numbers sum as pairs of their parts.
 template <class T>
 struct scalar_in : portable<T> {};
 template <complex_number T>

@@ -3,14 +3,24 @@
 #include <cstdint>
 
 // MESHAX_HOST_DEVICE marks a function that CPU devices and GPUs can both run; MESHAX_DEVICE one that only kernels call.
-// A caller's functor is only ever called from a MESHAX_DEVICE function or call_on_host: from one marked for both,
-// nvcc turns a call to the wrong side into an empty kernel or a crash instead of an error.
+//
+// From a function marked for both, nvcc turns a call to the wrong side into an empty kernel or a crash, with a warning
+// at most. The pragma makes those warnings errors for the rest of the caller's file. In a system header, as ours may
+// be, there are none, so kernels use a caller's functions, operators and constructors only in MESHAX_DEVICE functions.
+// MESHAX_PICKS_SIDE goes before a template for both sides that keeps to that rule.
 #ifdef __CUDACC__
 #define MESHAX_HOST_DEVICE __host__ __device__
 #define MESHAX_DEVICE __device__
 #else
 #define MESHAX_HOST_DEVICE
 #define MESHAX_DEVICE
+#endif
+
+#if defined(__CUDACC__) && defined(__NVCC__)
+#pragma nv_diag_error 20011, 20013
+#define MESHAX_PICKS_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define MESHAX_PICKS_SIDE
 #endif
 
 namespace meshax {

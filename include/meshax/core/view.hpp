@@ -127,8 +127,14 @@ auto as_view(X& x) {
   }
 }
 
+// nvcc 12.4 rewrites an alias of this decltype wrongly.
 template <class X>
-using view_of = decltype(as_view(std::declval<X&>()));
+struct viewed {
+  using type = decltype(as_view(std::declval<X&>()));
+};
+
+template <class X>
+using view_of = typename viewed<X>::type;
 
 enum class memory_space { unknown, host, device };
 

@@ -171,6 +171,7 @@ class embedding_table {
         optimizer_(settings),
         options_(given),
         state_(on.mesh.devices, on.context, layout_.bytes, given) {
+    detail::check_summand<Platform, T>();
     detail::require_not_negative("table_options::initial_range", given.initial_range);
     detail::rule_at(settings, 1);
   }

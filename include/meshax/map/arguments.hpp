@@ -35,8 +35,14 @@ auto source_view(X& x) {
   }
 }
 
+// A struct for the same reason as `viewed`.
 template <class X>
-using source_view_of = decltype(source_view(std::declval<X&>()));
+struct source_viewed {
+  using type = decltype(source_view(std::declval<X&>()));
+};
+
+template <class X>
+using source_view_of = typename source_viewed<X>::type;
 
 template <class X>
 concept memory_argument = viewable<X> || std::is_array_v<X> || data_pointer<std::remove_const_t<X>>;

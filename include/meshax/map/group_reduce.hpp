@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include <meshax/core/device_complex.hpp>
 #include <meshax/core/group.hpp>
 #include <meshax/core/view.hpp>
 
@@ -12,8 +13,8 @@ namespace detail {
 
 struct add_values {
   template <class T>
-  MESHAX_HOST_DEVICE T operator()(T a, T b) const {
-    return static_cast<T>(a + b);
+  MESHAX_DEVICE T operator()(T a, T b) const {
+    return convert_on_device<T>(convert_on_device<device_type<T>>(a) + convert_on_device<device_type<T>>(b));
   }
 };
 
@@ -21,7 +22,7 @@ struct add_values {
 template <bool Greatest>
 struct extreme_value {
   template <class T>
-  MESHAX_HOST_DEVICE T operator()(T a, T b) const {
+  MESHAX_DEVICE T operator()(T a, T b) const {
     const T chosen = (Greatest ? b < a : a < b) ? a : b;
     if constexpr (!std::is_integral_v<T> && requires { a != a; }) {  // NOLINT(misc-redundant-expression)
       return a != a ? a : chosen;                                    // NOLINT(misc-redundant-expression)
@@ -30,6 +31,12 @@ struct extreme_value {
     }
   }
 };
+
+/// A CPU has only this group, so the operators above are for the GPU alone.
+template <class T, class Op>
+MESHAX_HOST_DEVICE T reduce_over(const solo_group& /*members*/, T value, Op /*op*/) {
+  return value;
+}
 
 template <shuffle_group Group, class T, class Op>
 MESHAX_HOST_DEVICE T reduce_over(const Group& members, T value, Op op) {

@@ -28,11 +28,16 @@ struct kernel_map {
   template <class... Arguments>
   MESHAX_HOST_DEVICE auto operator()(const Arguments&... arguments) const {
     constexpr std::size_t outputs = (0 + ... + (is_into<Arguments> ? 1 : 0));
-    split(make_bundle(&arguments...), std::make_index_sequence<sizeof...(Arguments) - outputs>{},
+    split(bundled(&arguments...), std::make_index_sequence<sizeof...(Arguments) - outputs>{},
           std::make_index_sequence<outputs>{});
   }
 
  private:
+  template <class... T>
+  MESHAX_HOST_DEVICE static bundle_of<T...> bundled(const T&... items) {
+    return {{items}...};
+  }
+
   template <std::size_t I, class T>
   MESHAX_HOST_DEVICE static const T& nth(const slot<I, const T*>& holder) {
     return *holder.item;
@@ -88,10 +93,11 @@ struct kernel_map {
     (note<false, I, inputs>(nth<I>(all), size), ...);
     (note<true, O, sizeof...(O)>(nth<inputs + O>(all).target, size), ...);
     if (size < 0) here.thread.stop("meshax: vmap: no argument is mapped");
-    run(make_bundle(operand<false, I, inputs>(nth<I>(all))...),
-        make_bundle(operand<true, O, sizeof...(O)>(nth<inputs + O>(all).target)...), size);
+    run(bundled(operand<false, I, inputs>(nth<I>(all))...),
+        bundled(operand<true, O, sizeof...(O)>(nth<inputs + O>(all).target)...), size);
   }
 
+  MESHAX_PICKS_SIDE
   template <class... Ins, class... Outs>
   MESHAX_HOST_DEVICE auto run(const bundle<Ins...>& ins, const bundle<Outs...>& outs, index_t size) const {
     constexpr tier member = Here::template binding<Axis>::member;
@@ -103,7 +109,7 @@ struct kernel_map {
     for (nest_index<1> index{here.template rank<member, whole>()}; index.at[0] < size; index.at[0] += step) {
       if constexpr (sizeof...(Outs) > 0 && gives_value<F, argument_of<Ins, nest_index<1>>...>) {
         const auto result = call_on<Here::on_host>(function, item_in<Ins>(ins).at(index)...);
-        if (here.template rank<tier::thread, member>() == 0) store_results(result, outs, index);
+        if (here.template rank<tier::thread, member>() == 0) store_results<Here::on_host>(result, outs, index);
       } else {
         run_element<Here::on_host>(function, ins, outs, index);
       }
@@ -114,6 +120,7 @@ struct kernel_map {
 }  // namespace detail
 
 /// Returns a function of mdspans that calls `function` for the elements that the caller owns along the axis.
+MESHAX_PICKS_SIDE
 template <axis_tag Axis, map_axes... Axes, class... B, std::copy_constructible F>
 MESHAX_HOST_DEVICE detail::kernel_map<detail::kernel_axes<B...>, Axis, detail::level_of_options<Axes...>, F> vmap(
     const detail::kernel_axes<B...>& here, F function) {

@@ -73,7 +73,7 @@ struct thread_kernel<F, bundle<Ins...>, bundle<Outs...>, Depth> {
     if constexpr (gives_value<F, argument_of<Ins, index_type>...>) {
       using result = std::remove_cvref_t<decltype(f(std::declval<argument_of<Ins, index_type>>()...))>;
       const result results[] = {compute<result>(values[U])...};
-      (store_results(results[U], outs, indices[U]), ...);
+      (store_results<false>(results[U], outs, indices[U]), ...);
     } else {
       (run_element<false>(f, values[U], outs, indices[U]), ...);
     }

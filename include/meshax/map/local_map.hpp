@@ -9,6 +9,7 @@
 #include <meshax/array/host_array.hpp>
 #include <meshax/map/batch_checks.hpp>
 #include <meshax/map/run_nest.hpp>
+#include <meshax/runtime/executor.hpp>
 
 namespace meshax::detail {
 
@@ -118,6 +119,20 @@ auto operands_of([[maybe_unused]] const bundle<Slots...>& arguments) {
   return make_bundle(operand_of<OnHost>(item_in<Slots>(arguments))...);
 }
 
+/// A view does not say where its memory is, so a map of views without a stream is a host loop, even in a GPU's body.
+template <class Argument>
+void refuse_gpu_memory([[maybe_unused]] const Argument& argument) {
+  if constexpr (Argument::is_array && space_of<typename Argument::type>() == memory_space::unknown) {
+    const memory_test on_gpu = gpu_memory_test();
+    if (on_gpu == nullptr) return;
+    const auto values = source_view(argument.value);
+    if (values.size() == 0 && !data_pointer<typename Argument::type>) return;
+    require(!on_gpu(as_bytes(values.data_handle())),
+            "vmap: GPU memory was given to a loop on the host; pass the blocks instead of their views, or add "
+            "device.stream() as the last argument");
+  }
+}
+
 template <class Executor, class F, int Depth, class... Ins, class... Outs>
 auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bundle<Ins...>& inputs,
               const bundle<Outs...>& outputs) {
@@ -126,6 +141,14 @@ auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bu
   const footprint memory[] = {inspect(executor, item_in<Ins>(inputs), sizes)...,
                               inspect(executor, item_in<Outs>(outputs), sizes)...};
   check_overlaps(memory);
+  // An on_stream function gets views, and may hand them to a GPU itself.
+  constexpr function_kind kind = mark_of<F>::kind;
+  if constexpr (Executor::on_host && kind != function_kind::on_stream && kind != function_kind::batched) {
+    if (nest_box<Depth>{{}, sizes}.count() != 0) {
+      (refuse_gpu_memory(item_in<Ins>(inputs)), ...);
+      (refuse_gpu_memory(item_in<Outs>(outputs)), ...);
+    }
+  }
   const auto ins = operands_of<Executor::on_host>(inputs);
   const auto outs = operands_of<Executor::on_host>(outputs);
   for (chunk_walk<Depth> chunks({{}, sizes}, known.chunks); chunks.next();)

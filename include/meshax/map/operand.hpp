@@ -192,14 +192,20 @@ struct slot {
 template <class... Slots>
 struct bundle : Slots... {};
 
+template <class Positions, class... T>
+struct numbered;
 template <std::size_t... I, class... T>
-MESHAX_HOST_DEVICE bundle<slot<I, T>...> number_items(std::index_sequence<I...> /*positions*/, const T&... items) {
-  return {{items}...};
-}
+struct numbered<std::index_sequence<I...>, T...> {
+  using type = bundle<slot<I, T>...>;
+};
 
 template <class... T>
-MESHAX_HOST_DEVICE auto make_bundle(const T&... items) {
-  return number_items(std::index_sequence_for<T...>{}, items...);
+using bundle_of = typename numbered<std::index_sequence_for<T...>, T...>::type;
+
+/// For the host alone, since the items may have host-only copy constructors.
+template <class... T>
+bundle_of<T...> make_bundle(const T&... items) {
+  return {{items}...};
 }
 
 template <class Slot>

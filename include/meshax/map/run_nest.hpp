@@ -7,6 +7,29 @@
 
 namespace meshax::detail {
 
+/// Refuses an argument that is no array, and holds an address that a GPU cannot follow.
+template <class Executor, class V>
+void check_value(const Executor& executor, const V& value) {
+  if constexpr (is_function_address<V>) check_device_function<V>();
+  executor.check_members(value);
+}
+
+template <class Executor, class Operand>
+void check_operand(const Executor& /*executor*/, const Operand& /*operand*/) {}
+template <class Executor, class V>
+void check_operand(const Executor& executor, const value_operand<V>& operand) {
+  check_value(executor, operand.value);
+}
+
+template <class Body, class Executor, class F, class... Ins, class Outs, int Depth>
+void launch_nest(const Executor& executor, const F& f, const bundle<Ins...>& ins, const Outs& outs,
+                 const nest_box<Depth>& box) {
+  if constexpr (!std::is_base_of_v<own_function, F>) executor.check_members(f);
+  (check_operand(executor, item_in<Ins>(ins)), ...);
+  const Body body{f, ins, outs, box};
+  executor.launch(body.grid(), body);
+}
+
 template <class Executor, class F, class Ins, class Outs, int Depth>
 auto run_nest([[maybe_unused]] const Executor& executor, const F& marked, const Ins& ins, const Outs& outs,
               const nest_box<Depth>& box) {
@@ -17,12 +40,11 @@ auto run_nest([[maybe_unused]] const Executor& executor, const F& marked, const 
     enqueue_rows<marks::kind == function_kind::batched>(unmarked(marked), ins, outs, box, executor.stream());
   } else if constexpr (Executor::on_host) {
     run_rows<mark<marks::kind, marks::width>>(unmarked(marked), ins, outs, box);
-  } else if constexpr (marks::kind == function_kind::cooperative) {
-    const group_kernel<unmarked_type<F>, Ins, Outs, Depth, marks::width> body{unmarked(marked), ins, outs, box};
-    executor.launch(body.grid(), body);
-  } else {
-    const thread_kernel<unmarked_type<F>, Ins, Outs, Depth> body{unmarked(marked), ins, outs, box};
-    executor.launch(body.grid(), body);
+  } else if constexpr (check_device_function<unmarked_type<F>>()) {
+    using body = std::conditional_t<marks::kind == function_kind::cooperative,
+                                    group_kernel<unmarked_type<F>, Ins, Outs, Depth, marks::width>,
+                                    thread_kernel<unmarked_type<F>, Ins, Outs, Depth>>;
+    launch_nest<body>(executor, unmarked(marked), ins, outs, box);
   }
 }
 

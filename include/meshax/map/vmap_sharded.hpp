@@ -22,6 +22,11 @@ struct device_executor {
   auto stream() const { return Platform::stream_of(*backend); }
   void check_pointer(const std::byte* data) const { backend->check_pointer(data); }
 
+  template <class T>
+  void check_members(const T& value) const {
+    Platform::kernels::of(*backend).check_members(value);
+  }
+
   template <class Body>
   void launch(launch_shape shape, const Body& body) const {
     Platform::kernels::of(*backend).launch(shape, body);

@@ -55,7 +55,8 @@ auto look_up_legs(const Legs& legs, const Targets& targets, std::span<lookup_pip
     pipelines[I] = &pipeline;
     look_up_legs<I + 1>(legs, targets, pipelines);
     if constexpr (leg_type::pooled) {
-      if constexpr (check_summand<T>()) pool_rows<platform_type>(ring, routing, *one.bags, out, one.on.width());
+      if constexpr (check_summand<platform_type, T>())
+        pool_rows<platform_type>(ring, routing, *one.bags, out, one.on.width());
     } else if constexpr (!scatters) {
       gather_rows<typename platform_type::kernels>(backend, as_bytes(out), ring.fetched.data(),
                                                    routing.links.as<id_index>(), routing.ids, ring.row_bytes);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <meshax/array/make_block.hpp>
+#include <meshax/core/device_call.hpp>
 #include <meshax/core/function_kind.hpp>
 #include <meshax/ring/host_partition.hpp>
 #include <meshax/ring/kernel_partition.hpp>
@@ -84,6 +85,10 @@ auto make_ring(const device<Mesh>& self, index_t width, Partitioner partitioner,
   static_assert(sizeof...(Over) > 0, "meshax: name the ring's axes: make_ring<Key, T, x>(device, width)");
   detail::require(width >= 1, "make_ring: the row width is ", width, "; it must be at least 1");
   const detail::device_state& state = detail::access::state(self);
+  if constexpr (!Mesh::platform_type::on_host) {
+    detail::check_device_function<Partitioner>();
+    Mesh::platform_type::kernels::of(*state.context.backend()).check_members(partitioner);
+  }
   detail::ring_state base(state.mesh.devices, state.context,
                           state.group(detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>()),
                           options, detail::type_name<T>(), sizeof(Key),

@@ -25,7 +25,7 @@ constexpr bool check_push() {
   } else {
     constexpr bool matrix = gradients_of<Leg>::rank == 2;
     static_assert(matrix, "meshax: the gradients must have rank 2, with a row for each id or bag");
-    return matrix && check_summand<typename gradients_of<Leg>::value_type>();
+    return matrix && check_summand<typename Leg::platform_type, typename gradients_of<Leg>::value_type>();
   }
 }
 

@@ -2,6 +2,7 @@
 
 // Calls the caller's lookup on some keys, whatever its kind and the platform.
 
+#include <meshax/core/device_call.hpp>
 #include <meshax/core/function_kind.hpp>
 #include <meshax/core/group.hpp>
 #include <meshax/core/view.hpp>
@@ -23,9 +24,9 @@ struct serve_kernel {
     for (index_t i = thread.rank() / threads_a_key; i < count; i += thread.size() / threads_a_key) {
       const view<T, 1> row(rows + i * width, width);
       if constexpr (is_cooperative<F>) {
-        lookup.function(thread.warp(), keys[i], row);
+        call_on_device(lookup.function, thread.warp(), keys[i], row);
       } else {
-        lookup(keys[i], row);
+        call_on_device(lookup, keys[i], row);
       }
     }
   }
@@ -38,9 +39,12 @@ auto serve_keys(device_backend& backend, const F& lookup, const Key* keys, T* ro
     call_on_host(lookup.function, view<const Key, 1>(keys, count), view<T, 2>(rows, count, width),
                  Platform::stream_of(backend));
   } else if constexpr (!Platform::on_host) {
-    auto& gpu = Platform::kernels::of(backend);
-    gpu.launch(gpu.grid_for(is_cooperative<F> ? count * warp_threads : count),
-               serve_kernel<Key, T, F>{keys, rows, count, width, lookup});
+    if constexpr (check_device_function<F>()) {
+      auto& gpu = Platform::kernels::of(backend);
+      gpu.check_members(lookup);
+      gpu.launch(gpu.grid_for(is_cooperative<F> ? count * warp_threads : count),
+                 serve_kernel<Key, T, F>{keys, rows, count, width, lookup});
+    }
   } else if constexpr (is_cooperative<F>) {
     for (index_t i = 0; i < count; ++i)
       call_on_host(lookup.function, solo_group{}, keys[i], view<T, 1>(rows + i * width, width));

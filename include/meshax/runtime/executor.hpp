@@ -1,10 +1,11 @@
 #pragma once
 
 // An executor runs maps that have no mesh. It has `on_host`, `stream()` and `check_pointer(data)`, and on a GPU also
-// `launch(shape, body)`, `allocate<T, Rank>(shape)` and `inherited_from(arguments...)`. Backends specialise the two
-// templates here.
+// `check_members(value)`, `launch(shape, body)`, `allocate<T, Rank>(shape)` and `inherited_from(arguments...)`.
+// Backends specialise the two templates here.
 
 #include <type_traits>
+#include <utility>
 
 #include <meshax/core/view.hpp>
 
@@ -17,6 +18,26 @@ inline const cluster*& being_captured() {
   thread_local const cluster* devices = nullptr;
   return devices;
 }
+
+using memory_test = bool (*)(const void*);
+
+/// While this thread runs a body for a GPU, what tells the memory that the host cannot read. Null elsewhere, where
+/// asking CUDA would slow the maps of CPU devices and make a context.
+inline memory_test& gpu_memory_test() {
+  thread_local memory_test test = nullptr;
+  return test;
+}
+
+class gpu_body_scope {
+ public:
+  explicit gpu_body_scope(memory_test test) : outer_(std::exchange(gpu_memory_test(), test)) {}
+  gpu_body_scope(const gpu_body_scope&) = delete;
+  gpu_body_scope& operator=(const gpu_body_scope&) = delete;
+  ~gpu_body_scope() { gpu_memory_test() = outer_; }
+
+ private:
+  memory_test outer_;
+};
 
 /// `type` is the executor that is made from a `Stream`.
 template <class Stream>

@@ -1,4 +1,5 @@
-meshax_add_suite(maps SOURCES kinds.cpp arguments.cpp indices.cpp sharded.cpp LABELS maps)
+meshax_add_suite(maps
+  SOURCES kinds.cpp arguments.cpp indices.cpp sharded.cpp element_types.cpp wrong_side.cpp LABELS maps)
 
 # Only the light header, optimised as users are told to.
 meshax_add_test_program(test_lanes lanes.cpp)

@@ -14,8 +14,10 @@
 #include <meshax/backend/gpu/handles.hpp>
 #include <meshax/backend/gpu/kernel_launch.hpp>
 #include <meshax/backend/gpu/ordered_memory.hpp>
+#include <meshax/backend/gpu/pointer_checks.hpp>
 #include <meshax/core/word.hpp>
 #include <meshax/runtime/backend.hpp>
+#include <meshax/runtime/executor.hpp>
 #include <meshax/runtime/spin.hpp>
 
 namespace meshax::detail {
@@ -55,6 +57,12 @@ class gpu_backend final : public device_backend {
     return {static_cast<int>(greater(1, blocks)), threads};
   }
 
+  /// For a caller's function or argument that a kernel is about to get.
+  template <class T>
+  void check_members(const T& value) const {
+    check_member_views(value, stream());
+  }
+
   template <class Body>
   void launch(launch_shape shape, const Body& body) {
     check_cuda(launch_kernel(shape, stream(), body), "cudaLaunchKernelEx");
@@ -69,9 +77,13 @@ class gpu_backend final : public device_backend {
 
   void as_current(function_ref<void()> f) override {
     const current_gpu scope(ordinal_);
+    const gpu_body_scope body(&is_gpu_memory);
     f();
   }
-  void make_current() override { check_cuda(cudaSetDevice(ordinal_), "cudaSetDevice"); }
+  void make_current() override {
+    check_cuda(cudaSetDevice(ordinal_), "cudaSetDevice");
+    gpu_memory_test() = &is_gpu_memory;
+  }
 
   std::byte* allocate(std::size_t bytes) override { return memory_.allocate(bytes); }
   void deallocate(std::byte* data, std::size_t bytes) noexcept override { memory_.release({data, bytes}); }
@@ -79,8 +91,7 @@ class gpu_backend final : public device_backend {
   void refuse_capture(std::string_view what) const override { refuse_capture_on(stream(), what); }
 
   void check_pointer(const std::byte* data) const override {
-    cudaPointerAttributes attributes{};
-    check_cuda(cudaPointerGetAttributes(&attributes, data), "cudaPointerGetAttributes");
+    const cudaPointerAttributes attributes = attributes_of(data);
     if (attributes.type == cudaMemoryTypeManaged) return;
     require(attributes.type == cudaMemoryTypeDevice, "host memory was given to GPU ", ordinal_,
             "; pass device memory, or copy it there with shard");

@@ -6,6 +6,7 @@
 #include <memory>
 #include <numeric>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <meshax/backend/gpu/copy_transport.hpp>
@@ -41,22 +42,54 @@ inline void link_gpus(cluster& all, std::span<const int> ordinals) {
   link_with_copies(all, ordinals);
 }
 
+/// What CUDA says of this process's GPUs. It holds no pointer, so processes can exchange it.
+struct gpu_census {
+  int visible = 0;
+  cudaError_t status = cudaSuccess;
+  int driver = 0;  // its CUDA version, or zero if there is none
+
+  static gpu_census take() {
+    gpu_census census;
+    census.status = cudaGetDeviceCount(&census.visible);
+    if (census.status == cudaSuccess) return census;
+    ignore_cuda(census.status);
+    census.visible = 0;
+    ignore_cuda(cudaDriverGetVersion(&census.driver));
+    return census;
+  }
+
+  /// A missing driver and an old one give the same status.
+  bool broken() const {
+    if (status == cudaErrorInsufficientDriver) return driver != 0;
+    return status != cudaSuccess && status != cudaErrorNoDevice && status != cudaErrorStubLibrary;
+  }
+
+  std::string complaint() const {
+    const auto version = [](int number) { return concat(number / 1000, ".", number % 1000 / 10); };
+    return concat("no usable GPU: cudaGetDeviceCount failed: ", cudaGetErrorString(status), " (",
+                  cudaGetErrorName(status), ")",
+                  broken() ? concat(". The driver is for CUDA ", version(driver), " and the program for ",
+                                    version(CUDART_VERSION), "; update or repair the driver, or use cpu::devices")
+                           : "");
+  }
+};
+
 inline int visible_gpus() {
-  int count = 0;
-  check_cuda(cudaGetDeviceCount(&count), "no usable GPU: cudaGetDeviceCount");
-  return count;
+  const gpu_census census = gpu_census::take();
+  if (census.status != cudaSuccess) fail(census.complaint());
+  return census.visible;
 }
 
 }  // namespace detail
 
 namespace gpu {
 
-/// The GPUs that this process can use: zero without a driver.
+/// The GPUs that this process can use: zero with no GPU or no driver. Throws if there is a driver that does not work,
+/// such as one that is too old.
 inline int count() {
-  int visible = 0;
-  const cudaError_t status = cudaGetDeviceCount(&visible);
-  detail::ignore_cuda(status);
-  return status == cudaSuccess ? visible : 0;
+  const auto census = detail::gpu_census::take();
+  if (census.broken()) detail::fail(census.complaint());
+  return census.visible;
 }
 
 /// One device for each CUDA device number. NCCL links them if the numbers differ and NCCL is there; otherwise copies

@@ -8,6 +8,7 @@
 #include <meshax/backend/gpu/capture.hpp>
 #include <meshax/backend/gpu/handles.hpp>
 #include <meshax/backend/gpu/kernel_launch.hpp>
+#include <meshax/backend/gpu/pointer_checks.hpp>
 #include <meshax/backend/gpu/postponed.hpp>
 #include <meshax/backend/gpu/stream.hpp>
 #include <meshax/runtime/executor.hpp>
@@ -140,11 +141,13 @@ class gpu_executor {
   gpu::stream stream() const { return stream_; }
 
   void check_pointer(const std::byte* data) const {
-    cudaPointerAttributes attributes{};
-    check_cuda(cudaPointerGetAttributes(&attributes, data), "cudaPointerGetAttributes");
-    // What a capture allocates is not mapped until the graph runs.
-    require(attributes.type != cudaMemoryTypeUnregistered || static_cast<bool>(capture_on(stream_)),
+    require(!is_pageable(data, stream_),
             "host memory was given to a GPU; pass device, managed or pinned memory, or leave out the stream");
+  }
+
+  template <class T>
+  void check_members(const T& value) const {
+    check_member_views(value, stream_);
   }
 
   template <class Body>

@@ -6,6 +6,11 @@
 #error "meshax: GPU devices launch kernels, so this file must be compiled as CUDA (.cu, or nvcc -x cu)"
 #endif
 
+// Kernel parameters are __grid_constant__. CUDA 12 compiles for 5.2 unless it is told otherwise.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "meshax: GPUs need compute capability 7.0 or later; pass nvcc -arch=sm_75, or set CMAKE_CUDA_ARCHITECTURES"
+#endif
+
 #include <cuda_runtime.h>
 
 #include <cstring>

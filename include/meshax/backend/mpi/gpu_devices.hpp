@@ -13,13 +13,13 @@ namespace meshax {
 namespace detail {
 
 struct gpu_claim {
-  int visible = 0;
+  gpu_census gpus;
   int node_rank = 0;
   int node_size = 0;
   int forces_blocking = 0;
 
   /// A launcher may have given each process a GPU of its own already, and hidden the rest.
-  int ordinal() const { return visible == 1 ? 0 : node_rank; }
+  int ordinal() const { return gpus.visible == 1 ? 0 : node_rank; }
 };
 
 }  // namespace detail
@@ -38,11 +38,13 @@ inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, con
 
   // Every process judges every claim, so that none goes on to wait for one that has failed.
   const auto claims = ours->gather(
-      detail::gpu_claim{gpu::count(), met.node_rank, met.node_size, detail::blocking_is_forced()}, call, deadline);
+      detail::gpu_claim{detail::gpu_census::take(), met.node_rank, met.node_size, detail::blocking_is_forced()}, call,
+      deadline);
   for (int rank = 0; rank < ours->size(); ++rank) {
     const detail::gpu_claim& claim = claims[rank];
+    if (claim.gpus.broken()) detail::fail(call, ": on rank ", rank, ", ", claim.gpus.complaint());
     detail::require(claim.forces_blocking == 0, call, ": on rank ", rank, ", ", detail::blocking_refusal);
-    detail::require(claim.ordinal() < claim.visible, call, ": rank ", rank, " sees ", claim.visible,
+    detail::require(claim.ordinal() < claim.gpus.visible, call, ": rank ", rank, " sees ", claim.gpus.visible,
                     " GPUs, and its machine runs ", claim.node_size, " ranks; start one rank for each GPU");
   }
 

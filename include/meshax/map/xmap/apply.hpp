@@ -109,6 +109,19 @@ auto outline_operand(const X& x) {
   }
 }
 
+/// What run_nest checks, for a function that it sees only as part of an expression.
+template <class F, class... X>
+auto check_fused([[maybe_unused]] const F& function, const X&... operands) {
+  [[maybe_unused]] const auto& first = first_named(operands...);
+  using pass = chunk_pass<typename std::remove_cvref_t<decltype(first)>::rules_type::target_type>;
+  if constexpr (!pass::on_host) {
+    check_device_function<F>();
+    const typename pass::executor_type executor{first.scope->backend()};
+    executor.check_members(function);
+    (check_operand(executor, outline_operand(operands)), ...);
+  }
+}
+
 }  // namespace detail
 
 /// Calls an element function of any kind for each index of the operands' logical axes, lazily. As in vmap, it gets a
@@ -125,6 +138,7 @@ auto apply(const F& function, const X&... operands) {
                          };
   const auto [slice] = detail::result_slices<1>(function, outlines);
   if constexpr (fuses) {
+    detail::check_fused(detail::unmarked(function), operands...);
     return detail::elementwise(detail::unmarked(function), operands...);
   } else {
     const auto& first = detail::first_named(operands...);

@@ -78,6 +78,7 @@ struct fused<T, F, bundle<Slots...>> {
   F function;
   bundle<Slots...> operands;
 
+  MESHAX_PICKS_SIDE
   template <bool OnHost, class Order, class Index>
   MESHAX_HOST_DEVICE auto at(const Index& index) const {
     return static_cast<T>(call_on<OnHost>(function, item_in<Slots>(operands).template at<OnHost, Order>(index)...));
@@ -111,10 +112,15 @@ struct written_operand {
   }
 };
 
-struct same_value {
-  template <class T>
-  MESHAX_HOST_DEVICE T operator()(const T& value) const {
-    return value;
+template <class T>
+struct cast_function : own_function {
+  template <class A>
+  T operator()(const A& a) const {
+    return static_cast<T>(a);
+  }
+  template <class Result, class A>
+  MESHAX_DEVICE Result on_device(const A& a) const {
+    return convert_on_device<Result>(a);
   }
 };
 

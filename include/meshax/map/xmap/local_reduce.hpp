@@ -16,7 +16,7 @@ namespace meshax::detail {
 template <class Op>
 struct fold_into {
   template <class Value, class T>
-  MESHAX_HOST_DEVICE void operator()(Value value, T& total) const {
+  void operator()(Value value, T& total) const {
     total = Op{}(total, static_cast<T>(value));
   }
 };
@@ -56,13 +56,14 @@ struct row_operand {
   index_t stop;
   T identity;
 
+  MESHAX_PICKS_SIDE
   template <class Index>
   MESHAX_HOST_DEVICE auto at(Index index) const {
     index_t& last = index.at[axis_count<Order> - 1];
     T total = identity;
     index_t i = start;
 #ifndef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
-    if constexpr (constexpr int lanes = 32; sizeof(T) <= 8) {
+    if constexpr (constexpr int lanes = 32; number<T> && sizeof(T) <= 8) {
       pack<T, lanes> partial(identity);
       for (; i + lanes <= stop; i += lanes) {
         T next[lanes];
@@ -98,7 +99,7 @@ struct index_operand {
 /// On a GPU: folds one of `parts` interleaved shares of one result. The share's number is the index of the outermost
 /// folded level.
 template <class T, class Op, class Order, unsigned Folded, class Evaluator>
-struct fold_share {
+struct fold_share : own_function {
   static constexpr int depth = axis_count<Order>;
   static constexpr int outermost = std::countr_zero(Folded);
 
@@ -108,8 +109,13 @@ struct fold_share {
   index_t parts;
   T identity;
 
-  template <class Group>
-  MESHAX_DEVICE void operator()(const Group& members, const nest_index<depth>& share, T& out) const {
+  /// Tells the kernels that the function writes its result. They call on_device.
+  template <class... Arguments>
+  void operator()(Arguments&&...) const;
+
+  template <class Result, class Group>
+  MESHAX_DEVICE void on_device(const Group& members, const nest_index<depth>& share, T& out) const {
+    const std::conditional_t<complex_number<T>, add_values, Op> op{};
     nest_index<depth> index;
     for (int level = 0; level < depth; ++level) index.at[level] = box.start.at[level] + share.at[level];
     T total = identity;
@@ -121,13 +127,16 @@ struct fold_share {
         rest /= box.size(level);
       }
       index.at[outermost] = box.start.at[outermost] + rest;
-      total = Op{}(total, static_cast<T>(values.template at<false, Order>(index)));
+      total = op(total, convert_on_device<T>(values.template at<false, Order>(index)));
     }
-    total = reduce_over(members, total, Op{});
-    if (members.rank() == 0) out = parts == 1 ? Op{}(out, total) : total;
+    total = reduce_over(members, total, op);
+    if (members.rank() == 0) out = parts == 1 ? op(out, total) : total;
   }
 
-  MESHAX_DEVICE void operator()(const nest_index<depth>& share, T& out) const { (*this)(solo_group{}, share, out); }
+  template <class Result>
+  MESHAX_DEVICE void on_device(const nest_index<depth>& share, T& out) const {
+    on_device<Result>(solo_group{}, share, out);
+  }
 };
 
 template <class T, int Depth>
@@ -150,7 +159,7 @@ auto fold_on_gpu(Pass& pass, const Evaluator& values, const leaf<T, Kept>& total
   constexpr bool by_warp = folded >> (depth - 1) != 0;
   const auto launch = [&]<class E>(const E& source, const box_for<Order>& over, index_t length, index_t parts,
                                    const strided_output<T, depth>& out, const box_for<Order>& shares) {
-    const fold_share<T, Op, Order, folded, E> f{source, over, length, parts, identity};
+    const fold_share<T, Op, Order, folded, E> f{{}, source, over, length, parts, identity};
     if constexpr (by_warp) {
       run_nest(pass.executor(), cooperative(f), make_bundle(index_operand<depth>{}), make_bundle(out), shares);
     } else {

@@ -102,7 +102,7 @@ auto write_node(const xmap_scope& scope, const Node& node, const stored_node<T, 
   for (auto chunks = scope.chunks_of(order{}, project<order, Axes>(part)); chunks.next();) {
     chunk_pass<Target> pass{scope, {}};
     auto values = node.template lower<order>(pass, chunks.box());
-    run_nest(pass.executor(), same_value{},
+    run_nest(pass.executor(), cast_function<T>{},
              make_bundle(evaluated_operand<chunk_pass<Target>::on_host, order, decltype(values)>{values}),
              make_bundle(written_operand<order, leaf<T, Axes>>{to.values}), chunks.box());
   }

@@ -100,6 +100,8 @@ auto pmean(const Value& value) {
     const index_t count = axis_size<Names...>(value);
     if constexpr (std::is_integral_v<T>) {
       return evaluate(cast<detail::mean_of<T>>(psum<Names...>(cast<double>(value)) / static_cast<double>(count)));
+    } else if constexpr (detail::complex_number<T>) {
+      return evaluate(psum<Names...>(value) / static_cast<typename T::value_type>(count));
     } else {
       return evaluate(psum<Names...>(value) / static_cast<T>(count));
     }

@@ -110,19 +110,26 @@ auto elementwise(const F& f, const X&... operands) {
   }
 }
 
+template <class A, class B>
+using promoted = decltype(std::declval<A&>() + std::declval<B&>());
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
-#define MESHAX_NAMED_OPERATOR(op, name)                    \
-  struct name##_function {                                 \
-    template <class A, class B>                            \
-    MESHAX_HOST_DEVICE auto operator()(A a, B b) const {   \
-      using both = decltype(a + b);                        \
-      return static_cast<both>(a) op static_cast<both>(b); \
-    }                                                      \
-  };                                                       \
-  template <class A, class B>                              \
-    requires named_operands<A, B>                          \
-  auto operator op(const A& a, const B& b) {               \
-    return elementwise(name##_function{}, a, b);           \
+#define MESHAX_NAMED_OPERATOR(op, name)                                                           \
+  struct name##_function : own_function {                                                         \
+    template <class A, class B, class Both = promoted<A, B>>                                      \
+    auto operator()(A a, B b) const -> decltype(std::declval<Both>() op std::declval<Both>()) {   \
+      return static_cast<Both>(a) op static_cast<Both>(b);                                        \
+    }                                                                                             \
+    template <class Result, class A, class B>                                                     \
+    MESHAX_DEVICE Result on_device(A a, B b) const {                                              \
+      using both = device_type<promoted<A, B>>;                                                   \
+      return convert_on_device<Result>(convert_on_device<both>(a) op convert_on_device<both>(b)); \
+    }                                                                                             \
+  };                                                                                              \
+  template <class A, class B>                                                                     \
+    requires named_operands<A, B>                                                                 \
+  auto operator op(const A& a, const B& b) {                                                      \
+    return elementwise(name##_function{}, a, b);                                                  \
   }
 
 MESHAX_NAMED_OPERATOR(+, plus)
@@ -141,10 +148,14 @@ MESHAX_NAMED_OPERATOR(||, either)
 #undef MESHAX_NAMED_OPERATOR
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct negate_function {
+struct negate_function : own_function {
   template <class A>
-  MESHAX_HOST_DEVICE auto operator()(A a) const {
+  auto operator()(A a) const -> decltype(-a) {
     return -a;
+  }
+  template <class Result, class A>
+  MESHAX_DEVICE Result on_device(A a) const {
+    return convert_on_device<Result>(-convert_on_device<device_type<A>>(a));
   }
 };
 
@@ -152,14 +163,6 @@ template <named_value A>
 auto operator-(const A& a) {
   return elementwise(negate_function{}, a);
 }
-
-template <class T>
-struct cast_function {
-  template <class A>
-  MESHAX_HOST_DEVICE T operator()(A a) const {
-    return static_cast<T>(a);
-  }
-};
 
 }  // namespace detail
 
