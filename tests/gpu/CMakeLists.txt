@@ -4,7 +4,8 @@ if(NOT meshax_lacks_simulator)
     set(from_mpi from_mpi.cpp)
   endif()
   meshax_join_sources(joined gpu_backend.cu
-    device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp ${from_mpi})
+    device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp unusable_gpus.cpp
+    ${from_mpi})
   meshax_add_test_program(test_gpu_backend ${joined})
   target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax::mpi>)
   target_compile_definitions(test_gpu_backend PRIVATE MESHAX_TEST_GPU)

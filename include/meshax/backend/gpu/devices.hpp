@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <numeric>
 #include <span>
@@ -55,6 +56,9 @@ struct gpu_census {
     ignore_cuda(census.status);
     census.visible = 0;
     ignore_cuda(cudaDriverGetVersion(&census.driver));
+    // CUDA reports a bad driver before it looks at this.
+    const char* allowed = std::getenv("CUDA_VISIBLE_DEVICES");
+    if (allowed != nullptr && *allowed == '\0') census.status = cudaErrorNoDevice;
     return census;
   }
 
@@ -66,11 +70,13 @@ struct gpu_census {
 
   std::string complaint() const {
     const auto version = [](int number) { return concat(number / 1000, ".", number % 1000 / 10); };
-    return concat("no usable GPU: cudaGetDeviceCount failed: ", cudaGetErrorString(status), " (",
-                  cudaGetErrorName(status), ")",
-                  broken() ? concat(". The driver is for CUDA ", version(driver), " and the program for ",
-                                    version(CUDART_VERSION), "; update or repair the driver, or use cpu::devices")
-                           : "");
+    std::string text = concat("no usable GPU: cudaGetDeviceCount failed: ", cudaGetErrorString(status), " (",
+                              cudaGetErrorName(status), ")");
+    if (broken()) {
+      text += concat(". The driver is for CUDA ", version(driver), " and the program for ", version(CUDART_VERSION),
+                     "; update or repair the driver, or hide the GPUs with an empty CUDA_VISIBLE_DEVICES");
+    }
+    return text;
   }
 };
 
