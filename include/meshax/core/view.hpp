@@ -127,7 +127,7 @@ auto as_view(X& x) {
   }
 }
 
-// nvcc 12.4 rewrites an alias of this decltype wrongly.
+// nvcc 12.4 puts another type in place of an alias of a decltype, if a member of the alias is named.
 template <class X>
 struct viewed {
   using type = decltype(as_view(std::declval<X&>()));

@@ -86,6 +86,10 @@ void check_written(const device_state& self, const Argument& argument, int i) {
   }
 }
 
+// Named, because to nvcc 12.4 the same expression is false for a local alias of a decltype.
+template <class T>
+concept tuple_like = requires { std::tuple_size<T>::value; };
+
 /// Calls the body with named arguments, so that it can take them by value or by any reference, and gives its results as
 /// a tuple.
 template <class Body, class Device, class... Locals>
@@ -94,7 +98,7 @@ auto call_body(const Body& body, Device& self, Locals&&... locals) {
   if constexpr (std::is_void_v<result>) {
     body(self, locals...);
     return std::tuple<>();
-  } else if constexpr (requires { std::tuple_size<result>::value; }) {
+  } else if constexpr (tuple_like<result>) {
     return std::apply([](auto&&... blocks) { return std::make_tuple(std::forward<decltype(blocks)>(blocks)...); },
                       body(self, locals...));
   } else {

@@ -81,7 +81,7 @@ auto write_output(const Value& value, const Block& target, std::span<const block
 
 template <class Result>
 auto as_tuple(Result result) {
-  if constexpr (requires { std::tuple_size<Result>::value; }) {
+  if constexpr (tuple_like<Result>) {
     return result;
   } else {
     return std::tuple<Result>(std::move(result));

@@ -101,7 +101,7 @@ auto pmean(const Value& value) {
     if constexpr (std::is_integral_v<T>) {
       return evaluate(cast<detail::mean_of<T>>(psum<Names...>(cast<double>(value)) / static_cast<double>(count)));
     } else if constexpr (detail::complex_number<T>) {
-      return evaluate(psum<Names...>(value) / static_cast<typename T::value_type>(count));
+      return evaluate(psum<Names...>(value) / static_cast<decltype(T{}.real())>(count));
     } else {
       return evaluate(psum<Names...>(value) / static_cast<T>(count));
     }
