@@ -81,22 +81,22 @@ struct softmax_kernel {
 };
 
 template <class... Bindings>
-void check_softmax() {
+void check_softmax(int blocks) {
   CAPTURE(mx::detail::type_name<softmax_kernel<Bindings...>>());
   const auto mesh = line(1);
   const std::vector<float> values = random_values<float>(index_t{11} * 75, 1);
   using whole = mx::spec<mx::none, mx::none>;
   const auto in = mx::shard<whole>(mesh, matrix(values, 11, 75));
   auto out = mx::empty<float, whole>(mesh, {11, 75});
-  run_kernel(mesh, 2, 64, softmax_kernel<Bindings...>{in.local_shard(0), out.local_shard(0)});
+  run_kernel(mesh, blocks, 64, softmax_kernel<Bindings...>{in.local_shard(0), out.local_shard(0)});
   check_close(values_of(out), serial_softmax(values, 75));
 }
 
 SUITE_CASE("a softmax in the caller's kernel is right under each binding of its axes") {
-  check_softmax<mx::on_grid<row>, mx::on_warp<column>>();
-  check_softmax<mx::on_grid<row>, mx::on_block<column>>();
-  check_softmax<mx::on_grid<row>, mx::on_thread<column>>();
-  check_softmax<mx::on_block<row>, mx::on_warp<column>>();
+  check_softmax<mx::on_grid<row>, mx::on_warp<column>>(2);
+  check_softmax<mx::on_grid<row>, mx::on_block<column>>(2);
+  check_softmax<mx::on_grid<row>, mx::on_thread<column>>(2);
+  check_softmax<mx::on_block<row>, mx::on_warp<column>>(1);  // A second block would write the same rows.
 }
 
 struct tile : mx::axis<"tile"> {};
