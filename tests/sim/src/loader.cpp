@@ -84,12 +84,21 @@ decltype(auto) reading(const char* mangled_name, F f) {
   }
 }
 
+std::string without_parameters(std::string signature) {
+  int depth = 0;
+  while (signature.ends_with(')') || depth > 0) {
+    depth += static_cast<int>(signature.back() == ')') - static_cast<int>(signature.back() == '(');
+    signature.pop_back();
+  }
+  return signature.starts_with("void ") ? signature.substr(signature.find(' ') + 1) : signature;
+}
+
 void decode(kernel& k) {
   ptx::function* code = edited_module() == nullptr ? nullptr : edited_module()->find_function(k.mangled_name);
   if (code == nullptr) code = module_of(*k.binary).find_function(k.mangled_name);
   if (code == nullptr) throw ptx::unsupported("its object's PTX does not define it");
   k.static_shared_bytes = code->static_shared_bytes();
-  k.name = "the kernel " + ptx::demangled(k.mangled_name);
+  k.name = "the kernel " + without_parameters(ptx::demangled(k.mangled_name));
   k.code = code;
 }
 

@@ -203,8 +203,7 @@ std::byte* touch(const operation& op, const region& range, access_kind kind) {
   }
   const auto begin = static_cast<std::size_t>(range.address - range.owner->address);
   record(op, *range.owner, begin, begin + range.bytes, kind);
-  if (std::uint8_t* marks = marks_of(range); marks != nullptr && kind == access_kind::write)
-    std::memset(marks, 1, range.bytes);
+  if (kind == access_kind::write) make_defined(range);
   return the_heap().pages.open_view(range.address);
 }
 
@@ -213,6 +212,10 @@ void make_undefined(const operation& op, const region& range) {
   if (data == nullptr) return;
   if (range.owner->by_graph) std::memset(data, poison, range.bytes);  // Other memory is used only once.
   std::memset(marks_of(range), 0, range.bytes);
+}
+
+void make_defined(const region& range) {
+  if (std::uint8_t* marks = marks_of(range)) std::memset(marks, 1, range.bytes);
 }
 
 void copy_definedness(const region& to, const region& from) {

@@ -65,6 +65,8 @@ std::byte* touch(const operation& op, const region& range, access_kind kind);
 
 /// Gives the range the value of fresh memory.
 void make_undefined(const operation& op, const region& range);
+/// Lets kernels use whatever the range holds.
+void make_defined(const region& range);
 /// After a copy, the bytes of `to` are as initialised as those of `from`.
 void copy_definedness(const region& to, const region& from);
 /// A kernel is about to touch the memory.

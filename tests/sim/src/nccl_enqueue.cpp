@@ -84,6 +84,10 @@ void enqueue_on(stream& first, const std::shared_ptr<nccl_kernel>& kernel) {
   const std::int64_t deadlocks = the_machine().deadlocks;
   const auto run = [kernel, deadlocks](const operation& op) {
     const bool abandoned = kernel->comm->aborted || deadlocks != the_machine().deadlocks;
+    // Later kernels still run, on whatever an aborted transfer left.
+    for (const transfer& t : kernel->transfers) {
+      if (abandoned && !t.done) make_defined(t.output);
+    }
     const progress made = abandoned ? progress::done : advance(*kernel, op);
     if (made == progress::done) kernel->comm->peers->running[kernel->comm->rank] = nullptr;
     return made;

@@ -12,15 +12,12 @@
 #include <thread>
 #include <vector>
 
-#include <meshax/backend/gpu/kernel_launch.hpp>
 #include <sim/control.hpp>
 
 #include "support/catch.hpp"
 
 namespace sim::test {
 
-using meshax::detail::gpu_thread;
-using meshax::detail::launch_kernel;
 using namespace std::chrono_literals;
 
 // These throw, since Catch2's assertions work only on the main thread.
@@ -76,12 +73,48 @@ std::vector<T> download(const T* data, std::size_t count, cudaStream_t stream) {
   return values;
 }
 
+template <class T = int>
+T* zeros(std::size_t count, cudaStream_t stream = nullptr) {
+  return upload(std::vector<T>(count), stream);
+}
+
+template <class Body>
+__global__ void run_body(Body body) {
+  body();
+}
+
+struct shape {
+  dim3 blocks, threads;
+  std::size_t shared_bytes = 0;
+};
+
+template <class Body>
+cudaError_t launch_kernel(shape s, cudaStream_t stream, Body body) {
+  const cudaLaunchConfig_t config{s.blocks, s.threads, s.shared_bytes, stream};
+  return cudaLaunchKernelEx(&config, run_body<Body>, body);
+}
+
+__device__ inline int thread_rank() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
+
 /// A kernel that copies one element.
 struct assign {
   int* to;
   const int* from;
-  void operator()(gpu_thread /*thread*/) const { *to = *from; }
+  __device__ void operator()() const {
+    if (thread_rank() == 0) *to = *from;
+  }
 };
+
+struct idle {
+  __device__ void operator()() const {}
+};
+
+/// The one violation since the last call.
+inline std::string only_report() {
+  const std::vector<std::string> reports = violations();
+  clear_violations();
+  return reports.size() == 1 ? reports[0] : std::to_string(reports.size()) + " violations";
+}
 
 /// Runs `body(rank)` on a thread per GPU.
 template <class Body>

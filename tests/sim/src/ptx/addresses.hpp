@@ -28,6 +28,9 @@ constexpr word to_generic(word address, state_space space) {
 
 inline constexpr int shared_range_shift = 18;
 
+/// What the driver keeps in each block, zeroed. Cooperative groups use it for tiles of several warps.
+inline constexpr variable reserved_shared{.name = "the reserved shared memory", .bytes = detail::reserved_shared_bytes};
+
 /// Within the window. All dynamic shared memory has one address.
 word shared_address_of(const variable& v);
 /// Null if the address is in no variable's range.

@@ -33,8 +33,9 @@ const memory_range& block::locate(word address, word size, int lane) {
                 lane, cudaErrorIllegalAddress};
   }
   shared_variable& made = shared_.emplace_back();
-  made.data.resize(bytes, std::byte{detail::poison});
-  made.defined.resize(bytes);
+  const bool zeroed = v == &reserved_shared;
+  made.data.resize(bytes, zeroed ? std::byte{0} : std::byte{detail::poison});
+  made.defined.resize(bytes, zeroed ? 1 : 0);
   made.range = {address - offset, bytes, made.data.data(), made.defined.data(), &made.accesses};
   return made.range;
 }

@@ -13,7 +13,7 @@ namespace {
 class warp_access {
  public:
   warp_access(warp& w, const instruction& i, lane_mask lanes, word size)
-      : warp_(w), grid_(w.own_grid()), i_(i), addresses_(w.values(i.in[0])), size_(size) {
+      : warp_(w), grid_(w.own_grid()), i_(i), addresses_(w.values(i.in[0])), lanes_(lanes), size_(size) {
     w.require_defined(i.in[0], lanes, "its address");
     grid_.memory().next_access();
   }
@@ -22,14 +22,14 @@ class warp_access {
   void reach(int lane) {
     lane_ = lane;
     const word address = to_generic(addresses_[lane] + i_.offset, i_.space);
+    if ((address & (size_ - 1)) != 0) {
+      throw fault{"misaligned", hexadecimal(address) + " is no multiple of " + std::to_string(size_), lane,
+                  cudaErrorMisalignedAddress};
+    }
     if (range_ == nullptr || !range_->holds(address, size_) || space_of(address) == state_space::local) {
       if (i_.space == state_space::global && space_of(address) != state_space::global)
         throw fault{"out of bounds", "its address is not in global memory", lane, cudaErrorIllegalAddress};
       range_ = &warp_.locate(address, size_, lane);
-    }
-    if ((address & (size_ - 1)) != 0) {
-      throw fault{"misaligned", hexadecimal(address) + " is no multiple of " + std::to_string(size_), lane,
-                  cudaErrorMisalignedAddress};
     }
     offset_ = address - range_->base;
   }
@@ -64,7 +64,8 @@ class warp_access {
     if (range_->accesses == nullptr) return;
     if (reads && i_.scope != memory_scope::none) acquire();
     const access rival = range_->accesses->note(offset_, size_, writes, warp_.order.access_by(lane_, i_), warp_.order);
-    if (rival.clock != 0) grid_.race(warp_, lane_, describe(rival, grid_.number()) + ", at " + place());
+    if (rival.clock != 0 && (reads || !is_twin(rival)))
+      grid_.race(warp_, lane_, describe(rival, grid_.number()) + ", at " + place());
     if (writes) release(reads);
     visit* v = range_->global;
     if (v == nullptr) return;
@@ -87,6 +88,18 @@ class warp_access {
   }
 
  private:
+  /// Whether the rival is another lane of this very store, with the same value. CUDA lets one of them win, and
+  /// cooperative groups rely on that.
+  bool is_twin(const access& rival) const {
+    const access own = warp_.order.access_by(lane_, i_);
+    const int other = rival.by.lane();
+    bool same = rival.site == own.site && rival.by.warp_id() == own.by.warp_id() && has_lane(lanes_, other) &&
+                to_generic(addresses_[other], i_.space) == to_generic(addresses_[lane_], i_.space);
+    for (int k = 1; k < i_.inputs; ++k)
+      same = same && i_.type.key(warp_.values(i_.in[k])[other]) == i_.type.key(warp_.values(i_.in[k])[lane_]);
+    return same;
+  }
+
   void acquire() {
     word seen = 0;
     std::memcpy(&seen, range_->data + offset_, std::min(size_, sizeof seen));
@@ -114,6 +127,7 @@ class warp_access {
   grid& grid_;
   const instruction& i_;
   const lane_values& addresses_;
+  lane_mask lanes_;
   word size_;
   const memory_range* range_ = nullptr;
   word offset_ = 0;

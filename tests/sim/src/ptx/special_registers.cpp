@@ -1,3 +1,4 @@
+#include "addresses.hpp"
 #include "decoder.hpp"
 #include "grid.hpp"
 
@@ -50,6 +51,7 @@ const std::map<std::string_view, handler>& readers() {
       {"%lanemask_ge", reader([](from, int, int lane) { return ~low_bits(lane); })},
       {"%lanemask_gt", reader([](from, int, int lane) { return ~low_bits(lane + 1); })},
       {"%dynamic_smem_size", reader([](from w, int, int) { return launch_of(w).shared_bytes; })},
+      {"%reserved_smem_offset_1", reader([](from, int, int) { return shared_address_of(reserved_shared); })},
       // Where cooperative groups look for the grid's barrier.
       {"%envreg1", reader([](from w, int, int) { return w.own_grid().workspace() >> 32; })},
       {"%envreg2", reader([](from w, int, int) { return w.own_grid().workspace(); })},

@@ -25,6 +25,7 @@ void warp::start(block& owner, int index) {
   order.start(thread_id::of(grid_->number(), owner.index(), word{warp_size} * index), owner.order);
   const call_frame& first = grid_->first_frame();
   open_frame(first, alive_);
+  view(first);
   park(alive_, first.code->code.data(), &first);
 }
 

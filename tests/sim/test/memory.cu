@@ -86,7 +86,7 @@ TEST_CASE("an overrun is caught, near or far") {
   int* data = upload<int>({1, 2, 3}, stream);
   CHECK(cudaMemsetAsync(data + 1, 0, 3 * sizeof(int), stream) == cudaErrorInvalidValue);
   CHECK(broken_rules() == "out of bounds");
-  ok(launch_kernel({1, 32}, stream, assign{data + GENERATE(3, 64, 1000), data}));
+  ok(launch_kernel({1, 32}, stream, assign{data + GENERATE(-1, 3, 64, 1000), data}));
   CHECK(broken_rules() == "out of bounds");
 }
 

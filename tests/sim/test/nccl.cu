@@ -170,7 +170,7 @@ TEST_CASE("an implicit synchronisation deadlocks with a waiting kernel of the sa
     }
     posted.wait();
     void* memory = nullptr;
-    const cudaError_t result = by_launch ? launch_kernel({1, 32}, r.stream, [](gpu_thread) {}) : cudaMalloc(&memory, 1);
+    const cudaError_t result = by_launch ? launch_kernel({1, 32}, r.stream, idle{}) : cudaMalloc(&memory, 1);
     ok(r.receive());
     return result;
   };

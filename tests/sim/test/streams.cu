@@ -84,7 +84,7 @@ TEST_CASE("streams and events belong to a device, and die with their handles") {
   ok(cudaSetDevice(1));
   cudaStream_t second = new_stream();
   CHECK(cudaStreamWaitEvent(second, event) == cudaSuccess);
-  CHECK(launch_kernel({1, 32}, first, [](gpu_thread) {}) == cudaErrorInvalidResourceHandle);
+  CHECK(launch_kernel({1, 32}, first, idle{}) == cudaErrorInvalidResourceHandle);
   CHECK(cudaEventRecord(event, second) == cudaErrorInvalidResourceHandle);
   CHECK(broken_rules() == "wrong device");
   CHECK(cudaSetDevice(2) == cudaErrorInvalidDevice);
