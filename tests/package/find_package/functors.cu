@@ -2,6 +2,13 @@
 
 #include <vector>
 
+#ifdef HOST_CALL_BEFORE_MESHAX
+inline int helper(int a) { return a + 1; }
+struct early {
+  __host__ __device__ int operator()(int a) const { return helper(a); }
+};
+#endif
+
 #include <meshax/vmap.hpp>
 
 namespace mx = meshax;
@@ -32,6 +39,9 @@ int main(int argc, char**) {
 
 #ifdef HOST_FUNCTOR_ON_GPU
   (void)mx::vmap(on_host{})(unknown, mx::gpu::stream());
+#endif
+#ifdef HOST_CALL_BEFORE_MESHAX
+  (void)mx::vmap(early{})(unknown, mx::gpu::stream());
 #endif
 #ifdef DEVICE_FUNCTOR_ON_CPU
   (void)mx::vmap(on_device{})(values);
