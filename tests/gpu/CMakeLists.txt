@@ -4,8 +4,8 @@ if(NOT meshax_lacks_simulator)
     set(from_mpi from_mpi.cpp)
   endif()
   meshax_join_sources(joined gpu_backend.cu
-    device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp unusable_gpus.cpp
-    ${from_mpi})
+    device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp strides.cpp
+    unusable_gpus.cpp ${from_mpi})
   meshax_add_test_program(test_gpu_backend ${joined})
   target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax::mpi>)
   target_compile_definitions(test_gpu_backend PRIVATE MESHAX_TEST_GPU)
@@ -32,6 +32,11 @@ set_tests_properties(kernels.executed.reset PROPERTIES FIXTURES_SETUP no_coverag
 set_tests_properties(kernels.executed PROPERTIES FIXTURES_REQUIRED coverage)
 add_test(NAME kernels.executed.control COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/coverage_control.py)
 set_tests_properties(kernels.executed.control PROPERTIES LABELS cpu TIMEOUT 60)
+
+# A sample of the planted faults. tests/sim/README.md tells how to try them all.
+meshax_add_sim_test(kernels.planted_faults
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-faults --jobs 1 $<TARGET_FILE:test_embedding_sim>
+    --cases "random lookups and pushes*" --places "(claim_keys_kernel, (bar|atom.add)|gather_rows_kernel, .* 1$)")
 
 add_test(NAME gpu_script.stand_ins COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script stand_ins)
 set_tests_properties(gpu_script.stand_ins PROPERTIES LABELS cpu TIMEOUT 300)

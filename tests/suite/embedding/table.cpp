@@ -281,6 +281,27 @@ SUITE_CASE("a use through a view protects a key, and an old view never ages one"
   });
 }
 
+struct first_column {
+  mx::embedding_view<std::int64_t, float> table;
+
+  MESHAX_HOST_DEVICE void operator()(std::int64_t key, mx::view<float, 1> row) const { row(0) = table.find(key)[0]; }
+};
+
+SUITE_CASE("many threads use one key of an evicting table at once", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    auto table = make_table(device, 1, capped(1000, mx::full_policy::evict));
+    key_list keys(300);
+    for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = static_cast<std::int64_t>(i % 3);
+    const floats rows = insert(device, table, keys);
+    CHECK(insert(device, table, keys) == rows);
+    CHECK(find(device, table, keys) == rows);
+    auto ring = mx::make_ring<std::int64_t, float, x>(device, 1, {.deduplicate = false});
+    const auto served = mx::ring_lookup(ring, mx::to_device(device, keys), first_column{table.device_view()});
+    CHECK(download_rows(device, served) == rows);
+    CHECK(table.size() == 3);
+  });
+}
+
 #ifdef MESHAX_TEST_GPU
 SUITE_CASE("a table's call is ordered on the caller's stream") {
   on_each(line(1), [](line_device& device) {

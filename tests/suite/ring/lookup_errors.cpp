@@ -40,6 +40,12 @@ SUITE_CASE("an owner out of range names the key and the device") {
   });
   CHECK_ERROR(look_up(deal(mesh, ids), 3), "owner 3 for key 99 on device 2", "0 to 2");
   CHECK_ERROR(look_up(deal(mesh, ids), -1), "owner -1 for key 99 on device 2");
+  ids[2].assign(200, 99);
+  const auto without_deduplication = mx::shard_map([](auto& device, auto mine) {
+    auto ring = mx::make_ring<std::int64_t, std::uint32_t, x>(device, 1, misplacing{3}, {.deduplicate = false});
+    mx::ring_lookup(ring, mine, row_of_key{0});
+  });
+  CHECK_ERROR(without_deduplication(deal(mesh, ids)), "owner 3 for key 99 on device 2");
 }
 
 SUITE_CASE("a routing made with another partitioner is refused") {

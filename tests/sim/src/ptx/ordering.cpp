@@ -64,16 +64,20 @@ void warp_order::meet(lane_mask lanes, bool whole_warp) {
   ++clock_;
   if (whole_warp) all_met_ = clock_;
   if (whole_warp && !lanes_) return;
-  lane_state pooled;
+  lane_clocks pooled{};
   for_lanes(lanes, [&](int lane) {
-    std::ranges::transform(pooled.met, state_of(lane).met, pooled.met.begin(), std::ranges::max);
-    pooled.met[lane] = clock_;
-    pooled.known.join(state_of(lane).known);
+    std::ranges::transform(pooled, state_of(lane).met, pooled.begin(), std::ranges::max);
+    pooled[lane] = clock_;
   });
-  for_lanes(lanes, [&](int lane) {
-    state_of(lane).met = pooled.met;
-    state_of(lane).known = pooled.known;
-  });
+  for_lanes(lanes, [&](int lane) { state_of(lane).met = pooled; });
+  share_acquired(lanes);
+}
+
+void warp_order::share_acquired(lane_mask lanes) {
+  if (!lanes_) return;
+  knowledge pooled;
+  for_lanes(lanes, [&](int lane) { pooled.join(state_of(lane).known); });
+  for_lanes(lanes, [&](int lane) { state_of(lane).known = pooled; });
 }
 
 knowledge warp_order::snapshot(int lane) {

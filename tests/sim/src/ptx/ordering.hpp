@@ -1,7 +1,7 @@
 #pragma once
 
 // Which earlier accesses a thread is ordered after, by PTX's memory model: through its own program, its stream, the
-// barriers of its warp and block, and releases that it has acquired. Shuffles and votes order no memory.
+// barriers of its warp and block, and releases that it has acquired. A shuffle or a vote is no barrier.
 
 #include <map>
 #include <span>
@@ -82,6 +82,8 @@ class warp_order {
 
   /// A barrier of some lanes, or of all that the warp has.
   void meet(lane_mask lanes, bool whole_warp);
+  /// A shuffle passes on what its lanes have acquired. PTX does not say so, but cooperative groups rely on it.
+  void share_acquired(lane_mask lanes);
   /// The two halves of a barrier of several warps.
   knowledge tell(lane_mask lanes);
   void learn(lane_mask lanes, const knowledge& told);
