@@ -19,8 +19,8 @@ TEST_CASE("GPUs are made from an MPI communicator", "[.][mpi]") {
 
   const auto ours = mx::detail::private_comm::of(MPI_COMM_WORLD, "a test", std::chrono::minutes(3));
   const mx::detail::mpi_meeting met = ours->meet("a test", {});
-  CHECK(mx::detail::gpu_claim{8, met.node_rank, met.node_size}.ordinal() == ours->rank());
-  CHECK(mx::detail::gpu_claim{1, met.node_rank, met.node_size}.ordinal() == 0);
+  CHECK(mx::detail::gpu_claim{{.visible = 8}, met.node_rank, met.node_size}.ordinal() == ours->rank());
+  CHECK(mx::detail::gpu_claim{{.visible = 1}, met.node_rank, met.node_size}.ordinal() == 0);
   CHECK(ours->broadcast(ours->rank() + 5, "a test", std::chrono::minutes(3)) == 5);
 
   sim::reset({.gpus = ours->rank() == 1 ? 0 : 3});
