@@ -12,7 +12,7 @@
 
 namespace sim::detail {
 
-enum class transfer_kind { send, receive, all_reduce, reduce_scatter, all_gather, broadcast };
+enum class transfer_kind { send, receive, all_reduce, reduce_scatter, all_gather, broadcast, reduce_to_root };
 
 /// One rank's half of a send and receive, or its share of a collective.
 struct transfer {

@@ -152,6 +152,12 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
   return cuda_call(__func__, [&] { *devPtr = allocate_now(size, memory_kind::device); });
 }
 
+cudaError_t cudaMallocPitch(void** devPtr, size_t* pitch, size_t width, size_t height) {
+  constexpr std::size_t row_alignment = 512;
+  *pitch = (width + row_alignment - 1) / row_alignment * row_alignment;
+  return cuda_call(__func__, [&] { *devPtr = allocate_now(*pitch * height, memory_kind::device); });
+}
+
 cudaError_t cudaFree(void* devPtr) {
   return cuda_call(__func__, [&] { free_now(devPtr, false); }, on_failure::still_run);
 }
@@ -175,6 +181,21 @@ cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned /*fla
 
 cudaError_t cudaMallocManaged(void** devPtr, size_t size, unsigned /*flags*/) {
   return cuda_call(__func__, [&] { *devPtr = allocate_now(size, memory_kind::managed); });
+}
+
+// Managed memory is in one place here, so there is nothing to move.
+#if CUDART_VERSION >= 13000
+cudaError_t cudaMemPrefetchAsync(const void* devPtr, size_t count, cudaMemLocation /*location*/, unsigned /*flags*/,
+                                 cudaStream_t stream) {
+#else
+cudaError_t cudaMemPrefetchAsync(const void* devPtr, size_t count, int /*dstDevice*/, cudaStream_t stream) {
+#endif
+  return cuda_call(__func__, [&] {
+    find_stream(stream);
+    const auto memory = find_region(devPtr, count).owner;
+    require(memory && memory->kind == memory_kind::managed, cudaErrorInvalidValue, "invalid argument",
+            "the memory is not managed");
+  });
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {

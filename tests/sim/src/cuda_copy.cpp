@@ -69,6 +69,15 @@ void copy(void* dst, const void* src, std::size_t bytes, cudaMemcpyKind kind, st
   if (waits) synchronize(s.contents, s.where.gpu);
 }
 
+void copy_rows(void* dst, std::size_t dpitch, const void* src, std::size_t spitch, std::size_t width,
+               std::size_t height, cudaMemcpyKind kind, stream& s, copy_form form) {
+  require(width <= std::min(dpitch, spitch), cudaErrorInvalidPitchValue, "invalid argument",
+          "a row is wider than its pitch");
+  for (std::size_t row = 0; row < height; ++row)
+    copy(static_cast<std::byte*>(dst) + row * dpitch, static_cast<const std::byte*>(src) + row * spitch, width, kind, s,
+         form);
+}
+
 void fill(void* address, int value, std::size_t bytes, stream& s) {
   if (bytes == 0) return;
   const region range = find_region(address, bytes);
@@ -99,6 +108,20 @@ cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind 
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
   return cuda_call(__func__, [&] { copy(dst, src, count, kind, *find_stream(stream), copy_form::async); });
+}
+
+cudaError_t cudaMemcpy2D(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height,
+                         cudaMemcpyKind kind) {
+  return cuda_call(__func__, [&] {
+    copy_rows(dst, dpitch, src, spitch, width, height, kind, *find_stream(nullptr), copy_form::blocking);
+  });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width, size_t height,
+                              cudaMemcpyKind kind, cudaStream_t stream) {
+  return cuda_call(__func__, [&] {
+    copy_rows(dst, dpitch, src, spitch, width, height, kind, *find_stream(stream), copy_form::async);
+  });
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice, size_t count,

@@ -2,6 +2,7 @@
 
 #include "capture.hpp"
 #include "machine.hpp"
+#include "memory.hpp"
 #include "scheduler.hpp"
 
 using namespace sim::detail;
@@ -214,5 +215,14 @@ cudaError_t cudaDeviceSynchronize() {
       if (s->where == current()) refuse_if_capturing(*s, "a stream of the GPU is capturing");
     }
     synchronize(process_work(current().gpu), current().gpu);
+  });
+}
+
+// Streams and events outlive it here.
+cudaError_t cudaDeviceReset() {
+  return cuda_call(__func__, [&] {
+    expect_gpu(current().gpu);
+    synchronize_implicitly();
+    reset_memory(current());
   });
 }

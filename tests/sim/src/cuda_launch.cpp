@@ -61,6 +61,9 @@ void check_limits(const kernel& k, const sim::ptx::launch& l) {
   limit(!l.cooperative || product(l.blocks) <= resident, cudaErrorCooperativeLaunchTooLarge,
         "all the blocks of a cooperative launch must be resident at once");
   limit(product(l.blocks) <= max_grid_extents[0], cudaErrorNotSupported, "the simulator runs at most 2^31 - 1 blocks");
+  const machine& m = the_machine();
+  limit(m.launches.size() + m.queued < sim::ptx::thread_id::most_launches, cudaErrorNotSupported,
+        "the simulator runs at most 2^23 launches");
 }
 
 cudaError_t launch(const char* name, const void* stub, void** arguments, sim::ptx::launch l, cudaStream_t handle) {

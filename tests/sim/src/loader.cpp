@@ -15,6 +15,7 @@ namespace sim::detail {
 struct fat_binary {
   const std::byte* image = nullptr;
   std::unique_ptr<ptx::module> code;
+  std::vector<void**> managed;  ///< where the host's code looks for the address of each __managed__ variable
 };
 
 namespace {
@@ -162,7 +163,13 @@ void** __cudaRegisterFatBinary(void* fatCubin) {
 // A module is read at its first use, and kept, since its kernels may still be pending when the program exits.
 void __cudaRegisterFatBinaryEnd(void** /*handle*/) {}
 void __cudaUnregisterFatBinary(void** /*handle*/) {}
-char __cudaInitModule(void** /*handle*/) { return 1; }
+
+char __cudaInitModule(void** handle) {
+  const auto place_managed_variables = [handle] {
+    for (void** address : reinterpret_cast<fat_binary*>(handle)->managed) *address = variable_of(address).address;
+  };
+  return cuda_call(__func__, place_managed_variables) == cudaSuccess ? 1 : 0;
+}
 
 void __cudaRegisterFunction(void** handle, const char* hostFun, char* /*deviceFun*/, const char* deviceName,
                             int /*thread_limit*/, uint3* /*tid*/, uint3* /*bid*/, dim3* /*bDim*/, dim3* /*gDim*/,
@@ -175,5 +182,12 @@ void __cudaRegisterVar(void** handle, char* hostVar, char* /*deviceAddress*/, co
                        size_t /*size*/, int /*constant*/, int /*global*/) {
   const machine_lock lock;
   registered_variables().try_emplace(hostVar, reinterpret_cast<fat_binary*>(handle), deviceName);
+}
+
+void __cudaRegisterManagedVar(void** handle, void** hostVarPtrAddress, char* deviceAddress, const char* deviceName,
+                              int ext, size_t size, int constant, int global) {
+  __cudaRegisterVar(handle, reinterpret_cast<char*>(hostVarPtrAddress), deviceAddress, deviceName, ext, size, constant,
+                    global);
+  reinterpret_cast<fat_binary*>(handle)->managed.push_back(hostVarPtrAddress);
 }
 }

@@ -101,6 +101,19 @@ void recycle_oldest() {
   h.quarantine.pop_front();
 }
 
+/// Returns how many there were.
+int free_all(const std::function<bool(const allocation&)>& chosen) {
+  std::vector<std::shared_ptr<allocation>> remaining;
+  for (const auto& [pages, memory] : the_heap().allocations) {
+    if (!memory->freed && chosen(*memory)) remaining.push_back(memory);
+  }
+  for (const auto& memory : remaining) {
+    memory->released = true;
+    deallocate(*memory);
+  }
+  return static_cast<int>(remaining.size());
+}
+
 }  // namespace
 
 bool allocation::accessible_from(context other) const {
@@ -161,14 +174,14 @@ void deallocate(allocation& memory) {
 
 void reset_memory() {
   close_pages();
-  std::vector<std::shared_ptr<allocation>> remaining;
-  for (const auto& [pages, memory] : the_heap().allocations) {
-    if (!memory->freed) remaining.push_back(memory);
-  }
-  for (const auto& memory : remaining) {
-    memory->released = true;
-    deallocate(*memory);
-  }
+  free_all([](const allocation& /*memory*/) { return true; });
+}
+
+void reset_memory(context where) {
+  the_machine().allocations -= free_all(
+      [where](const allocation& memory) { return memory.where == where && memory.kind != memory_kind::pooled; });
+  the_machine().allocations += static_cast<int>(
+      std::erase_if(the_machine().variables, [](const auto& variable) { return variable.second->freed; }));
 }
 
 std::shared_ptr<allocation> owner_of(const void* address) {

@@ -54,6 +54,8 @@ struct region {
 std::shared_ptr<allocation> allocate(std::size_t bytes, memory_kind kind, context where);
 void deallocate(allocation& memory);
 void reset_memory();
+/// Frees what the process has allocated on one GPU, but for the pools' memory.
+void reset_memory(context where);
 
 /// The allocation on whose pages `address` lies, even a freed one.
 std::shared_ptr<allocation> owner_of(const void* address);

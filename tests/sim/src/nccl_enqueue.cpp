@@ -20,7 +20,8 @@ void set_buffers(transfer& t, const void* input, void* output, const communicato
   const auto ranks = static_cast<std::size_t>(comm.peers->size());
   const bool reads = t.kind != receive && (t.kind != broadcast || t.peer == comm.rank);
   if (reads) t.input = device_buffer(input, t.kind == reduce_scatter ? bytes * ranks : bytes, comm);
-  if (t.kind != send) t.output = device_buffer(output, t.kind == all_gather ? bytes * ranks : bytes, comm);
+  const bool writes = t.kind != send && (t.kind != reduce_to_root || t.peer == comm.rank);
+  if (writes) t.output = device_buffer(output, t.kind == all_gather ? bytes * ranks : bytes, comm);
   if (!t.input.owner || t.input.owner != t.output.owner) return;
 
   const std::byte* in = t.input.address;
@@ -160,6 +161,11 @@ ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
   return post({__func__, all_reduce, count, datatype, op}, sendbuff, recvbuff, comm, stream);
+}
+
+ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+                        int root, ncclComm_t comm, cudaStream_t stream) {
+  return post({__func__, reduce_to_root, count, datatype, op, root}, sendbuff, recvbuff, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount, ncclDataType_t datatype,

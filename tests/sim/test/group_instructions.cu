@@ -1,8 +1,11 @@
 // What warps, blocks and grids do together.
 
 #include <cooperative_groups.h>
+#include <cooperative_groups/memcpy_async.h>
 #include <cooperative_groups/reduce.h>
 #include <cooperative_groups/scan.h>
+
+#include <cuda/barrier>
 
 #include "on_device.hpp"
 
@@ -80,6 +83,20 @@ TEST_CASE("cooperative groups") {
   CHECK_THREADS(is_in_shared_memory(i), i % 2 == 0);
 }
 
+__global__ void reverse_through_shared(int4* data) {
+  __shared__ int4 staged[100];
+  const cg::thread_block block = cg::this_thread_block();
+  cg::memcpy_async(block, staged, data, cuda::aligned_size_t<16>(sizeof staged));
+  cg::wait(block);
+  for (unsigned i = threadIdx.x; i < 100; i += blockDim.x) data[i] = staged[99 - i];
+}
+
+TEST_CASE("an asynchronous copy to shared memory") {
+  const buffer<int> data(on_host(400, [](int i) { return i; }));
+  reverse_through_shared<<<1, 64>>>(reinterpret_cast<int4*>(data.get()));
+  CHECK(data.values() == on_host(400, [](int i) { return (99 - i / 4) * 4 + i % 4; }));
+}
+
 __global__ void rotate_blocks(int* data, int turns) {
   const cg::grid_group grid = cg::this_grid();
   for (int turn = 0; turn < turns; ++turn) {
@@ -97,6 +114,23 @@ TEST_CASE("a cooperative launch synchronises its grid") {
   void* arguments[] = {static_cast<void*>(&pointer), &turns};
   REQUIRE(cudaLaunchCooperativeKernel(rotate_blocks, 12, 64, arguments) == cudaSuccess);
   CHECK(data.values() == on_host(12 * 64, [](int i) { return (i + 3 * 64) % (12 * 64); }));
+}
+
+__managed__ int managed_total = 3;
+
+__global__ void add_to_total(const int* values) { atomicAdd(&managed_total, values[threadIdx.x]); }
+
+TEST_CASE("the host and kernels share managed memory") {
+  require_gpu();
+  int* values = nullptr;
+  REQUIRE(cudaMallocManaged(&values, 2 * sizeof(int)) == cudaSuccess);
+  values[0] = 10;
+  values[1] = 20;
+  managed_total += 100;
+  add_to_total<<<1, 2>>>(values);
+  finish();
+  CHECK(managed_total == 133);
+  CHECK(cudaFree(values) == cudaSuccess);
 }
 
 }  // namespace ptx_test

@@ -274,6 +274,18 @@ TEST_CASE("uninitialised memory may be copied, and not used") {
     }));
     is_refused("block 4");
   }
+  SECTION("an asynchronous copy that was not waited for") {
+    ok(launch_kernel({1, 1}, nullptr, [=] __device__() {
+      __shared__ volatile int staged[2];
+      const auto at = static_cast<unsigned>(__cvta_generic_to_shared(const_cast<int*>(staged)));
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.commit_group;" ::"r"(at), "l"(data));
+      asm volatile("cp.async.ca.shared.global [%0+4], [%1+4], 4, 2; cp.async.commit_group;" ::"r"(at), "l"(data));
+      asm volatile("cp.async.wait_group 1;");
+      data[2] = staged[0] + 5;
+      data[3] = staged[1] + 5;
+    }));
+    is_refused("+12]");
+  }
   SECTION("a lane that took no part in a shuffle") {
     ok(launch_kernel({1, 2}, nullptr, [=] __device__() { data[threadIdx.x] = __shfl_sync(3, thread_rank(), 5); }));
     is_refused("its value");

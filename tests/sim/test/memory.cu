@@ -90,6 +90,36 @@ TEST_CASE("an overrun is caught, near or far") {
   CHECK(broken_rules() == "out of bounds");
 }
 
+TEST_CASE("memory from cudaMalloc needs peer access, and goes with its GPU's reset") {
+  sim::reset({.gpus = 2});
+  const bool enabled = GENERATE(false, true);
+  int* remote = nullptr;
+  ok(cudaMalloc(&remote, sizeof(int)));
+  ok(cudaSetDevice(1));
+  if (enabled) ok(cudaDeviceEnablePeerAccess(0, 0));
+  ok(launch_kernel({1, 1}, nullptr, assign{remote, remote}));
+  CHECK(broken_rules() == (enabled ? "" : "wrong device"));
+  ok(cudaDeviceReset());
+  CHECK(sim::live().allocations == 1);
+  ok(cudaSetDevice(0));
+  ok(cudaDeviceReset());
+  CHECK(sim::live().allocations == 0);
+  CHECK(cudaMemset(remote, 0, sizeof(int)) == cudaErrorInvalidValue);
+  CHECK(broken_rules() == "use after free");
+}
+
+TEST_CASE("rows are copied between pitches") {
+  sim::reset();
+  const std::vector<int> from{1, 2, 3, 4, 5, 6};
+  std::vector<int> to(4);
+  int* data = nullptr;
+  std::size_t pitch = 0;
+  ok(cudaMallocPitch(&data, &pitch, 2 * sizeof(int), 2));
+  ok(cudaMemcpy2DAsync(data, pitch, from.data(), 3 * sizeof(int), 2 * sizeof(int), 2, cudaMemcpyHostToDevice));
+  ok(cudaMemcpy2D(to.data(), 2 * sizeof(int), data, pitch, 2 * sizeof(int), 2, cudaMemcpyDeviceToHost));
+  CHECK(to == std::vector{1, 2, 4, 5});
+}
+
 TEST_CASE("a pageable source is read at the call, and a pinned one later") {
   sim::reset();
   cudaStream_t stream = new_stream();

@@ -184,9 +184,10 @@ TEST_CASE("the collectives place their results by rank") {
     ok(ncclAllGather(r.data, out, 1, ncclInt, r.comm, r.stream));
     ok(ncclReduceScatter(out, out + 2, 1, ncclInt, ncclSum, r.comm, r.stream));
     ok(ncclBroadcast(r.rank == 1 ? out + 2 : nullptr, out + 3, 1, ncclInt, 1, r.comm, r.stream));
+    ok(ncclReduce(out + 2, r.rank == 0 ? out : nullptr, 1, ncclInt, ncclSum, 0, r.comm, r.stream));
     return download(out, 4, r.stream);
   });
-  CHECK(results[0] == std::vector{1, 2, 2, 4});
+  CHECK(results[0] == std::vector{6, 2, 2, 4});
   CHECK(results[1] == std::vector{1, 2, 4, 4});
 }
 

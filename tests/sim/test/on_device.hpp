@@ -13,6 +13,13 @@
 
 namespace ptx_test {
 
+inline void require_gpu() {
+  if (int gpus = 0; cudaGetDeviceCount(&gpus) == cudaSuccess && gpus > 0) return;
+  constexpr int skipped = 77;
+  std::puts("skipped: this needs a GPU");
+  std::exit(skipped);
+}
+
 inline void finish() {
   REQUIRE(cudaGetLastError() == cudaSuccess);
   REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
@@ -23,11 +30,7 @@ template <class T>
 class buffer {
  public:
   explicit buffer(const std::vector<T>& values) : size_(values.size()) {
-    if (int gpus = 0; cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) {
-      constexpr int skipped = 77;
-      std::puts("skipped: this needs a GPU");
-      std::exit(skipped);
-    }
+    require_gpu();
     REQUIRE(cudaMalloc(&data_, size_ * sizeof(T)) == cudaSuccess);
     REQUIRE(cudaMemcpy(data_, values.data(), size_ * sizeof(T), cudaMemcpyHostToDevice) == cudaSuccess);
   }

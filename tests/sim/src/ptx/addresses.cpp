@@ -83,9 +83,10 @@ function* function_at(word address) {
 }
 
 const detail::allocation& storage_of(const variable& v, detail::context where) {
-  auto& memory = detail::the_machine().variables[{&v, where.process, where.gpu}];
+  auto& memory = detail::the_machine().variables[{&v, where.process, v.managed ? 0 : where.gpu}];
   if (memory) return *memory;
-  memory = detail::allocate(std::max<std::size_t>(v.bytes, 1), detail::memory_kind::device, where);
+  memory = detail::allocate(std::max<std::size_t>(v.bytes, 1),
+                            v.managed ? detail::memory_kind::managed : detail::memory_kind::device, where);
   memory->read_only = v.read_only;
   --detail::the_machine().allocations;  // The program never frees it.
   initialize(*memory, v);

@@ -11,8 +11,9 @@ namespace {
 const opcode_table& opcodes() {
   static const opcode_table& table = *[] {
     auto* all = new opcode_table;
-    for (const auto add : {add_integer_opcodes, add_bit_opcodes, add_float_opcodes, add_conversion_opcodes,
-                           add_comparison_opcodes, add_memory_opcodes, add_collective_opcodes, add_control_opcodes})
+    for (const auto add :
+         {add_integer_opcodes, add_bit_opcodes, add_float_opcodes, add_conversion_opcodes, add_comparison_opcodes,
+          add_memory_opcodes, add_copy_opcodes, add_collective_opcodes, add_control_opcodes})
       add(*all);
     return all;
   }();

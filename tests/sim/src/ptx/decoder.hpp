@@ -109,6 +109,7 @@ void add_float_opcodes(opcode_table& table);
 void add_conversion_opcodes(opcode_table& table);
 void add_comparison_opcodes(opcode_table& table);
 void add_memory_opcodes(opcode_table& table);
+void add_copy_opcodes(opcode_table& table);
 void add_collective_opcodes(opcode_table& table);
 void add_control_opcodes(opcode_table& table);
 

@@ -19,10 +19,9 @@ void grid_memory::find_rivals(visit& v) const {
 }
 
 const memory_range& grid_memory::find(word address, word size, int lane) {
-  for (visit& v : visits_) {
-    if (!v.range.holds(address, size)) continue;
-    check_usable(*v.memory, lane);
-    return v.range;
+  if (const auto known = visits_.lower_bound(address); known != visits_.end()) {
+    const visit& v = known->second;
+    if (v.range.holds(address, size) && !v.memory->freed) return v.range;
   }
   const auto* pointer = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
   const auto memory = detail::owner_of(pointer);
@@ -45,7 +44,7 @@ const memory_range& grid_memory::find(word address, word size, int lane) {
     throw fault{"out of bounds", "it touched offset " + std::to_string(offset) + " of " + describe(*memory), lane,
                 cudaErrorIllegalAddress};
   }
-  visit& v = visits_.emplace_back(visit{range, memory});
+  visit& v = visits_[range.base] = {range, memory};
   v.range.global = &v;
   find_rivals(v);
   detail::note_kernel(op_, *memory);
@@ -53,7 +52,7 @@ const memory_range& grid_memory::find(word address, word size, int lane) {
 }
 
 void grid_memory::resume() {
-  for (visit& v : visits_) find_rivals(v);
+  for (auto& [address, v] : visits_) find_rivals(v);
 }
 
 void grid_memory::count(visit& v, word offset, bool reads, bool writes) {

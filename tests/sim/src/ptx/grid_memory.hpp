@@ -59,7 +59,7 @@ class grid_memory {
 
   const detail::operation& op_;
   costs& counted_;
-  std::deque<visit> visits_;
+  std::map<word, visit, std::greater<>> visits_;  ///< by first address
   std::vector<word> warp_sectors_;
   bool wrote_to_host_ = false;
 };

@@ -125,6 +125,7 @@ struct instruction {
   bool acquires = false;
   bool releases = false;
   word offset = 0;
+  word target_offset = 0;  ///< of a copy
   std::uint32_t site = 0;  ///< its number among all that access memory
 
   std::vector<int> targets;  ///< of a branch, relative to it

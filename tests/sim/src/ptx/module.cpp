@@ -45,7 +45,7 @@ variable read_attributes(lexer& text) {
     } else if (attribute == "ptr") {
       of_pointee = true;
     } else if (attribute == "attribute") {
-      text.skip_past(')');
+      v.managed = text.skip_past(')').ends_with(".managed");
     } else if (!of_pointee) {
       throw unsupported("it lacks declarations with ." + std::string(attribute));
     }

@@ -22,6 +22,7 @@ struct variable {
   std::size_t bytes = 0;  ///< zero for the dynamic shared memory
   std::size_t alignment = 1;
   bool read_only = false;
+  bool managed = false;
   std::string_view initializer;
   module* owner = nullptr;
 };

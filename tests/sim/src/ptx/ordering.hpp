@@ -16,6 +16,7 @@ struct thread_id {
   static constexpr int warp_shift = 5;
   static constexpr int block_shift = 10;
   static constexpr int launch_shift = 41;
+  static constexpr word most_launches = word{1} << (64 - launch_shift);
 
   static thread_id of(word launch, word block, word thread) {
     return {launch << launch_shift | block << block_shift | thread};

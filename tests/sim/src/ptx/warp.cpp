@@ -22,6 +22,7 @@ void warp::start(block& owner, int index) {
   const int threads = std::min(warp_size, grid_->block_threads() - index * warp_size);
   existing_ = alive_ = static_cast<lane_mask>(low_bits(threads));
   waiting_ = spinning_ = repeated_polls_ = 0;
+  copies.clear();
   order.start(thread_id::of(grid_->number(), owner.index(), word{warp_size} * index), owner.order);
   const call_frame& first = grid_->first_frame();
   open_frame(first, alive_);

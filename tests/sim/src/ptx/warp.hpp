@@ -22,6 +22,17 @@ struct call_frame {
   std::uint32_t depth = 0;
 };
 
+/// What a lane's cp.async has read, and not yet written.
+struct pending_copy {
+  const instruction* begun_by = nullptr;
+  int lane = 0;
+  word target = 0;
+  word bytes = 0;
+  word commits = 0;  ///< by its lane, since it began
+  std::array<std::uint8_t, 16> data{};
+  std::array<bool, 16> defined{};
+};
+
 class warp {
  public:
   void start(block& owner, int index);
@@ -87,6 +98,7 @@ class warp {
 
   warp_order order;
   lane_mask carry = 0;
+  std::vector<pending_copy> copies;
 
  private:
   struct local_memory {
