@@ -54,6 +54,6 @@ if(MESHAX_HAS_NCCL)
 endif()
 
 add_test(NAME gpu_script.pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script pack)
-set_tests_properties(gpu_script.pack PROPERTIES LABELS gpu-build TIMEOUT 300)
+set_tests_properties(gpu_script.pack PROPERTIES LABELS gpu-build SKIP_RETURN_CODE 77 TIMEOUT 300)
 
 include(kernel_checks.cmake)
