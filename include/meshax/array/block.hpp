@@ -74,7 +74,7 @@ class block {
   index_t size() const { return state_.shape.product(); }
 
   T* data() const& { return reinterpret_cast<T*>(state_.data); }
-  meshax::view<T, Rank> view() const& { return detail::make_view<Rank>(data(), state_.shape); }
+  auto view() const& { return detail::make_view<Rank>(data(), state_.shape); }
 
   /// The elements in row-major order, in the device's memory: for algorithms that run under `thrust_policy`.
   T* begin() const& { return data(); }

@@ -61,8 +61,8 @@ class host_array {
   const T* begin() const { return data(); }
   const T* end() const { return data() + size(); }
 
-  meshax::view<T, Rank> view() & { return detail::make_view<Rank>(data(), shape_); }
-  meshax::view<const T, Rank> view() const& { return detail::make_view<Rank>(data(), shape_); }
+  auto view() & { return detail::make_view<Rank>(data(), shape_); }
+  auto view() const& { return detail::make_view<Rank>(data(), shape_); }
   void view() const&& = delete;  // The view would outlive the array; name the array first.
 
   template <std::integral... I>

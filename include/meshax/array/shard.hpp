@@ -116,7 +116,8 @@ auto borrow(const Mesh& on, Buffers&& buffers) {
                     " buffers for ", on.local_size(), " local devices");
     detail::array_state state(detail::access::state(on), detail::sharding_on<Spec>(on));
     detail::for_each_device(on, [&](int i, device<Mesh>& self) {
-      auto&& mine = std::ranges::begin(buffers)[i];
+      const auto first = std::ranges::begin(buffers);
+      auto&& mine = first[i];
       state.locals[i] = detail::borrow_view(detail::context_of(self), detail::as_view(mine));
       detail::check_replicas(detail::access::state(self), state.locals[i], state.cut.replicated, "the borrowed array");
     });

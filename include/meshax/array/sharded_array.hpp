@@ -139,8 +139,8 @@ class sharded_array {
   }
 
   /// A view of the block on local device `id`, in that device's memory. Work on it may still be enqueued.
-  view<T, rank> local_shard(int id) & { return shard_view<T>(id); }
-  view<const T, rank> local_shard(int id) const& { return shard_view<const T>(id); }
+  auto local_shard(int id) & { return shard_view<T>(id); }
+  auto local_shard(int id) const& { return shard_view<const T>(id); }
   void local_shard(int id) const&& = delete;  // The view would outlive the array; name the array first.
 
  private:
@@ -154,7 +154,7 @@ class sharded_array {
   }
 
   template <class U>
-  view<U, rank> shard_view(int id) const {
+  auto shard_view(int id) const {
     const detail::block_state& local = state_.locals[state_.devices().local_index(id)];
     return detail::make_view<rank>(reinterpret_cast<U*>(local.data), local.shape);
   }

@@ -67,7 +67,7 @@ inline void check_limits(const zarr_array& array, std::string_view where) {
 }
 
 inline data_type parse_data_type(const json_field& field) {
-  const std::string& name = field.value().is_object() ? field["name"].text() : field.text();
+  const std::string name = field.value().is_object() ? field["name"].text() : field.text();
   const auto found = std::ranges::find(data_types, name, &data_type::name);
   field.check(found != data_types.end(), "the data type ", in_quotes(name),
               " is not supported; convert the array to bool, integers, floating-point or complex numbers");

@@ -182,13 +182,15 @@ dims byte_strides_of(const View& values) {
   return strides;
 }
 
+// nvcc spells a caller's view<float, 2> as the first template that named it did, which g++ 13 may then refuse. So
+// functions that return a view of a computed rank deduce its type.
 template <class T, std::size_t... D>
-view<T, sizeof...(D)> make_view(T* data, [[maybe_unused]] const dims& shape, std::index_sequence<D...> /*dimensions*/) {
-  return view<T, sizeof...(D)>(data, shape[D]...);
+auto make_view(T* data, [[maybe_unused]] const dims& shape, std::index_sequence<D...> /*dimensions*/) {
+  return cuda::std::mdspan<T, cuda::std::dextents<index_t, sizeof...(D)>>(data, shape[D]...);
 }
 
 template <std::size_t Rank, class T>
-view<T, Rank> make_view(T* data, const dims& shape) {
+auto make_view(T* data, const dims& shape) {
   return make_view(data, shape, std::make_index_sequence<Rank>{});
 }
 

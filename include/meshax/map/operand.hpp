@@ -149,7 +149,7 @@ MESHAX_HOST_DEVICE auto make_operand(const View& values, std::index_sequence<K..
   constexpr bool right = std::is_same_v<typename View::layout_type, cs::layout_right>;
   constexpr bool left = std::is_same_v<typename View::layout_type, cs::layout_left>;
   constexpr bool stays_right = right && Dims::within(0, Dims::count);
-  constexpr bool stays_left = left && Dims::within(rank - Dims::count, rank);
+  [[maybe_unused]] constexpr bool stays_left = left && Dims::within(rank - Dims::count, rank);
   constexpr stepping step = inner == broadcast                                     ? stepping::still
                             : stays_right && inner == Dims::count - 1              ? stepping::packed
                             : (right && inner == rank - 1) || (left && inner == 0) ? stepping::unit

@@ -63,8 +63,8 @@ class device_array {
   const T* data() const& { return elements(); }
   void data() const&& = delete;
 
-  meshax::view<T, Rank> view() & { return detail::make_view<Rank>(data(), shape_); }
-  meshax::view<const T, Rank> view() const& { return detail::make_view<Rank>(data(), shape_); }
+  auto view() & { return detail::make_view<Rank>(data(), shape_); }
+  auto view() const& { return detail::make_view<Rank>(data(), shape_); }
   void view() const&& = delete;  // The view would outlive the array; name the array first.
 
  private:
