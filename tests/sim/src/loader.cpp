@@ -166,7 +166,8 @@ void __cudaUnregisterFatBinary(void** /*handle*/) {}
 
 char __cudaInitModule(void** handle) {
   const auto place_managed_variables = [handle] {
-    for (void** address : reinterpret_cast<fat_binary*>(handle)->managed) *address = variable_of(address).address;
+    for (void** address : reinterpret_cast<fat_binary*>(handle)->managed)
+      *address = variable_of(static_cast<void*>(address)).address;
   };
   return cuda_call(__func__, place_managed_variables) == cudaSuccess ? 1 : 0;
 }

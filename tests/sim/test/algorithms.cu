@@ -3,6 +3,7 @@
 #include <thrust/copy.h>
 #include <thrust/execution_policy.h>
 #include <thrust/reduce.h>
+#include <thrust/remove.h>
 #include <thrust/scan.h>
 #include <thrust/sort.h>
 #include <thrust/transform.h>
@@ -99,6 +100,12 @@ TEST_CASE("selection and transformation") {
                std::unique_copy(values.begin(), values.end(), expected.begin())));
   CHECK(agrees(thrust::transform(thrust::device, in.get(), in.get() + many, out.get(), cuda::std::negate<int>()),
                std::transform(values.begin(), values.end(), expected.begin(), std::negate<>())));
+
+  const int* const end = thrust::remove_if(thrust::device, out.get(), out.get() + many, is_positive{});
+  std::vector<int> kept = out.values();
+  kept.resize(end - out.get());
+  std::erase_if(expected, is_positive{});
+  CHECK(kept == expected);
 }
 
 }  // namespace ptx_test

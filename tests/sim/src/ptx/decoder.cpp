@@ -1,6 +1,7 @@
 #include "decoder.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "addresses.hpp"
 #include "warp.hpp"
@@ -210,10 +211,10 @@ value_type decoder::take_type() {
 
 decoder::symbol decoder::find(std::string_view name) {
   const std::string_view prefix = name.substr(0, name.find_last_not_of("0123456789") + 1);
-  for (auto s = scopes_.rbegin(); s != scopes_.rend(); ++s) {
-    if (const auto known = s->symbols.find(name); known != s->symbols.end()) return known->second;
-    if (const auto range = s->register_ranges.find(prefix); range != s->register_ranges.end())
-      return s->symbols[name] = {.value = new_register(), .too_wide = range->second.too_wide};
+  for (scope& s : scopes_ | std::views::reverse) {
+    if (const auto known = s.symbols.find(name); known != s.symbols.end()) return known->second;
+    if (const auto range = s.register_ranges.find(prefix); range != s.register_ranges.end())
+      return s.symbols[name] = {.value = new_register(), .too_wide = range->second.too_wide};
   }
   if (const variable* v = function_.owner->find_variable(name)) return {{}, v->space, {}, v};
   if (function* f = function_.owner->find_function(name)) return {constant(address_of(*f)), state_space::code};

@@ -166,7 +166,7 @@ std::string_view module::file(std::uint64_t number) const {
 }
 
 std::string demangled(std::string_view name) {
-  const std::string mangled(name);
+  std::string mangled(name);
   if (!name.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
                                                     std::free);

@@ -34,7 +34,8 @@ struct thread_id {
 struct access {
   thread_id by;
   std::uint32_t clock = 0;  ///< of its warp; zero for no access
-  std::uint32_t site : 24 = 0;
+  std::uint32_t site : 23 = 0;
+  bool writes : 1 = false;
   memory_scope scope = memory_scope::none;
 };
 
@@ -64,8 +65,8 @@ class warp_order {
  public:
   void start(thread_id first, block_order& block);
 
-  access access_by(int lane, const instruction& i) const {
-    return {{first_.bits + lane}, clock_, i.site & 0xFF'FFFF, i.scope};
+  access access_by(int lane, const instruction& i, bool writes) const {
+    return {{first_.bits + lane}, clock_, i.site & 0x7F'FFFF, writes, i.scope};
   }
 
   bool follows(int lane, const access& past) const {

@@ -49,7 +49,8 @@ void shadow::page::keep(std::size_t first_plane, std::size_t cell, const access&
   (distance(first, now) < distance(second, now) ? first : second) = now;
 }
 
-access shadow::note(std::size_t offset, std::size_t bytes, bool writes, const access& now, const warp_order& order) {
+access shadow::note(std::size_t offset, std::size_t bytes, const access& now, const warp_order& order) {
+  const bool writes = now.writes;
   const std::size_t index = offset / page_bytes;
   if (index >= pages_.size()) pages_.resize(index + 1);
   if (!pages_[index]) pages_[index] = std::make_unique<page>();

@@ -13,7 +13,7 @@ namespace sim::ptx {
 class shadow {
  public:
   /// Notes an aligned access of at most 32 bytes. Returns one that it races with, whose clock is zero if there is none.
-  access note(std::size_t offset, std::size_t bytes, bool writes, const access& now, const warp_order& order);
+  access note(std::size_t offset, std::size_t bytes, const access& now, const warp_order& order);
   /// The same for a copy, a fill or a free, which is not noted.
   access check(std::size_t begin, std::size_t end, bool writes, const detail::operation& op) const;
 

@@ -132,8 +132,9 @@ void warp::open_frame(const call_frame& f, lane_mask lanes) {
     register_stack_.resize(registers);
     flag_stack_.resize(registers);
   }
+  // A register that was never written counts as defined: CUB's scans add such values in, and take them out again.
   for (std::size_t r = f.register_base; r < registers; ++r) {
-    flag_stack_[r].undefined |= lanes;
+    flag_stack_[r].undefined &= ~lanes;
     flag_stack_[r].computed &= ~lanes;
   }
   if (f.code->frame_bytes == 0) return;

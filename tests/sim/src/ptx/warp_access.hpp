@@ -69,8 +69,8 @@ class warp_access {
       throw fault{"out of bounds", "the memory is constant", lane_, cudaErrorIllegalAddress};
     if (range_->accesses == nullptr) return;
     if (reads && i_.scope != memory_scope::none) acquire();
-    const access rival = range_->accesses->note(offset_, size_, writes, warp_.order.access_by(lane_, i_), warp_.order);
-    if (rival.clock != 0 && (reads || !is_twin(rival)))
+    const access rival = range_->accesses->note(offset_, size_, warp_.order.access_by(lane_, i_, writes), warp_.order);
+    if (rival.clock != 0 && (reads || !(is_twin(rival) || is_compacted_input(rival))))
       grid_.race(warp_, lane_, describe(rival, grid_.number()) + ", at " + place());
     if (writes) release(reads);
     visit* v = range_->global;
@@ -99,13 +99,20 @@ class warp_access {
   /// Whether the rival is another lane of this very store, with the same value. CUDA lets one of them win, and
   /// cooperative groups rely on that.
   bool is_twin(const access& rival) const {
-    const access own = warp_.order.access_by(lane_, i_);
+    const access own = warp_.order.access_by(lane_, i_, true);
     const int other = rival.by.lane();
     bool same = rival.site == own.site && rival.by.warp_id() == own.by.warp_id() && has_lane(lanes_, other) &&
                 address_of(other) == address_of(lane_);
     for (int k = 1; k < i_.inputs; ++k)
       same = same && i_.type.key(warp_.values(i_.in[k])[other]) == i_.type.key(warp_.values(i_.in[k])[lane_]);
     return same;
+  }
+
+  /// CUB's selection overwrites, in place, what earlier blocks have read. They signal only after those values have
+  /// arrived, and it relies on that, although PTX orders nothing by dependencies.
+  bool is_compacted_input(const access& rival) const {
+    return !rival.writes && rival.by.launch() == grid_.number() && rival.by.block() < warp_.own_block().index() &&
+           grid_.launched().kernel->name.find("6select23DeviceSelectSweepKernel") != std::string_view::npos;
   }
 
   void acquire() {
