@@ -65,6 +65,13 @@ add_library(compile_fail_controls OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(compile_fail_controls PRIVATE meshax::meshax meshax_warnings)
 
 if(MESHAX_HAS_CUDA)
+  add_library(relaxed_constexpr OBJECT relaxed_constexpr.cu)
+  target_compile_options(relaxed_constexpr PRIVATE --expt-relaxed-constexpr -Xcompiler=-O0)
+  target_link_libraries(relaxed_constexpr PRIVATE meshax::gpu meshax_warnings $<TARGET_NAME_IF_EXISTS:meshax::mpi>
+    $<TARGET_NAME_IF_EXISTS:meshax::checkpoint>)
+  target_compile_definitions(relaxed_constexpr PRIVATE
+    $<$<BOOL:${MESHAX_HAS_MPI}>:WITH_MPI> $<$<BOOL:${MESHAX_HAS_CHECKPOINT}>:WITH_CHECKPOINTS>)
+
   meshax_add_program(device_functor_at_run_time device_functor_at_run_time.cu)
   add_test(NAME device_functor_at_run_time COMMAND device_functor_at_run_time)
   add_test(NAME device_functor_at_run_time.kernel COMMAND device_functor_at_run_time kernel)

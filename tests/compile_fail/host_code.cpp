@@ -30,6 +30,12 @@ struct made_on_host {
   float value;
 };
 
+struct money {
+  float value;
+  money operator+(money other) const { return {value + other.value}; }
+  MESHAX_HOST_DEVICE money operator-() const { return {-value}; }
+};
+
 template <class T>
 using list = mx::view<T, 1>;
 
@@ -47,8 +53,10 @@ void right_on_host(list<float> x, list<complex> z, list<made_on_host> made) {
 }
 
 #ifdef __CUDACC__
-void on_gpu(list<float> x, list<complex> z, [[maybe_unused]] list<made_on_host> made, mx::gpu::stream stream) {
+void on_gpu(list<float> x, list<complex> z, [[maybe_unused]] list<made_on_host> made, list<money> sums,
+            mx::gpu::stream stream) {
   right_on_both(x, z, stream);
+  mx::vmap(cuda::std::negate<>{})(sums, stream);
 
 #ifdef FAIL_STD_MAX  // nvcc: constexpr __host__ function.*max.*expt-relaxed-constexpr
   mx::vmap([] MESHAX_HOST_DEVICE(float a) { return std::max(a, 0.F); })(x, stream);
@@ -68,6 +76,9 @@ void on_gpu(list<float> x, list<complex> z, [[maybe_unused]] list<made_on_host> 
 #endif
 #ifdef FAIL_STD_COMPLEX  // nvcc: use cuda::std::complex
   mx::vmap(cuda::std::multiplies<complex>{})(z, z, stream);
+#endif
+#ifdef FAIL_HIDDEN_OPERATOR  // nvcc: calling a __host__ function.*money::operator
+  mx::vmap(cuda::std::plus<>{})(sums, sums, stream);
 #endif
 #ifdef FAIL_HOST_CONSTRUCTOR  // nvcc: calling a __host__ function.*made_on_host
   mx::vmap(halve{})(x, mx::into(made), stream);

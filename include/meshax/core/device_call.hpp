@@ -4,6 +4,10 @@
 
 #include <type_traits>
 
+#ifdef __CUDACC__
+#include <cuda/std/functional>
+#endif
+
 #include <meshax/core/device_complex.hpp>
 #include <meshax/core/view.hpp>
 
@@ -72,12 +76,52 @@ struct device_value_check {
   static constexpr bool done = true;
 };
 
+/// CCCL's operator objects hide a call to a host-only operator from nvcc, which then drops it from the kernel. For
+/// each of them, `named` is that operator in device code, where such a call is an error. It is compiled and never run.
+template <class F>
+struct hidden_operator {};
+
+#ifdef __CUDACC__
+#define MESHAX_DETAIL_HIDDEN(name, expression)                                    \
+  template <class T>                                                              \
+  struct hidden_operator<::cuda::std::name<T>> {                                  \
+    template <class A, class... B>                                                \
+    MESHAX_DEVICE static void named(const A& a, [[maybe_unused]] const B&... b) { \
+      if constexpr (requires { expression; }) static_cast<void>(expression);      \
+    }                                                                             \
+  }
+MESHAX_DETAIL_HIDDEN(plus, (a + ... + b));
+MESHAX_DETAIL_HIDDEN(minus, (a - ... - b));
+MESHAX_DETAIL_HIDDEN(multiplies, (a * ... * b));
+MESHAX_DETAIL_HIDDEN(divides, (a / ... / b));
+MESHAX_DETAIL_HIDDEN(modulus, (a % ... % b));
+MESHAX_DETAIL_HIDDEN(equal_to, (a == ... == b));
+MESHAX_DETAIL_HIDDEN(not_equal_to, (a != ... != b));
+MESHAX_DETAIL_HIDDEN(less, (a < ... < b));
+MESHAX_DETAIL_HIDDEN(greater, (a > ... > b));
+MESHAX_DETAIL_HIDDEN(less_equal, (a <= ... <= b));
+MESHAX_DETAIL_HIDDEN(greater_equal, (a >= ... >= b));
+MESHAX_DETAIL_HIDDEN(logical_and, (a && ... && b));
+MESHAX_DETAIL_HIDDEN(logical_or, (a || ... || b));
+MESHAX_DETAIL_HIDDEN(bit_and, (a & ... & b));
+MESHAX_DETAIL_HIDDEN(bit_or, (a | ... | b));
+MESHAX_DETAIL_HIDDEN(bit_xor, (a ^ ... ^ b));
+MESHAX_DETAIL_HIDDEN(negate, -a);
+MESHAX_DETAIL_HIDDEN(logical_not, !a);
+MESHAX_DETAIL_HIDDEN(bit_not, ~a);
+#undef MESHAX_DETAIL_HIDDEN
+#endif
+
 template <class F, class... Args>
 MESHAX_DEVICE auto call_on_device(const F& function, Args&&... arguments)
     -> decltype(function(static_cast<Args&&>(arguments)...)) {
   using result = decltype(function(static_cast<Args&&>(arguments)...));
   static_assert((device_value_check<F, std::remove_cvref_t<result>>::done && ... &&
                  device_value_check<F, std::remove_cvref_t<Args>>::done));
+  if constexpr ((std::is_class_v<std::remove_cvref_t<Args>> || ...) &&
+                requires { hidden_operator<F>::named(arguments...); }) {
+    if (false) hidden_operator<F>::named(arguments...);  // NOLINT(readability-simplify-boolean-expr)
+  }
   if constexpr (std::is_base_of_v<own_function, F>) {
     return function.template on_device<result>(static_cast<Args&&>(arguments)...);
   } else {

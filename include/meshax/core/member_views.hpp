@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/core/arithmetic.hpp>
 #include <meshax/core/view.hpp>
 
 namespace meshax::detail {
@@ -54,8 +55,9 @@ class view_marker {
     return found;
   }
 
+  /// For an rvalue, so that it wins over a member's constructor that takes any const reference.
   template <element T>
-  operator T() const {
+  operator T() && {
     if constexpr (pointer_view<T>) {
       const std::size_t i = views_->size();
       const T marked(std::bit_cast<typename T::data_handle_type>(mark(i)), typename T::mapping_type{});
@@ -64,17 +66,17 @@ class view_marker {
     } else if constexpr (member_count<T>() > 0) {
       return from_members<T>(std::make_index_sequence<member_count<T>()>{});
     } else {
-      return std::bit_cast<T>(std::array<std::byte, sizeof(T)>{});
+      return std::bit_cast<T>(std::array<std::byte, sizeof(T)>{});  // NOLINT(bugprone-sizeof-expression)
     }
   }
 
  private:
-  static constexpr std::size_t most_members = 16;
+  static constexpr std::size_t most_members = 64;
 
   explicit view_marker(std::vector<member_view>& views) : views_(&views) {}
 
   template <std::size_t>
-  const view_marker& member() const {
+  view_marker member() const {
     return *this;
   }
 
@@ -83,7 +85,7 @@ class view_marker {
     return requires(const view_marker& any) { T{any.member<I>()...}; };
   }
 
-  template <class T, std::size_t Count = most_members>
+  template <class T, std::size_t Count = lesser(sizeof(T), most_members)>
   static constexpr std::size_t member_count() {
     if constexpr (!plain_struct<T> || Count == 0) {
       return 0;

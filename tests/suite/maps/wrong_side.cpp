@@ -34,9 +34,22 @@ struct add_step {
   }
 };
 
+struct from_anything {
+  template <class T>
+  MESHAX_HOST_DEVICE from_anything(const T& number) : value(static_cast<int>(number)) {}
+  int value;
+};
+
 struct add_own_step {
   list steps;
   MESHAX_HOST_DEVICE int operator()(int value) const { return value + steps(0); }
+};
+
+struct add_late_step {
+  from_anything scale;
+  int weights[20];
+  list steps;
+  MESHAX_HOST_DEVICE int operator()(int value) const { return value + scale.value * weights[0] * steps(0); }
 };
 
 SUITE_CASE("a struct's views may be empty, and its pointers are the caller's business") {
@@ -48,6 +61,7 @@ SUITE_CASE("a struct's views may be empty, and its pointers are the caller's bus
   const settings with{{true, {'a', list(host.data(), 0), {list(), there}}}, host.data(), 2};
   CHECK(values_of(mx::vmap(add_step{})(values, with)) == std::vector{21, 22, 23});
   CHECK(values_of(mx::vmap(add_own_step{there})(values)) == std::vector{11, 12, 13});
+  CHECK(values_of(mx::vmap(add_late_step{2.0, {3}, there})(values)) == std::vector{61, 62, 63});
 }
 
 SUITE_CASE("a body maps views on its stream, and host memory on the host") {
@@ -89,6 +103,7 @@ SUITE_CASE("a GPU refuses a host view in a struct") {
   }
   CHECK_ERROR(mx::vmap(add_step{})(values, with), "through a view in", "settings");
   CHECK_ERROR(mx::vmap(add_own_step{here})(values), "add_own_step");
+  CHECK_ERROR(mx::vmap(add_late_step{2.0, {3}, here})(values), "add_late_step");
 }
 
 #else

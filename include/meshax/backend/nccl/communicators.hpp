@@ -168,8 +168,9 @@ class communicators {
   };
 
   bool in_any_graph() const {
-    return !std::ranges::all_of(slots_,
-                                [](const slot& s) { return std::ranges::all_of(s.graphs, &graph_life::expired); });
+    // Not &graph_life::expired: with --expt-relaxed-constexpr, nvcc would want that in device code.
+    const auto lives = [](const graph_life& graph) { return !graph.expired(); };
+    return std::ranges::any_of(slots_, [&lives](const slot& s) { return std::ranges::any_of(s.graphs, lives); });
   }
 
   template <class F>
