@@ -55,7 +55,7 @@ void clear_violations() { locked()->violations.clear(); }
 resources live() {
   const locked machine;
   return {machine->allocations,   machine->streams.size(),
-          machine->events.size(), machine->pools.size(),
+          machine->events.size(), machine->pools.size() - static_cast<int>(machine->default_pools.size()),
           machine->comms.size(),  machine->graphs.size() + machine->instances.size() + machine->user_objects.size()};
 }
 

@@ -4,6 +4,7 @@
 #include "machine.hpp"
 #include "memory.hpp"
 #include "scheduler.hpp"
+#include "stand_alone.hpp"
 
 using namespace sim::detail;
 
@@ -15,7 +16,7 @@ region whole(const std::shared_ptr<allocation>& memory) { return {memory, memory
 void* allocate_in_order(std::size_t bytes, const std::shared_ptr<pool>& source, stream& s) {
   if (bytes == 0) return nullptr;
   if (!s.capturing) unsafe_call();
-  const auto memory = allocate(bytes, memory_kind::pooled, source ? source->where : s.where);
+  const auto memory = allocate(bytes, memory_kind::pooled, source->where);
   memory->source = source;
   if (s.capturing) {
     memory->by_graph = true;
@@ -29,10 +30,17 @@ void* allocate_in_order(std::size_t bytes, const std::shared_ptr<pool>& source, 
   return memory->address;
 }
 
+cudaMemPool_t default_pool(context where) {
+  cudaMemPool_t& handle = the_machine().default_pools[{where.process, where.gpu}];
+  if (handle == nullptr) handle = the_machine().pools.add(std::make_shared<pool>(pool{where}));
+  return handle;
+}
+
 void* allocate_now(std::size_t bytes, memory_kind kind) {
   expect(valid_gpu(current().gpu), cudaErrorNoDevice);
   unsafe_call();
   synchronize_implicitly();
+  if (kind != memory_kind::device && the_machine().stands_alone) run_unattended();
   return bytes == 0 ? nullptr : allocate(bytes, kind, current())->address;
 }
 
@@ -90,6 +98,13 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* memPool, const cudaMemPoolProps* po
   });
 }
 
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* memPool, int device) {
+  return cuda_call(__func__, [&] {
+    expect(valid_gpu(device), cudaErrorInvalidDevice);
+    *memPool = default_pool({current().process, device});
+  });
+}
+
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t memPool) {
   const auto body = [&] {
     lookup(the_machine().pools, memPool);
@@ -130,7 +145,10 @@ cudaError_t cudaMallocFromPoolAsync(void** ptr, size_t size, cudaMemPool_t memPo
 }
 
 cudaError_t cudaMallocAsync(void** devPtr, size_t size, cudaStream_t hStream) {
-  return cuda_call(__func__, [&] { *devPtr = allocate_in_order(size, nullptr, *find_stream(hStream)); });
+  return cuda_call(__func__, [&] {
+    const auto s = find_stream(hStream);
+    *devPtr = allocate_in_order(size, the_machine().pools.find(default_pool(s->where)), *s);
+  });
 }
 
 cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {

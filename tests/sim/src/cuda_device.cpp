@@ -226,3 +226,17 @@ cudaError_t cudaDeviceReset() {
     reset_memory(current());
   });
 }
+
+// These tune what the simulator does not model: how the host waits, caches, and the sizes of stacks and buffers.
+
+cudaError_t cudaSetDeviceFlags(unsigned /*flags*/) {
+  return cuda_call(__func__, [] { expect_gpu(current().gpu); });
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit /*limit*/, size_t /*value*/) {
+  return cuda_call(__func__, [] { expect_gpu(current().gpu); });
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void* /*func*/, cudaFuncCache /*cacheConfig*/) {
+  return cuda_call(__func__, [] { expect_gpu(current().gpu); });
+}

@@ -175,6 +175,7 @@ struct machine {
   registry<cudaGraphExec_t, graph_instance> instances;
   registry<cudaUserObject_t, user_object> user_objects;
   std::map<std::pair<std::thread::id, int>, std::shared_ptr<stream>> per_thread_streams;  ///< by thread and GPU
+  std::map<std::pair<int, int>, cudaMemPool_t> default_pools;                             ///< by process and GPU
   int allocations = 0;
   std::set<std::tuple<int, int, int>> enabled_peers;  ///< process, GPU, the GPU whose memory it may touch
 

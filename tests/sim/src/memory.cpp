@@ -119,7 +119,7 @@ int free_all(const std::function<bool(const allocation&)>& chosen) {
 bool allocation::accessible_from(context other) const {
   if (other.process != where.process) return false;
   if (host_can_touch() || other.gpu == where.gpu) return true;
-  if (kind == memory_kind::pooled) return source && source->peers.contains(other.gpu);
+  if (kind == memory_kind::pooled) return source->peers.contains(other.gpu);
   return the_machine().enabled_peers.contains({other.process, other.gpu, where.gpu});
 }
 

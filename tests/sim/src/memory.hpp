@@ -27,7 +27,7 @@ struct allocation {
   std::size_t bytes = 0;
   memory_kind kind = memory_kind::device;
   context where;
-  std::shared_ptr<pool> source;  ///< null for the default pool
+  std::shared_ptr<pool> source;  ///< of pooled memory
   bool by_graph = false;         ///< allocated in a capture
   bool mapped = true;            ///< false until that graph is launched
   bool released = false;         ///< a free has been called

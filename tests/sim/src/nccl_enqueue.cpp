@@ -182,3 +182,8 @@ ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count, n
                            ncclComm_t comm, cudaStream_t stream) {
   return post({__func__, broadcast, count, datatype, ncclSum, root}, sendbuff, recvbuff, comm, stream);
 }
+
+ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+                       cudaStream_t stream) {
+  return post({__func__, broadcast, count, datatype, ncclSum, root}, buff, buff, comm, stream);
+}

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
 
 #include "loader.hpp"
 
@@ -61,6 +62,18 @@ void end_program(const std::string& message) {
   std::fflush(stdout);
   std::fprintf(stderr, "simulator: %s\n", message.c_str());
   std::_Exit(EXIT_FAILURE);
+}
+
+void run_unattended() {
+  const auto watch = [] {
+    for (std::int64_t seen = -1;; std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
+      const machine_lock lock;
+      if (!the_machine().stands_alone) return;
+      if (std::exchange(seen, calls()) == calls()) violations();
+    }
+  };
+  static std::once_flag started;
+  std::call_once(started, [&watch] { std::thread(watch).detach(); });
 }
 
 void finish_at_exit() { [[maybe_unused]] static const int registered = std::atexit(finish); }

@@ -14,4 +14,7 @@ machine machine_of_the_environment();
 /// Arranges that pending work runs, and the reports are written, when the program exits.
 void finish_at_exit();
 
+/// From now on, work also runs when the program has made no call for a while: it may be watching pinned memory.
+void run_unattended();
+
 }  // namespace sim::detail

@@ -164,6 +164,16 @@ TEST_CASE("CUDA's mathematical functions agree with the host's") {
   }
 }
 
+TEST_CASE("threads add 16-bit floats to one address") {
+  const buffer<f16> half_total(1);
+  const buffer<bf16> brain_total(1);
+  on_device<float>(100, [h = half_total.get(), b = brain_total.get()] __device__(int) {
+    return __half2float(atomicAdd(h, f16(1.F))) + __bfloat162float(atomicAdd(b, bf16(2.F)));
+  });
+  CHECK(wide(half_total.values()[0]) == 100);
+  CHECK(wide(brain_total.values()[0]) == 200);
+}
+
 TEST_CASE("a kernel rounds in its own way, whatever the host does") {
   const buffer<float> one(std::vector{1.F});
   std::fesetround(FE_UPWARD);

@@ -77,7 +77,8 @@ __device__ bool is_in_shared_memory(int i) {
 TEST_CASE("cooperative groups") {
   CHECK_THREADS(cg::reduce(tile<8>(), i * 0.5F, cg::plus<float>()), i / 8 * 32 + 14);
   CHECK_THREADS(cg::inclusive_scan(tile<16>(), 2), i % 16 * 2 + 2);
-  CHECK_THREADS(cg::reduce(tile<64>(), i, cg::greater<int>()), i | 63);
+  CHECK_THREADS(cg::reduce(tile<64>(), i, cg::greater<int>()) + cg::reduce(tile<64>(), 1, cg::plus<int>()),
+                (i | 63) + 64);
   CHECK_THREADS(cg::reduce(cg::labeled_partition(tile<32>(), i % 4), i % 32, cg::plus<int>()), 112 + i % 4 * 8);
   CHECK_THREADS(cg::exclusive_scan(cg::binary_partition(tile<32>(), i % 2 == 0), 1), i % 32 / 2);
   CHECK_THREADS(is_in_shared_memory(i), i % 2 == 0);

@@ -262,6 +262,25 @@ TEST_CASE("uninitialised memory may be copied, and not used") {
     ok(launch_kernel({1, 1}, nullptr, [=] __device__() { data[*fresh & 3] = 1; }));
     is_refused("its address");
   }
+  SECTION("an address under a mask") {
+    ok(launch_kernel({1, 1}, nullptr, [=, mask = 3] __device__() { data[*fresh & mask] = 1; }));
+    is_refused("its address");
+  }
+  SECTION("a doubling") {
+    ok(launch_kernel({1, 1}, nullptr, [=] __device__() { *data = *fresh * 2; }));
+    is_refused("its value");
+  }
+  SECTION("a sum that passes through shared memory") {
+    ok(launch_kernel({1, 2}, nullptr, [=] __device__() {
+      __shared__ int terms[2];
+      if (threadIdx.x == 0) terms[0] = 1;
+      __syncthreads();
+      if (threadIdx.x == 1) terms[0] += terms[threadIdx.x];
+      __syncthreads();
+      if (threadIdx.x == 0) *data = terms[0];
+    }));
+    is_refused("its value");
+  }
   SECTION("an atomic") {
     ok(launch_kernel({1, 1}, nullptr, [=] __device__() { atomicAdd(fresh, 1); }));
     is_refused("never written");

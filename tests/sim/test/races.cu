@@ -80,13 +80,40 @@ TEST_CASE("neighbouring bytes are apart, and a wide access covers them") {
   CHECK(broken_rules() == race_if(reads_word));
 }
 
-TEST_CASE("the lanes of one store may write one address, if they agree on the value") {
+TEST_CASE("two lanes race even in one store of one value") {
   fresh_machine();
-  const unsigned threads = GENERATE(32, 64);
-  const bool agree = GENERATE(false, true);
   int* data = zeros(1);
-  ok(launch_kernel({1, threads}, nullptr, [=] __device__() { *data = agree ? 1 : thread_rank(); }));
-  CHECK(broken_rules() == race_if(threads > 32 || !agree));
+  ok(launch_kernel({1, 2}, nullptr, [=] __device__() { *data = 1; }));
+  CHECK(broken_rules() == "race");
+}
+
+TEST_CASE("a plain load may guess for a compare-and-swap, if the swap always checks it") {
+  fresh_machine();
+  int* data = zeros(1);
+  ok(launch_kernel({2, 40}, nullptr, [=] __device__() {
+    int seen = *data;
+    for (int guess = ~seen; guess != seen;) {
+      guess = seen;
+      seen = atomicCAS(data, guess, guess + 2);
+    }
+  }));
+  CHECK(download(data, 1, nullptr)[0] == 160);
+  CHECK(broken_rules().empty());
+  ok(launch_kernel({2, 40}, nullptr, [=] __device__() {
+    if (const int seen = *data; seen < 200) atomicCAS(data, seen, 200);
+  }));
+  CHECK(broken_rules() == "race");
+}
+
+TEST_CASE("a block that keeps storing while it waits lets the others start") {
+  fresh_machine();
+  int* data = zeros(21);
+  ok(launch_kernel({20, 1}, nullptr, [=] __device__() {
+    volatile int* const turn = data + 20;
+    for (int spins = 0; *turn != static_cast<int>(blockIdx.x);) const_cast<volatile int*>(data)[blockIdx.x] = ++spins;
+    *turn = static_cast<int>(blockIdx.x) + 1;
+  }));
+  CHECK(download(data, 21, nullptr)[20] == 20);
 }
 
 TEST_CASE("atomics race only with plain accesses, or outside their scope") {

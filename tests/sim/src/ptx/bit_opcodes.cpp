@@ -31,14 +31,38 @@ void read_on_predicates(decoder& d, logic mode, int inputs) {
   for (int k = 0; k < inputs; ++k) d.input();
 }
 
+// Undefined bits that a mask lets through stay so. Where an `or` meets them, they may be a struct's padding.
+void run_and(warp& w, const instruction& i, lane_mask lanes) {
+  const auto spoiling = [&](operand source, operand mask) {
+    lane_mask spoilt = w.flags(source).undefined & lanes;
+    for_lanes(spoilt & ~w.flags(mask).undefined, [&](int lane) {
+      if ((w.values(mask)[lane] & i.type.mask) == 0) spoilt &= ~lane_bit(lane);
+    });
+    return spoilt;
+  };
+  const lane_mask undefined = spoiling(i.in[0], i.in[1]) | spoiling(i.in[1], i.in[0]);
+  w.mark(i.out[0], undefined, undefined & (w.flags(i.in[0]).computed | w.flags(i.in[1]).computed), lanes);
+  const lane_values& a = w.values(i.in[0]);
+  const lane_values& b = w.values(i.in[1]);
+  compute(w, i, lanes, [&](int lane) { return a[lane] & b[lane]; });
+}
+
 template <logic Mode, class F>
 void read_logic(decoder& d) {
   if (d.take("pred")) return read_on_predicates(d, Mode, 2);
   take_integer_type(d);
-  instruction& i = d.current();
-  lanewise<2>(
-      d, [](of_type, word a, word b) { return F{}(a, b); }, Mode == difference ? data_flow::moves : data_flow::merges);
-  if (Mode == conjunction && (i.in[0].constant || i.in[1].constant)) i.flow = data_flow::moves;
+  constexpr std::array flows{data_flow::own, data_flow::merges, data_flow::moves};
+  lanewise<2>(d, [](of_type, word a, word b) { return F{}(a, b); }, flows[Mode]);
+  if (Mode == conjunction) d.current().run = run_and;
+}
+
+/// A shift by whole bytes may be packing a struct. Any other is arithmetic.
+template <class F>
+opcode_reader shifting(F /*f*/) {
+  return [](decoder& d) {
+    plain<2>(F{})(d);
+    if (d.constant_of(d.current().in[1]).value_or(1) % 8 == 0) d.current().flow = data_flow::moves;
+  };
 }
 
 void read_not(decoder& d) {
@@ -226,9 +250,8 @@ void add_bit_opcodes(opcode_table& table) {
       {"cnot", plain<1>([](of_type t, word a) { return (a & t.mask) == 0; })},
       {"lop3", plain<4, data_flow::merges>(
                    [](of_type, word a, word b, word c, word lut) { return look_up_logic(a, b, c, lut); })},
-      {"shl",
-       plain<2, data_flow::moves>([](of_type, word a, word b) { return (b & low_32) > 63 ? 0 : a << (b & low_32); })},
-      {"shr", plain<2, data_flow::moves>([](of_type t, word a, word b) { return shift_right(t, a, b); })},
+      {"shl", shifting([](of_type, word a, word b) { return (b & low_32) > 63 ? 0 : a << (b & low_32); })},
+      {"shr", shifting([](of_type t, word a, word b) { return shift_right(t, a, b); })},
       {"shf", clamp_or_wrap<read_shf<true>, read_shf<false>>},
       {"bmsk", clamp_or_wrap<read_bmsk<true>, read_bmsk<false>>},
       {"szext", clamp_or_wrap<read_szext<true>, read_szext<false>>},

@@ -76,8 +76,7 @@ void meet(warp& w, const instruction& i, lane_mask lanes) {
 
 enum shuffle_mode : std::uint8_t { up, down, butterfly, indexed };
 
-void shuffle(warp& w, const instruction& i, meeting& m) {
-  w.order.share_acquired(m.members);
+void shuffle(warp& /*w*/, const instruction& i, meeting& m) {
   for_lanes(m.members, [&](int lane) {
     const int b = static_cast<int>(m.in[1][lane] & 31);
     const int segment = static_cast<int>(m.in[2][lane] >> 8 & 31);

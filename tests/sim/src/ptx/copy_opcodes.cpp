@@ -17,12 +17,12 @@ void begin_copy(warp& w, const instruction& i, lane_mask lanes) {
     const word bytes = input(i.inputs - 1) & low_bits(32);
     if (bytes > copy.bytes) throw fault{"out of bounds", "it reads more than it copies", lane};
     if (bytes != 0) require_aligned(address, copy.bytes, lane);
-    copy.defined.fill(true);
+    copy.marks.fill(defined_byte);
     for (word k = 0; k < bytes; ++k) {
       source.reach(lane, address + k);
       source.note(true, false);
       copy.data[k] = static_cast<std::uint8_t>(source.read<std::uint8_t>(0));
-      copy.defined[k] = source.is_defined<std::uint8_t>(0);
+      copy.marks[k] = source.mark_of<std::uint8_t>(0);
     }
     w.copies.push_back(copy);
   });
@@ -39,8 +39,7 @@ void await_copies(warp& w, const instruction& i, lane_mask lanes) {
     warp_access target(w, *copy.begun_by, copy.bytes);
     target.reach(copy.lane, copy.target);
     target.note(false, true);
-    for (word k = 0; k < copy.bytes; ++k)
-      target.write<std::uint8_t>(static_cast<int>(k), copy.data[k], copy.defined[k]);
+    for (word k = 0; k < copy.bytes; ++k) target.write<std::uint8_t>(static_cast<int>(k), copy.data[k], copy.marks[k]);
     return true;
   });
 }

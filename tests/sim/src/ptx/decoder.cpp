@@ -70,6 +70,7 @@ program decoder::finish() {
   if (!scopes_[0].jumps.empty()) throw unsupported("there is no label " + std::string(scopes_[0].jumps[0].label));
   // The second is only ever looked at, as the successor of the first.
   made_.code.insert(made_.code.end(), 2, {.run = leave_function, .falls_through = false, .text = "ret"});
+  accept_guesses_for_swaps(made_.code);
   rank_instructions(made_.code);
   return std::move(made_);
 }

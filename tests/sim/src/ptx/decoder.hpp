@@ -33,6 +33,9 @@ class decoder {
   /// `d` or `d|p`.
   void output_pair();
   void input(value_type type = {});
+  std::optional<word> constant_of(operand o) const {
+    return o.constant ? std::optional(made_.constants[o.index][0]) : std::nullopt;
+  }
   bool has_more_operands() const { return text_.peek() == ","; }
   bool at_vector();
   /// One operand, or several in braces. Returns how many.
@@ -112,6 +115,10 @@ void add_memory_opcodes(opcode_table& table);
 void add_copy_opcodes(opcode_table& table);
 void add_collective_opcodes(opcode_table& table);
 void add_control_opcodes(opcode_table& table);
+
+/// CUDA's guide and headers begin a compare-and-swap loop with a plain load. Its value is only a guess that the swap
+/// then checks, so such a load counts as atomic.
+void accept_guesses_for_swaps(std::vector<instruction>& code);
 
 /// bar.warp.sync, which shares its opcode with the barriers of a block.
 void read_warp_barrier(decoder& d);

@@ -11,9 +11,6 @@ namespace {
 constexpr std::size_t usual_resident_blocks = 3;
 constexpr std::size_t most_resident_blocks = std::size_t{detail::multiprocessors} * detail::blocks_a_multiprocessor;
 constexpr std::size_t longest_turn = 256;
-/// After so many spins without progress another block starts, and after so many more the launch lets other work run.
-constexpr unsigned spins_before_new_block = 64;
-constexpr unsigned spins_before_pause = 4096;
 
 /// The host thread that runs a kernel may have its own rounding, or flush subnormal numbers.
 class default_float_environment {
@@ -82,16 +79,16 @@ detail::progress grid::advance() {
   const default_float_environment environment;
   memory_.resume();
   progressed_ = false;
-  idle_spins_ = 0;
+  idleness_ = 0;
   while (!failed_ && (unstarted_ > 0 || !resident_.empty())) {
-    if (idle_spins_ >= spins_before_new_block && unstarted_ > 0 && room_ < most_resident_blocks) {
+    if (idleness_ >= idleness_for_new_block && unstarted_ > 0 && room_ < most_resident_blocks) {
       // A GPU starts blocks in order, and CUB's look-back waits for earlier ones. So from here on, do the same.
       ++room_;
       cursor_ = 0;
       stride_ = 1;
       note_progress();
     }
-    if (idle_spins_ >= spins_before_pause) return progressed_ ? detail::progress::some : detail::progress::none;
+    if (idleness_ >= idleness_for_pause) return progressed_ ? detail::progress::some : detail::progress::none;
     while (unstarted_ > 0 && resident_.size() < room_)
       resident_.emplace_back(std::make_unique<block>(*this))->start(next_block());
     take_turn();

@@ -43,12 +43,19 @@ class grid {
   /// Reports the first race of the launch, which then goes on.
   void race(const warp& w, int lane, const std::string& rival);
   void note_progress() {
-    idle_spins_ = 0;
+    idleness_ = 0;
     progressed_ = true;
   }
-  void note_spin() { ++idle_spins_; }
+  /// A thread has changed memory, which a spinning one may do too.
+  void note_change() { progressed_ = changed_ = true; }
+  void note_spin() { idleness_ += std::exchange(changed_, false) ? 1 : idle_spin; }
 
  private:
+  static constexpr unsigned idle_spin = 64;
+  /// After so much spinning another block starts, and after so much more the launch lets other work run.
+  static constexpr unsigned idleness_for_new_block = 64 * idle_spin;
+  static constexpr unsigned idleness_for_pause = 4096 * idle_spin;
+
   word next_block();
   void take_turn();
   void retire_if_stopped(std::size_t resident);
@@ -70,8 +77,8 @@ class grid {
   std::vector<std::unique_ptr<block>> resident_;
   std::size_t room_;
 
-  unsigned idle_spins_ = 0;
-  bool progressed_ = false, raced_ = false, failed_ = false;
+  unsigned idleness_ = 0;
+  bool progressed_ = false, changed_ = false, raced_ = false, failed_ = false;
 };
 
 }  // namespace sim::ptx

@@ -14,6 +14,9 @@ struct fault {
   cudaError_t error = cudaErrorLaunchFailure;
 };
 
+/// What is known of a byte. Only shared and local memory can hold one that is computed.
+enum byte_mark : std::uint8_t { undefined_byte = 0, defined_byte = 1, computed_byte = 2 };
+
 struct visit;
 
 /// Addresses that a kernel may use.
@@ -23,7 +26,7 @@ struct memory_range {
   word base = 0;
   word bytes = 0;
   std::byte* data = nullptr;
-  std::uint8_t* defined = nullptr;  ///< nonzero for each initialised byte; null if that cannot be told
+  std::uint8_t* defined = nullptr;  ///< the mark of each byte; null if that cannot be told
   shadow* accesses = nullptr;       ///< null if only one thread can reach it, or none can write it
   visit* global = nullptr;
   bool read_only = false;

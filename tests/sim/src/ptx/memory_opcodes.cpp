@@ -15,16 +15,16 @@ struct load {
       for (int k = 0; k < i.outputs; ++k) w.fill(i.out[k], i.type.extend(memory.read<T>(k)), lanes);
       return;
     }
-    std::array<lane_mask, 4> undefined{};
+    std::array<std::array<lane_mask, 3>, 4> marked{};
     for_lanes(lanes, [&](int lane) {
       memory.reach(lane);
       memory.note(true, false);
       for (int k = 0; k < i.outputs; ++k) {
         w.result(i.out[k])[lane] = i.type.extend(memory.read<T>(k));
-        if (!memory.is_defined<T>(k)) undefined[k] |= lane_bit(lane);
+        marked[k][memory.mark_of<T>(k)] |= lane_bit(lane);
       }
     });
-    for (int k = 0; k < i.outputs; ++k) w.mark(i.out[k], undefined[k], 0, lanes);
+    for (int k = 0; k < i.outputs; ++k) w.mark(i.out[k], ~marked[k][defined_byte], marked[k][computed_byte], lanes);
     memory.finish();
   }
 };
@@ -39,8 +39,10 @@ struct store {
       memory.note(false, true);
       for (int k = 0; k < count; ++k) {
         const operand source = i.in[k + 1];
-        if (memory.is_global()) w.require_defined(source, w.flags(source).computed & lane_bit(lane), "its value");
-        memory.write<T>(k, w.values(source)[lane], !has_lane(w.flags(source).undefined, lane));
+        const lane_flags& flags = w.flags(source);
+        if (memory.is_global()) w.require_defined(source, flags.computed & lane_bit(lane), "its value");
+        const byte_mark mark = has_lane(flags.computed, lane) ? computed_byte : undefined_byte;
+        memory.write<T>(k, w.values(source)[lane], has_lane(flags.undefined, lane) ? mark : defined_byte);
       }
     });
     memory.finish();
@@ -108,11 +110,12 @@ struct atomic {
       if (!has_lane(lanes, lane)) continue;
       memory.reach(lane);
       memory.note(true, true);
-      if (!memory.is_defined<T>(0)) undefined |= lane_bit(lane);
+      if (memory.mark_of<T>(0) != defined_byte) undefined |= lane_bit(lane);
       if (undefined != 0 && i.mode != exchange)
         throw fault{"uninitialised", "it updates memory that was never written", lane};
       const word old = memory.read<T>(0);
-      memory.write<T>(0, combine(i, old, w.values(i.in[1])[lane], w.values(i.in[2])[lane], memory.is_global()), true);
+      memory.write<T>(0, combine(i, old, w.values(i.in[1])[lane], w.values(i.in[2])[lane], memory.is_global()),
+                      defined_byte);
       if (i.outputs != 0) w.result(i.out[0])[lane] = old;
     }
     if (i.outputs != 0) w.mark(i.out[0], undefined, 0, lanes);
@@ -197,6 +200,19 @@ void read_prefetch(decoder& d) {
 }
 
 }  // namespace
+
+void accept_guesses_for_swaps(std::vector<instruction>& code) {
+  for (auto swap = code.begin(); swap != code.end(); ++swap) {
+    if (!swap->text.starts_with("atom") || swap->mode != swap_if) continue;
+    operand guess = swap->in[1];
+    for (auto i = std::make_reverse_iterator(swap); i != code.rend() && i->targets.empty() && i->falls_through; ++i) {
+      if (guess.constant || i->outputs != 1 || i->out[0].index != guess.index) continue;
+      if (i->text.starts_with("ld") && i->scope == memory_scope::none) i->scope = swap->scope;
+      if (i->flow != data_flow::moves) break;
+      guess = i->in[0];
+    }
+  }
+}
 
 void add_memory_opcodes(opcode_table& table) {
   table.general.insert({

@@ -65,19 +65,14 @@ void warp_order::meet(lane_mask lanes, bool whole_warp) {
   if (whole_warp) all_met_ = clock_;
   if (whole_warp && !lanes_) return;
   lane_clocks pooled{};
+  knowledge acquired;
   for_lanes(lanes, [&](int lane) {
     std::ranges::transform(pooled, state_of(lane).met, pooled.begin(), std::ranges::max);
     pooled[lane] = clock_;
+    acquired.join(state_of(lane).known);
   });
   for_lanes(lanes, [&](int lane) { state_of(lane).met = pooled; });
-  share_acquired(lanes);
-}
-
-void warp_order::share_acquired(lane_mask lanes) {
-  if (!lanes_) return;
-  knowledge pooled;
-  for_lanes(lanes, [&](int lane) { pooled.join(state_of(lane).known); });
-  for_lanes(lanes, [&](int lane) { state_of(lane).known = pooled; });
+  learn(lanes, acquired);
 }
 
 knowledge warp_order::snapshot(int lane) {

@@ -84,8 +84,6 @@ class warp_order {
 
   /// A barrier of some lanes, or of all that the warp has.
   void meet(lane_mask lanes, bool whole_warp);
-  /// A shuffle passes on what its lanes have acquired. PTX does not say so, but cooperative groups rely on it.
-  void share_acquired(lane_mask lanes);
   /// The two halves of a barrier of several warps.
   knowledge tell(lane_mask lanes);
   void learn(lane_mask lanes, const knowledge& told);

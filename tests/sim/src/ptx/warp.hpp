@@ -30,7 +30,7 @@ struct pending_copy {
   word bytes = 0;
   word commits = 0;  ///< by its lane, since it began
   std::array<std::uint8_t, 16> data{};
-  std::array<bool, 16> defined{};
+  std::array<byte_mark, 16> marks{};
 };
 
 class warp {
@@ -93,8 +93,6 @@ class warp {
   const memory_range& locate(word address, word size, int lane);
   /// The warp has read memory that others may change. Equal signatures mean the same values at the same addresses.
   void polled(word signature);
-  /// It has changed memory that others can see.
-  void progressed();
 
   warp_order order;
   lane_mask carry = 0;
@@ -107,6 +105,7 @@ class warp {
   };
 
   bool gather();
+  void progressed();
   lane_mask beside(int lane, lane_mask among) const;
   void view(const call_frame& f);
   void open_frame(const call_frame& f, lane_mask lanes);

@@ -20,14 +20,13 @@ class warp_access {
   warp_access(warp& w, const instruction& i, lane_mask lanes, word size) : warp_access(w, i, size) {
     w.require_defined(i.in[0], lanes, "its address");
     addresses_ = &w.values(i.in[0]);
-    lanes_ = lanes;
   }
   warp_access(warp& w, const instruction& i, word size) : warp_(w), grid_(w.own_grid()), i_(i), size_(size) {
     grid_.memory().next_access();
   }
 
   /// Moves on to that lane's bytes.
-  void reach(int lane) { reach(lane, address_of(lane)); }
+  void reach(int lane) { reach(lane, to_generic((*addresses_)[lane] + i_.offset, i_.space)); }
 
   void reach(int lane, word address) {
     lane_ = lane;
@@ -49,18 +48,19 @@ class warp_access {
 
   /// A value of which any byte is defined counts as defined: the rest may be a struct's padding.
   template <class T>
-  bool is_defined(int element) const {
-    T marks = 1;
-    if (range_->defined != nullptr) std::memcpy(&marks, range_->defined + offset_ + element * sizeof(T), sizeof(T));
-    return marks != 0;
+  byte_mark mark_of(int element) const {
+    if (range_->defined == nullptr) return defined_byte;
+    T marks;
+    std::memcpy(&marks, range_->defined + offset_ + element * sizeof(T), sizeof(T));
+    return (marks & 0x0101'0101'0101'0101) != 0 ? defined_byte : marks != 0 ? computed_byte : undefined_byte;
   }
 
   template <class T>
-  void write(int element, word bits, bool defined) {
+  void write(int element, word bits, byte_mark mark) {
     const auto value = static_cast<T>(bits);
     changed_ |= range_->accesses != nullptr && read<T>(element) != value;
     std::memcpy(range_->data + offset_ + element * sizeof(T), &value, sizeof(T));
-    if (range_->defined != nullptr) std::memset(range_->defined + offset_ + element * sizeof(T), defined, sizeof(T));
+    if (range_->defined != nullptr) std::memset(range_->defined + offset_ + element * sizeof(T), mark, sizeof(T));
   }
 
   /// An atomic both reads and writes.
@@ -70,7 +70,7 @@ class warp_access {
     if (range_->accesses == nullptr) return;
     if (reads && i_.scope != memory_scope::none) acquire();
     const access rival = range_->accesses->note(offset_, size_, warp_.order.access_by(lane_, i_, writes), warp_.order);
-    if (rival.clock != 0 && (reads || !(is_twin(rival) || is_compacted_input(rival))))
+    if (rival.clock != 0 && !is_intended(rival))
       grid_.race(warp_, lane_, describe(rival, grid_.number()) + ", at " + place());
     if (writes) release(reads);
     visit* v = range_->global;
@@ -86,31 +86,15 @@ class warp_access {
 
   /// Tells the scheduler whether the warp is getting anywhere.
   void finish() const {
-    if (changed_) {
-      warp_.progressed();
-    } else if (signature_ != 0) {
-      warp_.polled(signature_);
-    }
+    if (changed_) grid_.note_change();
+    if (signature_ != 0) warp_.polled(signature_);
   }
 
  private:
-  word address_of(int lane) const { return to_generic((*addresses_)[lane] + i_.offset, i_.space); }
-
-  /// Whether the rival is another lane of this very store, with the same value. CUDA lets one of them win, and
-  /// cooperative groups rely on that.
-  bool is_twin(const access& rival) const {
-    const access own = warp_.order.access_by(lane_, i_, true);
-    const int other = rival.by.lane();
-    bool same = rival.site == own.site && rival.by.warp_id() == own.by.warp_id() && has_lane(lanes_, other) &&
-                address_of(other) == address_of(lane_);
-    for (int k = 1; k < i_.inputs; ++k)
-      same = same && i_.type.key(warp_.values(i_.in[k])[other]) == i_.type.key(warp_.values(i_.in[k])[lane_]);
-    return same;
-  }
-
-  /// CUB's selection overwrites, in place, what earlier blocks have read. They signal only after those values have
-  /// arrived, and it relies on that, although PTX orders nothing by dependencies.
-  bool is_compacted_input(const access& rival) const {
+  /// Two races in NVIDIA's own libraries are right on a GPU. Cooperative groups keep the reserved shared memory to
+  /// themselves. CUB's selection overwrites what earlier blocks have read, and they signal only once they have it.
+  bool is_intended(const access& rival) const {
+    if (!is_global()) return shared_variable_at(range_->base) == &reserved_shared;
     return !rival.writes && rival.by.launch() == grid_.number() && rival.by.block() < warp_.own_block().index() &&
            grid_.launched().kernel->name.find("6select23DeviceSelectSweepKernel") != std::string_view::npos;
   }
@@ -142,7 +126,6 @@ class warp_access {
   grid& grid_;
   const instruction& i_;
   const lane_values* addresses_ = nullptr;
-  lane_mask lanes_ = 0;
   word size_;
   const memory_range* range_ = nullptr;
   word offset_ = 0;
