@@ -22,7 +22,8 @@ constexpr int many = 40'001;
 template <class T>
 std::vector<T> random_values(int count, int range) {
   std::mt19937 random(count);
-  return on_host(count, [&](int) { return static_cast<T>(static_cast<int>(random() % range) - range / 2); });
+  const int lowest = -range / 2;
+  return on_host(count, [&](int) { return static_cast<T>(lowest + static_cast<int>(random() % range)); });
 }
 
 struct by_last_digit {

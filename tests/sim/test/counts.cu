@@ -4,7 +4,7 @@
 
 namespace sim::test::counting {
 
-__global__ void gather(float* to, const float* from, int stride, int passes) {
+__global__ void gather(float* to, const float* from, long stride, int passes) {
   for (int pass = 0; pass < passes; ++pass)
     to[thread_rank()] += static_cast<const volatile float*>(from)[thread_rank() * stride];
 }
@@ -12,19 +12,19 @@ __global__ void gather(float* to, const float* from, int stride, int passes) {
 TEST_CASE("bytes count each sector once a kernel, and sectors once an access") {
   reset();
   auto* to = zeros<float>(64);
-  auto* from = zeros<float>(64 * 8);
-  const auto cost_of = [&](int stride, int passes) {
+  auto* from = zeros<float>(512);
+  const auto cost_of = [&](long stride, int passes) {
     reset_counts();
     gather<<<2, 32>>>(to, from, stride, passes);
     return counts();
   };
   // `to` has 8 sectors, which are read and written.
-  CHECK(cost_of(1, 1).bytes == (16 + 8) * 32);
+  CHECK(cost_of(1, 1).bytes == (16 + 8) * 32L);
   CHECK(cost_of(1, 1).sectors == 16 + 8);
-  CHECK(cost_of(0, 1).bytes == (16 + 1) * 32);
+  CHECK(cost_of(0, 1).bytes == (16 + 1) * 32L);
   CHECK(cost_of(0, 1).sectors == 16 + 2);
   CHECK(cost_of(8, 1).sectors == 16 + 64);
-  CHECK(cost_of(8, 3).bytes == (16 + 64) * 32);
+  CHECK(cost_of(8, 3).bytes == (16 + 64) * 32L);
   CHECK(cost_of(8, 3).sectors >= 16 + 3 * 64);
   CHECK(cost_of(8, 3).same_address_atomics == 0);
 }

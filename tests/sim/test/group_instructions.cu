@@ -14,9 +14,16 @@ namespace ptx_test {
 namespace cg = cooperative_groups;
 
 /// Thread i of two blocks of 64 must get `host` from `device`.
-#define CHECK_THREADS(device, host)                                                                       \
-  CHECK(on_device<unsigned>(128, [] __device__([[maybe_unused]] int i) -> unsigned { return device; }) == \
-        on_host(128, []([[maybe_unused]] int i) -> unsigned { return host; }))
+#define CHECK_THREADS(device, host)                                                         \
+  check_threads(                                                                            \
+      #device, [] __device__(int i) -> unsigned { return static_cast<void>(i), (device); }, \
+      [](int i) -> unsigned { return static_cast<void>(i), (host); })
+
+template <class Device, class Host>
+void check_threads(const char* text, Device device, Host host) {
+  INFO(text);
+  CHECK(on_device<unsigned>(128, device) == on_host(128, host));
+}
 
 TEST_CASE("shuffles") {
   CHECK_THREADS(__shfl_sync(~0U, i, 37), i / 32 * 32 + 5);
@@ -75,7 +82,8 @@ __device__ bool is_in_shared_memory(int i) {
 }
 
 TEST_CASE("cooperative groups") {
-  CHECK_THREADS(cg::reduce(tile<8>(), i * 0.5F, cg::plus<float>()), i / 8 * 32 + 14);
+  CHECK_THREADS(static_cast<unsigned>(cg::reduce(tile<8>(), static_cast<float>(i) / 2, cg::plus<float>())),
+                i / 8 * 32 + 14);
   CHECK_THREADS(cg::inclusive_scan(tile<16>(), 2), i % 16 * 2 + 2);
   CHECK_THREADS(cg::reduce(tile<64>(), i, cg::greater<int>()) + cg::reduce(tile<64>(), 1, cg::plus<int>()),
                 (i | 63) + 64);
@@ -117,7 +125,11 @@ TEST_CASE("a cooperative launch synchronises its grid") {
   CHECK(data.values() == on_host(12 * 64, [](int i) { return (i + 3 * 64) % (12 * 64); }));
 }
 
+#ifdef __NVCC__  // clang has no managed variables.
 __managed__ int managed_total = 3;
+#else
+__device__ int managed_total = 3;
+#endif
 
 __global__ void add_to_total(const int* values) { atomicAdd(&managed_total, values[threadIdx.x]); }
 

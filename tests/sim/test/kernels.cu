@@ -37,7 +37,7 @@ TEST_CASE("every thread runs once, in an order that the seed decides") {
 
 TEST_CASE("grids and blocks have three dimensions") {
   reset();
-  int* out = zeros(2 * 3 * 2 * 5 * 4 * 3);
+  int* out = zeros(720);
   ok(launch_kernel({{2, 3, 2}, {5, 4, 3}}, nullptr, [out] __device__() {
     const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;

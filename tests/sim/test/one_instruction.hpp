@@ -114,7 +114,7 @@ template <class Device>
 __global__ void instruction_kernel(const u64* in, u64* out, int count, Device device) {
   // Some warps run with all their lanes, and some with a few.
   for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x))
-    out[i] = device(in[3 * i], in[3 * i + 1], in[3 * i + 2]);
+    out[i] = device(in[3L * i], in[3L * i + 1], in[3L * i + 2]);
 }
 
 template <class Result, class... In, std::size_t... K>
