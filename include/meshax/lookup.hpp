@@ -4,8 +4,8 @@
 
 #include <meshax/array/shard.hpp>
 #include <meshax/array/to_host.hpp>
+#include <meshax/lookup/ring_lookup.hpp>
 #include <meshax/map/shard_map.hpp>
-#include <meshax/ring/ring_lookup.hpp>
 #include <meshax/runtime/per_device.hpp>
 #include <meshax/version.hpp>
 #include <meshax/with_devices.hpp>

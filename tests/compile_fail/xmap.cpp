@@ -1,5 +1,5 @@
 #include <meshax/cpu.hpp>
-#include <meshax/map/xmap.hpp>
+#include <meshax/xmap/xmap.hpp>
 
 namespace mx = meshax;
 struct x : mx::axis<"x"> {};

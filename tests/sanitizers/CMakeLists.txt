@@ -1,7 +1,6 @@
 # The threaded back end under ThreadSanitizer and AddressSanitizer, and its memory over many lookups.
-set(cases ../suite/array/failures.cpp ../suite/array/lifetime.cpp ../suite/collective/movement.cpp
-  ../suite/collective/disagreement.cpp ../suite/ring/all_to_all_v.cpp ../suite/ring/lookup.cpp
-  ../suite/ring/lookup_errors.cpp ../suite/ring/tracing.cpp)
+set(cases ../array/failures.cpp ../array/lifetime.cpp ../collective/movement.cpp ../collective/disagreement.cpp
+  ../ring/all_to_all_v.cpp ../lookup/lookup.cpp ../lookup/lookup_errors.cpp ../trace/tracing.cpp)
 meshax_join_sources(joined sanitized.cpp ${cases} canaries.cpp)
 
 set(thread_report "ThreadSanitizer: data race")

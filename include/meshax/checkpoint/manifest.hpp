@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <meshax/checkpoint/crc32c.hpp>
-#include <meshax/checkpoint/zarr_array.hpp>
+#include <meshax/checkpoint/zarr/array_metadata.hpp>
 
 namespace meshax::detail {
 

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include <meshax/array/shard.hpp>
-#include <meshax/checkpoint/array_reader.hpp>
 #include <meshax/checkpoint/first_failure.hpp>
 #include <meshax/checkpoint/stored_folder.hpp>
+#include <meshax/checkpoint/zarr/array_reader.hpp>
 
 namespace meshax::detail {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <meshax/checkpoint/item.hpp>
-#include <meshax/checkpoint/save_job.hpp>
+#include <meshax/checkpoint/save_task.hpp>
 
 namespace meshax {
 
@@ -31,30 +31,30 @@ class pending_save {
 
   /// Blocks until the checkpoint is durable, or throws why it is not. Collective. A second call does nothing.
   void wait() {
-    if (const std::unique_ptr<detail::save_job> job = std::move(state_)) job->wait();
+    if (const std::unique_ptr<detail::save_task> task = std::move(state_)) task->wait();
   }
 
  private:
   friend detail::access;
-  explicit pending_save(std::unique_ptr<detail::save_job> job) : state_(std::move(job)) {}
+  explicit pending_save(std::unique_ptr<detail::save_task> task) : state_(std::move(task)) {}
 
-  std::unique_ptr<detail::save_job> state_;
+  std::unique_ptr<detail::save_task> state_;
 };
 
 namespace detail {
 
-inline std::unique_ptr<save_job> begin_save(save_target target, const checkpoint_items& items,
-                                            const save_options& options) {
+inline std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items,
+                                             const save_options& options) {
   const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
   save_list list;
   list.arrays.reserve(items.size());
   for (const checkpoint_item& item : items) access::state(item).collect(access::state(item).name, list);
-  return std::make_unique<save_job>(devices, list, std::move(target), options);
+  return std::make_unique<save_task>(devices, list, std::move(target), options);
 }
 
-inline pending_save continue_in_background(std::unique_ptr<save_job> job) {
-  job->start();
-  return access::make<pending_save>(std::move(job));
+inline pending_save continue_in_background(std::unique_ptr<save_task> task) {
+  task->start();
+  return access::make<pending_save>(std::move(task));
 }
 
 inline save_target lone_target(const std::filesystem::path& given, index_t step) {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include <meshax/checkpoint/array_writer.hpp>
 #include <meshax/checkpoint/manifest.hpp>
+#include <meshax/checkpoint/zarr/array_writer.hpp>
 
 namespace meshax::detail {
 

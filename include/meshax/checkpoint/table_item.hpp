@@ -9,7 +9,7 @@
 #include <meshax/checkpoint/table_entries.hpp>
 #include <meshax/core/host_call.hpp>
 #include <meshax/embedding/embedding_table.hpp>
-#include <meshax/ring/ring.hpp>
+#include <meshax/lookup/ring.hpp>
 #include <meshax/runtime/per_device.hpp>
 
 namespace meshax::detail {

@@ -5,28 +5,28 @@
 namespace meshax {
 namespace detail {
 
-inline void start_all_to_all(collective_job& job, int split_dimension, int concat_dimension, bool is_tiled) {
-  const dims shape = job.input.shape;
-  const int n = job.group.size();
-  const int me = job.group.me;
-  const int split = job.checked_dimension(split_dimension, shape.rank);
-  const int concat = job.checked_dimension(concat_dimension, shape.rank);
-  job.require_one_each(split, is_tiled);
-  job.op.arguments = fingerprint(job.op.arguments, split, concat, is_tiled);
+inline void start_all_to_all(collective_call& call, int split_dimension, int concat_dimension, bool is_tiled) {
+  const dims shape = call.input.shape;
+  const int n = call.group.size();
+  const int me = call.group.me;
+  const int split = call.checked_dimension(split_dimension, shape.rank);
+  const int concat = call.checked_dimension(concat_dimension, shape.rank);
+  call.require_one_each(split, is_tiled);
+  call.op.arguments = fingerprint(call.op.arguments, split, concat, is_tiled);
 
   const auto part_for = [&](int member) { return slab(shape, split, block_interval(shape[split], n, member)); };
   const dims piece = is_tiled ? part_for(me).shape : inserted(removed(shape, split), concat, 1);
-  job.make_result(piece.with(concat, piece[concat] * n));
+  call.make_result(piece.with(concat, piece[concat] * n));
   const auto part_from = [&](int member) {
-    return slab(job.output.shape, concat, {member * piece[concat], (member + 1) * piece[concat]});
+    return slab(call.output.shape, concat, {member * piece[concat], (member + 1) * piece[concat]});
   };
   for (int i = 0; i < n; ++i) {
     if (i == me) continue;
-    job.send_part(i, part_for(i));
-    job.receive_part(i, part_from(i));
+    call.send_part(i, part_for(i));
+    call.receive_part(i, part_from(i));
   }
-  job.post();
-  job.keep_part(part_for(me), part_from(me));
+  call.post();
+  call.keep_part(part_for(me), part_from(me));
 }
 
 }  // namespace detail
@@ -38,8 +38,8 @@ template <axis_selection... Over, device_mesh Mesh, device_block Block,
           collective_option<detail::tiled_option>... Options>
   requires(Block::rank >= 1)
 auto all_to_all(const device<Mesh>& self, const Block& values, int split, int concat, const Options&... options) {
-  const auto start = [&](detail::collective_job& job) {
-    detail::start_all_to_all(job, split, concat, detail::has_option<detail::tiled_option, Options...>);
+  const auto start = [&](detail::collective_call& call) {
+    detail::start_all_to_all(call, split, concat, detail::has_option<detail::tiled_option, Options...>);
   };
   return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::varying, typename Block::value_type,
                                 Block::rank>("all_to_all", self, values, start, options...);

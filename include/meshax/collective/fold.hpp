@@ -13,7 +13,7 @@
 #include <meshax/core/host_call.hpp>
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
-#include <meshax/runtime/backend.hpp>
+#include <meshax/runtime/device_backend.hpp>
 
 namespace meshax::detail {
 

@@ -5,27 +5,27 @@
 namespace meshax {
 namespace detail {
 
-inline void start_broadcast(collective_job& job, int source) {
-  const int n = job.group.size();
+inline void start_broadcast(collective_call& call, int source) {
+  const int n = call.group.size();
   require(source >= 0 && source < n, "pbroadcast: the source is index ", source, " of ", n, " devices");
-  job.op.arguments = fingerprint(job.op.arguments, source);
-  job.make_result(job.input.shape);
-  const bool sends = job.group.me == source;
-  const std::size_t bytes = job.input.bytes();
-  if (job.post_native({.what = native_collective::kind::broadcast,
-                       .from = job.input.data,
-                       .to = job.output.data,
-                       .count = bytes,
-                       .root = source},
-                      sends ? bytes * (n - 1) : 0, sends ? 0 : bytes)) {
+  call.op.arguments = fingerprint(call.op.arguments, source);
+  call.make_result(call.input.shape);
+  const bool sends = call.group.me == source;
+  const std::size_t bytes = call.input.bytes();
+  if (call.post_native({.what = native_collective::kind::broadcast,
+                        .from = call.input.data,
+                        .to = call.output.data,
+                        .count = bytes,
+                        .root = source},
+                       sends ? bytes * (n - 1) : 0, sends ? 0 : bytes)) {
     return;
   }
-  if (!sends) job.receive(source, job.output);
+  if (!sends) call.receive(source, call.output);
   for (int i = 0; sends && i < n; ++i) {
-    if (i != source) job.send(i, job.input);
+    if (i != source) call.send(i, call.input);
   }
-  job.post();
-  if (sends) job.keep_part(whole(job.input.shape), whole(job.input.shape));
+  call.post();
+  if (sends) call.keep_part(whole(call.input.shape), whole(call.input.shape));
 }
 
 }  // namespace detail
@@ -34,7 +34,7 @@ inline void start_broadcast(collective_job& job, int source) {
 /// longer varies along `Over`. Collective, in stream order.
 template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option... Options>
 auto pbroadcast(const device<Mesh>& self, const Block& values, int source, const Options&... options) {
-  const auto start = [&](detail::collective_job& job) { detail::start_broadcast(job, source); };
+  const auto start = [&](detail::collective_call& call) { detail::start_broadcast(call, source); };
   return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::replicated, typename Block::value_type,
                                 Block::rank>("pbroadcast", self, values, start, options...);
 }

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include <meshax/collective/job.hpp>
+#include <meshax/collective/collective_call.hpp>
 
 namespace meshax {
 
@@ -15,19 +15,19 @@ class [[nodiscard]] pending {
  public:
   /// Returns the result, once. On a GPU it orders the compute stream after the transfers, and does not block.
   Block wait() {
-    detail::require(job_ != nullptr, "wait: this collective has already been waited for");
-    const std::unique_ptr<detail::collective_job> job = std::move(job_);
-    job->device.count_pending(-1);
-    return detail::access::make<Block>(job->finish());
+    detail::require(call_ != nullptr, "wait: this collective has already been waited for");
+    const std::unique_ptr<detail::collective_call> call = std::move(call_);
+    call->device.count_pending(-1);
+    return detail::access::make<Block>(call->finish());
   }
 
  private:
   friend detail::access;
-  explicit pending(std::unique_ptr<detail::collective_job> job) : job_(std::move(job)) {
-    job_->device.count_pending(1);
+  explicit pending(std::unique_ptr<detail::collective_call> call) : call_(std::move(call)) {
+    call_->device.count_pending(1);
   }
 
-  std::unique_ptr<detail::collective_job> job_;
+  std::unique_ptr<detail::collective_call> call_;
 };
 
 namespace detail {
@@ -53,7 +53,7 @@ const block_state* target_in(const Option& option, const block_state* earlier) {
   return earlier;
 }
 
-/// The typed front of every collective: checks the axes and options, has `start(job)` post the first transfers, and
+/// The typed front of every collective: checks the axes and options, has `start(call)` post the first transfers, and
 /// returns the result or a `pending`.
 template <class Over, outcome Outcome, class T, std::size_t Rank, class Mesh, class Block, class Start,
           class... Options>
@@ -74,13 +74,13 @@ auto run_collective(std::string_view name, const device<Mesh>& self, const Block
 
   const operation op{name, type_name<typename Block::value_type>(), input.shape};
   if constexpr (has_option<async_option, Options...>) {
-    auto job = std::make_unique<collective_job>(state.context, std::move(group), op, input, target);
-    start(*job);
-    return access::make<pending<result>>(std::move(job));
+    auto call = std::make_unique<collective_call>(state.context, std::move(group), op, input, target);
+    start(*call);
+    return access::make<pending<result>>(std::move(call));
   } else {
-    collective_job job(state.context, std::move(group), op, input, target);
-    start(job);
-    return access::make<result>(job.finish());
+    collective_call call(state.context, std::move(group), op, input, target);
+    start(call);
+    return access::make<result>(call.finish());
   }
 }
 

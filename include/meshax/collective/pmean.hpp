@@ -28,22 +28,22 @@ struct divide_kernel {
 };
 
 template <class Block>
-void start_mean(collective_job& job) {
+void start_mean(collective_call& call) {
   using T = typename Block::value_type;
   using from = scalar_of<T>;
   using to = scalar_of<mean_of<T>>;
-  job.make_result(job.input.shape, sizeof(mean_of<T>));
-  auto* means = reinterpret_cast<to*>(job.output.data);
-  if constexpr (std::is_integral_v<T>) job.output = job.scratch(job.input.shape);
-  const divide_kernel<from, to> divide{reinterpret_cast<const from*>(job.output.data), means,
-                                       static_cast<index_t>(job.output.bytes() / sizeof(from)), job.group.size()};
-  start_all_reduce(job, built_in_reduction<sum_op, Block>(*job.input.backend));
-  job.then([&job, divide] {
+  call.make_result(call.input.shape, sizeof(mean_of<T>));
+  auto* means = reinterpret_cast<to*>(call.output.data);
+  if constexpr (std::is_integral_v<T>) call.output = call.scratch(call.input.shape);
+  const divide_kernel<from, to> divide{reinterpret_cast<const from*>(call.output.data), means,
+                                       static_cast<index_t>(call.output.bytes() / sizeof(from)), call.group.size()};
+  start_all_reduce(call, built_in_reduction<sum_op, Block>(*call.input.backend));
+  call.then([&call, divide] {
     if constexpr (Block::platform_type::on_host) {
-      (void)job;
+      (void)call;
       for (index_t i = 0; i < divide.count; ++i) divide.at(i);
     } else if (divide.count > 0) {
-      auto& gpu = Block::platform_type::kernels::of(*job.input.backend);
+      auto& gpu = Block::platform_type::kernels::of(*call.input.backend);
       gpu.launch(gpu.grid_for(divide.count), divide);
     }
   });

@@ -16,65 +16,65 @@ struct partners {
   std::vector<int> destination;
   std::vector<int> source;
 
-  partners(collective_job& job, const permutation& pairs)
-      : destination(job.group.members.size(), nobody), source(destination) {
-    const int n = job.group.size();
+  partners(collective_call& call, const permutation& pairs)
+      : destination(call.group.members.size(), nobody), source(destination) {
+    const int n = call.group.size();
     for (const auto& [from, to] : pairs) {
-      require(from >= 0 && from < n && to >= 0 && to < n, job.op.name, ": the pair (", from, ", ", to,
+      require(from >= 0 && from < n && to >= 0 && to < n, call.op.name, ": the pair (", from, ", ", to,
               ") is out of range for ", n, " devices");
-      require(std::exchange(destination[from], to) == nobody, job.op.name, ": index ", from, " is a source twice");
-      require(std::exchange(source[to], from) == nobody, job.op.name, ": index ", to, " is a destination twice");
+      require(std::exchange(destination[from], to) == nobody, call.op.name, ": index ", from, " is a source twice");
+      require(std::exchange(source[to], from) == nobody, call.op.name, ": index ", to, " is a destination twice");
     }
-    for (const int to : destination) job.op.arguments = fingerprint(job.op.arguments, to);
+    for (const int to : destination) call.op.arguments = fingerprint(call.op.arguments, to);
   }
 
   bool involves(int member) const { return destination[member] != nobody || source[member] != nobody; }
 };
 
 /// Adds the transfers, and fills the result where none does.
-inline void plan_permute(collective_job& job, const partners& pairs, const dims& shape) {
-  const int me = job.group.me;
-  job.make_result(shape);
-  if (pairs.source[me] == me) return job.keep_part(whole(shape), whole(shape));
-  if (pairs.destination[me] != nobody) job.send(pairs.destination[me], job.input);
-  if (pairs.source[me] != nobody) return job.receive(pairs.source[me], job.output);
-  job.output.backend->fill(job.output.data, 0, job.output.bytes());
+inline void plan_permute(collective_call& call, const partners& pairs, const dims& shape) {
+  const int me = call.group.me;
+  call.make_result(shape);
+  if (pairs.source[me] == me) return call.keep_part(whole(shape), whole(shape));
+  if (pairs.destination[me] != nobody) call.send(pairs.destination[me], call.input);
+  if (pairs.source[me] != nobody) return call.receive(pairs.source[me], call.output);
+  call.output.backend->fill(call.output.data, 0, call.output.bytes());
 }
 
-inline void start_ppermute(collective_job& job, const permutation& perm) {
-  const partners pairs(job, perm);
-  plan_permute(job, pairs, job.input.shape);
+inline void start_ppermute(collective_call& call, const permutation& perm) {
+  const partners pairs(call, perm);
+  plan_permute(call, pairs, call.input.shape);
   // GPUs need the whole group to call. Empty messages round the ring make a missing device an error on CPUs too.
-  const int n = job.group.size();
+  const int n = call.group.size();
   bool any_idle = false;
   for (int i = 0; i < n; ++i) any_idle = any_idle || !pairs.involves(i) || pairs.source[i] == i;
   if (any_idle && n > 1) {
-    job.add(send_to(job.group.members[(job.group.me + 1) % n], nullptr, 0));
-    job.add(receive_from(job.group.members[(job.group.me + n - 1) % n], nullptr, 0));
+    call.add(send_to(call.group.members[(call.group.me + 1) % n], nullptr, 0));
+    call.add(receive_from(call.group.members[(call.group.me + n - 1) % n], nullptr, 0));
   }
-  job.post();
+  call.post();
 }
 
-inline void start_ppermute_v(collective_job& job, const permutation& perm, int dimension) {
-  const int d = job.checked_dimension(dimension, job.input.shape.rank);
-  const partners pairs(job, perm);
-  const std::vector<index_t> lengths = job.gather_lengths(d);
-  const int source = pairs.source[job.group.me];
-  plan_permute(job, pairs, job.input.shape.with(d, source == nobody ? 0 : lengths[source]));
-  job.post();
+inline void start_ppermute_v(collective_call& call, const permutation& perm, int dimension) {
+  const int d = call.checked_dimension(dimension, call.input.shape.rank);
+  const partners pairs(call, perm);
+  const std::vector<index_t> lengths = call.gather_lengths(d);
+  const int source = pairs.source[call.group.me];
+  plan_permute(call, pairs, call.input.shape.with(d, source == nobody ? 0 : lengths[source]));
+  call.post();
 }
 
-inline void start_psend(collective_job& job, const permutation& perm) {
-  const partners pairs(job, perm);
-  plan_permute(job, pairs, job.input.shape);
-  if (!pairs.involves(job.group.me)) return;
+inline void start_psend(collective_call& call, const permutation& perm) {
+  const partners pairs(call, perm);
+  plan_permute(call, pairs, call.input.shape);
+  if (!pairs.involves(call.group.me)) return;
   device_group involved;
-  for (int i = 0; i < job.group.size(); ++i) {
-    if (i == job.group.me) involved.me = involved.size();
-    if (pairs.involves(i)) involved.members.push_back(job.group.members[i]);
+  for (int i = 0; i < call.group.size(); ++i) {
+    if (i == call.group.me) involved.me = involved.size();
+    if (pairs.involves(i)) involved.members.push_back(call.group.members[i]);
   }
-  job.group = std::move(involved);
-  job.post();
+  call.group = std::move(involved);
+  call.post();
 }
 
 }  // namespace detail
@@ -84,8 +84,8 @@ inline void start_psend(collective_job& job, const permutation& perm) {
 template <axis_selection... Over, device_mesh Mesh, device_block Block, permutation_or_shift Move = permutation,
           collective_option... Options>
 auto ppermute(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
-  const auto start = [&](detail::collective_job& job) {
-    detail::start_ppermute(job, detail::pairs_of(move, job.group.size()));
+  const auto start = [&](detail::collective_call& call) {
+    detail::start_ppermute(call, detail::pairs_of(move, call.group.size()));
   };
   return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::varying, typename Block::value_type,
                                 Block::rank>("ppermute (for unequal blocks, use ppermute_v)", self, values, start,
@@ -98,8 +98,8 @@ template <axis_selection... Over, device_mesh Mesh, device_block Block, permutat
           collective_option<along>... Options>
   requires(Block::rank >= 1)
 auto ppermute_v(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
-  const auto start = [&](detail::collective_job& job) {
-    detail::start_ppermute_v(job, detail::pairs_of(move, job.group.size()), detail::dimension_in(options...));
+  const auto start = [&](detail::collective_call& call) {
+    detail::start_ppermute_v(call, detail::pairs_of(move, call.group.size()), detail::dimension_in(options...));
   };
   return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::varying, typename Block::value_type,
                                 Block::rank>("ppermute_v", self, values, start, options...);
@@ -111,8 +111,8 @@ template <axis_selection... Over, device_mesh Mesh, device_block Block, permutat
           collective_option... Options>
   requires(!detail::has_option<detail::async_option, Options...>)
 auto psend(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
-  const auto start = [&](detail::collective_job& job) {
-    detail::start_psend(job, detail::pairs_of(move, job.group.size()));
+  const auto start = [&](detail::collective_call& call) {
+    detail::start_psend(call, detail::pairs_of(move, call.group.size()));
   };
   return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::varying, typename Block::value_type,
                                 Block::rank>("psend", self, values, start, async, options...);

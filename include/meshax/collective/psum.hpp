@@ -11,58 +11,58 @@
 namespace meshax {
 namespace detail {
 
-/// Reduces `job.input` into `job.output`.
-inline void start_all_reduce(collective_job& job, const reduction& how) {
-  const int n = job.group.size();
-  const std::size_t bytes = job.input.bytes();
+/// Reduces `call.input` into `call.output`.
+inline void start_all_reduce(collective_call& call, const reduction& how) {
+  const int n = call.group.size();
+  const std::size_t bytes = call.input.bytes();
   const std::uint64_t moved = 2 * bytes * (n - 1) / n;
-  if (job.post_native(how.call(native_collective::kind::all_reduce, job.input.data, job.output.data, bytes), moved,
-                      moved))
+  if (call.post_native(how.call(native_collective::kind::all_reduce, call.input.data, call.output.data, bytes), moved,
+                       moved))
     return;
 
-  const dims flat = job.input.shape = job.output.shape = make_dims(job.input.shape.product());
+  const dims flat = call.input.shape = call.output.shape = make_dims(call.input.shape.product());
   // Sending everything to everyone takes one round instead of two, and between two devices no more bytes.
   constexpr std::size_t small = 128 << 10;
   if (n <= 2 || bytes * n <= small)
-    return reduce_parts(job, how, [&](int /*member*/) { return whole(flat); }, job.output);
+    return reduce_parts(call, how, [&](int /*member*/) { return whole(flat); }, call.output);
 
   const auto part_of = [flat, n](int member) { return slab(flat, 0, block_interval(flat[0], n, member)); };
-  const block_state reduced = packed(job.output, part_of(job.group.me));
-  reduce_parts(job, how, part_of, reduced);
-  job.then([&job, part_of, reduced] {
-    for (int i = 0; i < job.group.size(); ++i) {
-      if (i == job.group.me) continue;
-      job.send(i, reduced);
-      job.receive_part(i, part_of(i));
+  const block_state reduced = packed(call.output, part_of(call.group.me));
+  reduce_parts(call, how, part_of, reduced);
+  call.then([&call, part_of, reduced] {
+    for (int i = 0; i < call.group.size(); ++i) {
+      if (i == call.group.me) continue;
+      call.send(i, reduced);
+      call.receive_part(i, part_of(i));
     }
-    job.post();
+    call.post();
   });
 }
 
 /// Reduces a few bytes between the threads of one process, and blocks. Says whether they were few enough. It pairs up
 /// with a peer's start_all_reduce.
-inline bool reduce_at_once(collective_job& job, const reduction& how) {
+inline bool reduce_at_once(collective_call& call, const reduction& how) {
   constexpr std::size_t room = 4096;
-  const int n = job.group.size();
-  const std::size_t bytes = job.input.bytes();
-  if (bytes * n > room || job.device.tracing() != nullptr) return false;
+  const int n = call.group.size();
+  const std::size_t bytes = call.input.bytes();
+  if (bytes * n > room || call.device.tracing() != nullptr) return false;
   alignas(allocation_alignment) std::byte all[room];
-  job.device.link().exchange_on_host(job.op, job.group, {job.input.data, bytes}, {all, bytes * n});
-  job.device.count_exchange(bytes * (n - 1), bytes * (n - 1));
-  how.fold({job.output.data, nullptr, all, n, n, static_cast<index_t>(bytes)});
+  call.device.link().exchange_on_host(call.op, call.group, {call.input.data, bytes}, {all, bytes * n});
+  call.device.count_exchange(bytes * (n - 1), bytes * (n - 1));
+  how.fold({call.output.data, nullptr, all, n, n, static_cast<index_t>(bytes)});
   return true;
 }
 
 template <class Over, class Mesh, class Block, class... Options>
 auto all_reduce(std::string_view name, const device<Mesh>& self, const Block& values, const reduction& how,
                 const Options&... options) {
-  const auto start = [&](collective_job& job) {
-    job.op.arguments = fingerprint(job.op.arguments, how.identity);
-    job.make_result(job.input.shape);
+  const auto start = [&](collective_call& call) {
+    call.op.arguments = fingerprint(call.op.arguments, how.identity);
+    call.make_result(call.input.shape);
     if constexpr (Mesh::platform_type::on_host && !has_option<async_option, Options...>) {
-      if (access::state(self).mesh.devices->all_local() && reduce_at_once(job, how)) return;
+      if (access::state(self).mesh.devices->all_local() && reduce_at_once(call, how)) return;
     }
-    start_all_reduce(job, how);
+    start_all_reduce(call, how);
   };
   return run_collective<Over, outcome::replicated, typename Block::value_type, Block::rank>(name, self, values, start,
                                                                                             options...);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <meshax/array/shard.hpp>
-#include <meshax/collective/job.hpp>
+#include <meshax/collective/collective_call.hpp>
 
 namespace meshax {
 namespace detail {
@@ -14,22 +14,22 @@ inline void move_array(const array_state& from, const array_state& to, std::stri
   require(source.shape() == target.shape(), "reshard: an array of shape ", source.shape(),
           " does not fit one of shape ", target.shape());
   from.devices().run([&](int i, device_context& device) {
-    collective_job job(device, one_copy_group(source.cut(), device.id()), {"reshard", type, source.shape()},
-                       from.locals[i], &to.locals[i]);
+    collective_call call(device, one_copy_group(source.cut(), device.id()), {"reshard", type, source.shape()},
+                         from.locals[i], &to.locals[i]);
     const box held = source.box_of(device.id());
     const box wanted = target.box_of(device.id());
-    job.make_result(wanted.shape);
-    for (int member = 0; member < job.group.size(); ++member) {
-      if (member == job.group.me) continue;
-      const box outgoing = intersect(held, target.box_of(job.group.members[member]));
-      const box incoming = intersect(wanted, source.box_of(job.group.members[member]));
-      if (!outgoing.empty()) job.send_part(member, relative_to(outgoing, held));
-      if (!incoming.empty()) job.receive_part(member, relative_to(incoming, wanted));
+    call.make_result(wanted.shape);
+    for (int member = 0; member < call.group.size(); ++member) {
+      if (member == call.group.me) continue;
+      const box outgoing = intersect(held, target.box_of(call.group.members[member]));
+      const box incoming = intersect(wanted, source.box_of(call.group.members[member]));
+      if (!outgoing.empty()) call.send_part(member, relative_to(outgoing, held));
+      if (!incoming.empty()) call.receive_part(member, relative_to(incoming, wanted));
     }
-    job.post();
+    call.post();
     const box kept = intersect(held, wanted);
-    job.keep_part(relative_to(kept, held), relative_to(kept, wanted));
-    job.finish();
+    call.keep_part(relative_to(kept, held), relative_to(kept, wanted));
+    call.finish();
   });
 }
 

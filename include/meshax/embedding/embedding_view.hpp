@@ -3,8 +3,8 @@
 #include <concepts>
 
 #include <meshax/embedding/table_arrays.hpp>
-#include <meshax/ring/partitioner.hpp>
-#include <meshax/ring/summand.hpp>
+#include <meshax/lookup/partitioner.hpp>
+#include <meshax/lookup/summand.hpp>
 #include <meshax/runtime/mesh.hpp>
 
 namespace meshax {

@@ -11,7 +11,7 @@
 #include <emmintrin.h>
 #endif
 
-#include <meshax/ring/each.hpp>
+#include <meshax/lookup/each.hpp>
 
 namespace meshax {
 

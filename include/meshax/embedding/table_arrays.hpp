@@ -8,7 +8,7 @@
 
 #include <cuda/atomic>
 
-#include <meshax/ring/each.hpp>
+#include <meshax/lookup/each.hpp>
 
 namespace meshax::detail {
 

@@ -79,7 +79,8 @@ dlpack_ptr<Managed> to_dlpack(Array&& array, int id,
   const detail::array_state& state = detail::access::state(array);
   using Platform = typename std::remove_cvref_t<Array>::mesh_type::platform_type;
   // Another thread may be capturing a graph.
-  const detail::team::turn turn = Platform::on_host ? detail::team::turn() : state.devices().threads().take_turn();
+  const detail::device_threads::turn turn =
+      Platform::on_host ? detail::device_threads::turn() : state.devices().threads().take_turn();
   return detail::export_block<Managed, T, Platform>(state.locals[state.devices().local_index(id)], consumer);
 }
 

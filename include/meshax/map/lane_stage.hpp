@@ -8,7 +8,7 @@
 
 #include <meshax/map/element_call.hpp>
 #include <meshax/map/iota.hpp>
-#include <meshax/map/transpose.hpp>
+#include <meshax/simd/transpose.hpp>
 
 namespace meshax::detail {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include <meshax/runtime/backend.hpp>
+#include <meshax/runtime/device_backend.hpp>
 
 namespace meshax::detail {
 

@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include <meshax/runtime/context.hpp>
+#include <meshax/runtime/device_context.hpp>
+#include <meshax/runtime/device_threads.hpp>
 #include <meshax/runtime/executor.hpp>
-#include <meshax/runtime/team.hpp>
 
 namespace meshax::detail {
 
@@ -73,7 +73,7 @@ class cluster {
   int local_size() const { return threads_.size(); }
   bool all_local() const { return local_size() == size_; }
   const device_options& options() const { return options_; }
-  team& threads() { return threads_; }
+  device_threads& threads() { return threads_; }
   int failed_device() const { return failed_device_.load(); }
 
   /// `hook` is called whenever a run fails.
@@ -93,8 +93,8 @@ class cluster {
     return group;
   }
 
-  /// Calls `job(local index, context)` on each local device's thread, with that device current.
-  void run(function_ref<void(int, device_context&)> job) {
+  /// Calls `body(local index, context)` on each local device's thread, with that device current.
+  void run(function_ref<void(int, device_context&)> body) {
     require(being_captured() == nullptr || being_captured() == this || local(0).backend()->on_host(),
             "a call on other devices than the graph's cannot be captured in a CUDA graph; make it before or after");
     const run_failure failure = threads_.run([&](int i) {
@@ -103,7 +103,7 @@ class cluster {
       const auto work = [&] {
         const traced span(device.tracing(), "call");
         device.forget_pending();
-        job(i, device);
+        body(i, device);
         device.require_nothing_pending();
       };
       if (i == 0) return device.backend()->as_current(work);
@@ -122,7 +122,7 @@ class cluster {
   int size_;
   int first_local_;
   device_options options_;
-  team threads_;
+  device_threads threads_;
   std::vector<std::unique_ptr<device_context>> locals_;
   std::atomic<int> failed_device_ = -1;
   std::function<void()> on_failure_;

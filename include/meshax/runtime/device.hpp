@@ -57,13 +57,13 @@ int axis_index(const device<Mesh>& self) {
 
 namespace detail {
 
-/// Calls `job(local index, device)` on each local device's thread.
-template <device_mesh Mesh, class Job>
-void for_each_device(const Mesh& on, const Job& job) {
+/// Calls `work(local index, device)` on each local device's thread.
+template <device_mesh Mesh, class Work>
+void for_each_device(const Mesh& on, const Work& work) {
   const mesh_state& state = access::state(on);
   state.devices->run([&](int i, device_context& context) {
     auto self = access::make<device<Mesh>>(context, state);
-    job(i, self);
+    work(i, self);
   });
 }
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include <meshax/runtime/backend.hpp>
+#include <meshax/runtime/device_backend.hpp>
 
 namespace meshax::detail {
 

@@ -53,7 +53,7 @@ auto with_streams(const Mesh& on, const Streams& streams, F f) {
   const auto join = [&](bool entering) {
     // Every device must let go of its stream, whatever happens to the others.
     std::exception_ptr failure;
-    detail::team::turn turn;
+    detail::device_threads::turn turn;
     try {
       // Otherwise the streams would join a graph that another thread is capturing.
       if constexpr (!Mesh::platform_type::on_host) turn = detail::access::state(on).devices->threads().take_turn();

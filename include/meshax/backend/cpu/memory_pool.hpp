@@ -18,7 +18,7 @@
 #endif
 
 #include <meshax/core/error.hpp>
-#include <meshax/runtime/backend.hpp>
+#include <meshax/runtime/device_backend.hpp>
 
 namespace meshax::detail {
 

@@ -5,7 +5,7 @@
 
 #include <meshax/backend/cpu/memory_pool.hpp>
 #include <meshax/backend/cpu/stream.hpp>
-#include <meshax/runtime/backend.hpp>
+#include <meshax/runtime/device_backend.hpp>
 
 namespace meshax {
 namespace detail {

@@ -21,7 +21,7 @@ struct copy_fabric {
     capture posting_in;
   };
 
-  explicit copy_fabric(team& members) : threads(members), board(members) {}
+  explicit copy_fabric(device_threads& members) : threads(members), board(members) {}
   copy_fabric(const copy_fabric&) = delete;
   copy_fabric& operator=(const copy_fabric&) = delete;
   ~copy_fabric() { drain(); }
@@ -32,7 +32,7 @@ struct copy_fabric {
     for (const station& s : stations) ignore_cuda(cudaStreamSynchronize(s.streams.uncaptured()));
   }
 
-  team& threads;
+  device_threads& threads;
   switchboard board;
   std::deque<station> stations;
 };

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include <meshax/backend/gpu/copy_transport.hpp>
+#include <meshax/backend/gpu/graph/recording.hpp>
 #include <meshax/backend/gpu/platform.hpp>
-#include <meshax/backend/gpu/recording.hpp>
 #include <meshax/runtime/mesh.hpp>
 
 #if !defined(MESHAX_NO_NCCL) && __has_include(<nccl.h>)

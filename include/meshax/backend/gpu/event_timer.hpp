@@ -15,7 +15,7 @@ extern "C" __attribute__((cold)) void NVTX_VERSIONED_IDENTIFIER(nvtxInitOnce)();
 #include <string>
 #include <vector>
 
-#include <meshax/backend/gpu/capture.hpp>
+#include <meshax/backend/gpu/graph/capture.hpp>
 #include <meshax/runtime/spin.hpp>
 #include <meshax/runtime/timeline.hpp>
 

@@ -5,11 +5,11 @@
 #include <memory>
 
 #include <meshax/backend/gpu/caller_stream.hpp>
-#include <meshax/backend/gpu/capture.hpp>
+#include <meshax/backend/gpu/graph/capture.hpp>
+#include <meshax/backend/gpu/graph/postponed_cleanup.hpp>
 #include <meshax/backend/gpu/handles.hpp>
 #include <meshax/backend/gpu/kernel_launch.hpp>
 #include <meshax/backend/gpu/pointer_checks.hpp>
-#include <meshax/backend/gpu/postponed.hpp>
 #include <meshax/backend/gpu/stream.hpp>
 #include <meshax/runtime/executor.hpp>
 #include <meshax/runtime/handover.hpp>

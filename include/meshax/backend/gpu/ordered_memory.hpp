@@ -9,8 +9,8 @@
 #include <vector>
 
 #include <meshax/backend/gpu/caller_stream.hpp>
-#include <meshax/backend/gpu/graph_memory.hpp>
-#include <meshax/backend/gpu/postponed.hpp>
+#include <meshax/backend/gpu/graph/graph_memory.hpp>
+#include <meshax/backend/gpu/graph/postponed_cleanup.hpp>
 
 namespace meshax::detail {
 

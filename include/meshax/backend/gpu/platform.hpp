@@ -4,7 +4,7 @@
 
 #include <cuda/atomic>
 
-#include <meshax/backend/gpu/backend.hpp>
+#include <meshax/backend/gpu/gpu_backend.hpp>
 #include <meshax/backend/gpu/stream.hpp>
 
 namespace meshax {

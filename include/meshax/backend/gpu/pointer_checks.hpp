@@ -2,7 +2,7 @@
 
 #include <cuda_runtime.h>
 
-#include <meshax/backend/gpu/capture.hpp>
+#include <meshax/backend/gpu/graph/capture.hpp>
 #include <meshax/backend/gpu/handles.hpp>
 #include <meshax/core/member_views.hpp>
 

@@ -6,9 +6,9 @@
 #include <span>
 #include <utility>
 
-#include <meshax/backend/gpu/backend.hpp>
 #include <meshax/backend/gpu/event_timer.hpp>
-#include <meshax/runtime/team.hpp>
+#include <meshax/backend/gpu/gpu_backend.hpp>
+#include <meshax/runtime/device_threads.hpp>
 #include <meshax/runtime/transport.hpp>
 
 namespace meshax::detail {
@@ -109,7 +109,7 @@ class gpu_transport : public transport {
 
 /// Calls `enqueue` on all of a group's threads or on none, and returns on each only when all have returned. So no
 /// thread goes on to something that synchronises its GPU while a transfer still waits for a peer to enqueue its half.
-inline void enqueue_together(team& threads, const operation& op, const device_group& group,
+inline void enqueue_together(device_threads& threads, const operation& op, const device_group& group,
                              function_ref<void()> enqueue) {
   const int me = group.members[group.me];
   threads.meet(me, group.members, [&] { return concat("waiting in ", op, " for the rest of its group"); });

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <meshax/core/word.hpp>
-#include <meshax/runtime/team.hpp>
+#include <meshax/runtime/device_threads.hpp>
 #include <meshax/runtime/transport.hpp>
 
 namespace meshax::detail {
@@ -26,7 +26,7 @@ class note_board {
   static constexpr int most_devices = 64;
   static constexpr std::size_t most_bytes = 240;
 
-  explicit note_board(team& threads)
+  explicit note_board(device_threads& threads)
       : threads_(threads), size_(threads.size() <= most_devices ? threads.size() : 0), lanes_(size_ * size_) {
     threads.after_abort([this] {
       for (lane& each : lanes_) each.reset();
@@ -110,7 +110,7 @@ class note_board {
 
   lane& between(int from, int to) { return lanes_[from * size_ + to]; }
 
-  team& threads_;
+  device_threads& threads_;
   std::size_t size_;
   std::vector<lane> lanes_;
 };

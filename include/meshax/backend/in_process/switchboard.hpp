@@ -14,8 +14,8 @@
 #include <vector>
 
 #include <meshax/backend/in_process/note_board.hpp>
+#include <meshax/runtime/device_threads.hpp>
 #include <meshax/runtime/disagreement.hpp>
-#include <meshax/runtime/team.hpp>
 #include <meshax/runtime/transport.hpp>
 
 namespace meshax::detail {
@@ -24,7 +24,7 @@ namespace meshax::detail {
 /// thread: whichever end has to wait delivers the message, so a transfer goes on while the other end computes.
 class switchboard {
  public:
-  explicit switchboard(team& threads) : threads_(threads), ports_(threads.size()), notes_(threads) {
+  explicit switchboard(device_threads& threads) : threads_(threads), ports_(threads.size()), notes_(threads) {
     for (port& p : ports_) p.unmatched.resize(ports_.size());
   }
 
@@ -255,7 +255,7 @@ class switchboard {
     }
   }
 
-  team& threads_;
+  device_threads& threads_;
   std::vector<port> ports_;
   note_board notes_;
 };

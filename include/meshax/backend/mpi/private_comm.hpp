@@ -13,7 +13,7 @@
 #include <vector>
 
 #include <meshax/backend/mpi/environment.hpp>
-#include <meshax/runtime/context.hpp>
+#include <meshax/runtime/device_context.hpp>
 #include <meshax/runtime/spin.hpp>
 
 namespace meshax::detail {

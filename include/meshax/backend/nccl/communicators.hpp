@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include <meshax/backend/gpu/graph_memory.hpp>
+#include <meshax/backend/gpu/graph/graph_memory.hpp>
 #include <meshax/backend/nccl/library.hpp>
 #include <meshax/core/error.hpp>
 #include <meshax/runtime/spin.hpp>

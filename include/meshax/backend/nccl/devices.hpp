@@ -6,8 +6,8 @@
 #include <memory>
 #include <span>
 
+#include <meshax/backend/gpu/graph/recording.hpp>
 #include <meshax/backend/gpu/platform.hpp>
-#include <meshax/backend/gpu/recording.hpp>
 #include <meshax/backend/nccl/transport.hpp>
 #include <meshax/runtime/mesh.hpp>
 

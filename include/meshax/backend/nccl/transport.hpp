@@ -17,7 +17,7 @@
 #include <meshax/backend/gpu/stream_pair.hpp>
 #include <meshax/backend/in_process/switchboard.hpp>
 #include <meshax/backend/nccl/communicators.hpp>
-#include <meshax/backend/nccl/native.hpp>
+#include <meshax/backend/nccl/native_collectives.hpp>
 #include <meshax/backend/nccl/post_log.hpp>
 #include <meshax/backend/nccl/stall_guard.hpp>
 #include <meshax/runtime/agreement_check.hpp>

@@ -1,0 +1,172 @@
+#pragma once
+
+// On a GPU, sums the gradients of the ids that share a key. A counting sort groups the ids by key. Each team of lanes
+// then takes the same number of ids, so a hot key is shared out, and only keys that span teams need atomics.
+
+#include <meshax/lookup/cpu/sum_gradients.hpp>
+
+namespace meshax::detail {
+
+/// The ids in the order of their keys.
+struct grouped_ids {
+  static constexpr index_t tile = 1024;
+
+  const id_index* positions;  // of each id's key
+  id_index* ranks;            // of each id, among those with its key
+  id_index* order;
+  id_index* starts;       // each key's count, and then its start within its tile of keys
+  id_index* tile_starts;  // each tile's count, and then its start
+
+  MESHAX_HOST_DEVICE index_t start(index_t key) const { return index_t{tile_starts[key / tile]} + starts[key]; }
+  MESHAX_HOST_DEVICE id_index key_at(index_t place) const { return positions[order[place]]; }
+};
+
+template <class Platform>
+struct rank_ids_step {
+  grouped_ids g;
+  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+    g.ranks[i] = step_atomics<Platform>::increment(g.starts[g.positions[i]]);
+  }
+};
+
+struct order_ids_step {
+  grouped_ids g;
+  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+    g.order[g.start(g.positions[i]) + g.ranks[i]] = static_cast<id_index>(i);
+  }
+};
+
+/// A warp turns each tile of counts into starts, and leaves its total in `totals` if that is not null.
+struct scan_tiles_kernel {
+  id_index* values;
+  index_t count;
+  index_t tile;
+  id_index* totals;
+
+  template <class Thread>
+  MESHAX_DEVICE void operator()(Thread thread) const {
+    const auto warp = thread.warp();
+    for (index_t t = thread.rank() / warp.size(); t * tile < count; t += thread.size() / warp.size()) {
+      const index_t stop = lesser(count, (t + 1) * tile);
+      id_index before = 0;
+      for (index_t first = t * tile; first < stop; first += warp.size()) {
+        const index_t i = first + warp.rank();
+        const id_index own = i < stop ? values[i] : 0;
+        id_index through = own;
+        for (int reach = 1; reach < warp.size(); reach *= 2) {
+          const id_index earlier = warp.shuffle(through, warp.rank() >= reach ? warp.rank() - reach : 0);
+          if (warp.rank() >= reach) through += earlier;
+        }
+        if (i < stop) values[i] = before + through - own;
+        before += warp.shuffle(through, warp.size() - 1);
+      }
+      if (totals != nullptr && warp.rank() == 0) totals[t] = before;
+    }
+  }
+};
+
+template <class Platform, class T, int N>
+struct sum_ids_kernel {
+  using sum = sum_of<T>;
+  using part = columns<sum, N>;
+  static constexpr int ids_a_team = 32;
+  static constexpr int ids_in_flight = 4;
+
+  grouped_ids g;
+  id_gradients<T> from;
+  interval keys;
+  sum* sums;
+  int lane_bits;
+
+  template <class Thread>
+  MESHAX_DEVICE void operator()(Thread thread) const {
+    const index_t lanes = index_t{1} << lane_bits;
+    const index_t begin = g.start(keys.start);
+    const index_t end = g.start(keys.stop);
+    const index_t stride = (thread.size() >> lane_bits) * ids_a_team;
+    for (index_t first = begin + (thread.rank() >> lane_bits) * ids_a_team; first < end; first += stride) {
+      const index_t stop = lesser(first + ids_a_team, end);
+      const bool shares_first = first > begin && g.key_at(first - 1) == g.key_at(first);
+      const bool shares_last = stop < end && g.key_at(stop - 1) == g.key_at(stop);
+      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < from.width; j += lanes * N)
+        sum_columns(first, stop, j, shares_first, shares_last);
+    }
+  }
+
+  MESHAX_DEVICE void sum_columns(index_t first, index_t stop, index_t j, bool shared, bool shares_last) const {
+    id_index key = g.key_at(first);
+    part total{};
+    for (index_t place = first; place < stop; place += ids_in_flight) {
+      id_index next_keys[ids_in_flight];
+      sum factors[ids_in_flight];
+      columns<T, N> values[ids_in_flight];
+      for (int r = 0; r < ids_in_flight; ++r) {
+        const id_index id = g.order[lesser(place + r, stop - 1)];
+        next_keys[r] = g.positions[id];
+        factors[r] = from.factor(id);
+        values[r] = columns<T, N>::load(from.row(id) + j);
+      }
+      for (int r = 0; r < ids_in_flight; ++r) {
+        if (next_keys[r] != key) {
+          deposit(key, j, total, shared);
+          key = next_keys[r];
+          total = {};
+          shared = false;
+        }
+        for (int c = 0; c < N; ++c)
+          total.at[c] += place + r < stop ? factors[r] * static_cast<sum>(values[r].at[c]) : sum{0};
+      }
+    }
+    deposit(key, j, total, shared || shares_last);
+  }
+
+  MESHAX_DEVICE void deposit(id_index key, index_t j, const part& total, bool shared) const {
+    sum* to = sums + (key - keys.start) * from.width + j;
+    if (shared) {
+      for (int c = 0; c < N; ++c) step_atomics<Platform>::add(to[c], total.at[c]);
+      return;
+    }
+    part held = part::load(to);
+    for (int c = 0; c < N; ++c) held.at[c] += total.at[c];
+    held.store(to);
+  }
+};
+
+template <class Platform, class T>
+class kernel_summer {
+ public:
+  kernel_summer(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
+      : backend_(ring.device->backend().get()), ids_(routing.ids), gradients_(gradients) {
+    if (ids_ == 0) return;
+    const index_t starts = routing.wanted.total() + 1;
+    const index_t tiles = ceil_div(starts, grouped_ids::tile);
+    auto* scratch = ring.grouping.reserve<id_index>(3 * ids_ + 1 + ceil_div(ids_ + 1, grouped_ids::tile));
+    grouped_ = {routing.links.as<id_index>(), scratch, scratch + ids_, scratch + 2 * ids_, scratch + 2 * ids_ + starts};
+    auto& gpu = Platform::kernels::of(*backend_);
+    gpu.fill(as_bytes(grouped_.starts), 0, starts * sizeof(id_index));
+    for_each_item<Platform>(gpu, ids_, rank_ids_step<Platform>{grouped_});
+    gpu.launch(gpu.grid_for(tiles * warp_threads),
+               scan_tiles_kernel{grouped_.starts, starts, grouped_ids::tile, grouped_.tile_starts});
+    gpu.launch({1, warp_threads}, scan_tiles_kernel{grouped_.tile_starts, tiles, tiles, nullptr});
+    for_each_item<Platform>(gpu, ids_, order_ids_step{grouped_});
+  }
+
+  /// Adds to `sums`, which has a row for each of `keys`.
+  void operator()(interval keys, sum_of<T>* sums) const {
+    auto& gpu = Platform::kernels::of(*backend_);
+    with_columns(gradients_.rows, gradients_.width, [&]<int N>(std::integral_constant<int, N>) {
+      using kernel_type = sum_ids_kernel<Platform, T, N>;
+      const int lane_bits = lane_bits_for(gradients_.width / N);
+      gpu.launch(gpu.grid_for(ceil_div(ids_, kernel_type::ids_a_team) << lane_bits),
+                 kernel_type{grouped_, gradients_, keys, sums, lane_bits});
+    });
+  }
+
+ private:
+  device_backend* backend_;
+  index_t ids_;
+  id_gradients<T> gradients_;
+  grouped_ids grouped_{};
+};
+
+}  // namespace meshax::detail

@@ -1,0 +1,112 @@
+#pragma once
+
+// The typed part of a push: sums at the sender, and numbering and sums at the owner.
+
+#include <meshax/lookup/gpu/sum_gradients.hpp>
+#include <meshax/lookup/push_pipeline.hpp>
+
+namespace meshax::detail {
+
+template <class Key>
+struct key_numbering {
+  const Key* keys;
+  index_t known;
+  id_index* claims;
+  int bits;
+  id_index* holders;  // the position that claimed each one's key
+  id_index* numbers;  // at those positions
+  id_index* others;   // counts the keys after the known ones
+  Key* distinct;
+};
+
+template <class Platform, class Key>
+struct number_keys_step {
+  key_numbering<Key> n;
+  index_t first;
+
+  MESHAX_HOST_DEVICE void operator()(index_t offset) const {
+    using atomics = step_atomics<Platform>;
+    const auto i = static_cast<id_index>(first + offset);
+    n.holders[i] = atomics::load(claim_key<Platform>(n.claims, n.bits, n.keys, i));
+    if (n.holders[i] != i) return;
+    n.numbers[i] = i < n.known ? i : static_cast<id_index>(n.known) + atomics::increment(*n.others);
+    n.distinct[n.numbers[i]] = n.keys[i];
+  }
+};
+
+template <class Platform, class Sum>
+struct merge_step {
+  const id_index* holders;
+  const id_index* numbers;
+  const Sum* rows;
+  Sum* totals;
+  index_t width;
+
+  MESHAX_HOST_DEVICE Sum* total_of(index_t i) const { return totals + numbers[holders[i]] * width; }
+  upcoming needs(index_t i) const { return {total_of(i), width * index_t{sizeof(Sum)}}; }
+
+  void operator()(index_t i) const { add_scaled(total_of(i), rows + i * width, Sum{1}, width); }
+
+  /// A sender that does not de-duplicate may repeat a key within one chunk.
+  MESHAX_HOST_DEVICE void operator()(index_t i, index_t lane, index_t lanes) const {
+    Sum* total = total_of(i);
+    for (index_t j = lane; j < width; j += lanes) step_atomics<Platform>::add(total[j], rows[i * width + j]);
+  }
+};
+
+template <class Key, class T>
+struct push_arguments {
+  ring_state& ring;
+  const routing_state& routing;
+  id_gradients<T> gradients;
+};
+
+template <class Platform, class Key, class T>
+class typed_push final : public push_pipeline {
+ public:
+  using sum_type = sum_of<T>;
+
+  explicit typed_push(const push_arguments<Key, T>& a)
+      : push_pipeline(a.ring, a.routing, a.gradients.width * index_t{sizeof(sum_type)}),
+        device_(*a.ring.device),
+        scratch_(a.ring.merging),
+        width_(a.gradients.width),
+        summer_(a.ring, a.routing, a.gradients) {}
+
+ private:
+  void sum(interval keys, std::byte* sums) override { summer_(keys, reinterpret_cast<sum_type*>(sums)); }
+
+  index_t number(const std::byte* keys, index_t count, index_t known, std::byte* distinct) override {
+    device_backend& backend = *device_.backend();
+    const int bits = table_bits(count);
+    auto* lists = scratch_.reserve<id_index>(2 * count + 1 + (index_t{1} << bits));
+    numbering_ = {
+        reinterpret_cast<const Key*>(keys), known, lists + 2 * count + 1, bits, lists, lists + count, lists + 2 * count,
+        reinterpret_cast<Key*>(distinct)};
+    backend.fill(as_bytes(numbering_.claims), 0xff, sizeof(id_index) << bits);
+    backend.fill(as_bytes(numbering_.others), 0, sizeof(id_index));
+    for_each_item<Platform>(backend, known, number_keys_step<Platform, Key>{numbering_, 0});
+    for_each_item<Platform>(backend, count - known, number_keys_step<Platform, Key>{numbering_, known});
+    return known + read_back<Platform>(device_, numbering_.others);
+  }
+
+  void merge(interval keys, const std::byte* rows, std::byte* totals) override {
+    if (keys.size() == 0) return;
+    const merge_step<Platform, sum_type> step{numbering_.holders + keys.start, numbering_.numbers,
+                                              reinterpret_cast<const sum_type*>(rows),
+                                              reinterpret_cast<sum_type*>(totals), width_};
+    if constexpr (Platform::on_host) {
+      loop_on_host(keys.size(), step);
+    } else {
+      for_each_row<Platform>(*device_.backend(), keys.size(), width_, step);
+    }
+  }
+
+  device_context& device_;
+  buffer& scratch_;
+  index_t width_;
+  std::conditional_t<Platform::on_host, host_summer<T>, kernel_summer<Platform, T>> summer_;
+  key_numbering<Key> numbering_{};
+};
+
+}  // namespace meshax::detail

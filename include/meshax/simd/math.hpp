@@ -1,0 +1,164 @@
+#pragma once
+
+// Functions of numbers and of packs, on the host and in kernels, so that one lanewise function serves all of them.
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include <meshax/simd/pack.hpp>
+
+namespace meshax {
+namespace detail {
+
+template <class T, class Like>
+struct with_lane {
+  using type = T;
+};
+template <class T, any_pack Like>
+struct with_lane<T, Like> {
+  using type = pack<T, Like::lanes>;
+};
+
+/// T if `Like` is a number, and a pack of T if it is a pack.
+template <class T, class Like>
+using like = typename with_lane<T, Like>::type;
+
+template <class X>
+concept real = pack_or_number<X> && std::floating_point<lane_of<X>>;
+
+template <class To, class From>
+MESHAX_HOST_DEVICE like<To, From> lane_bits(const From& from) {
+  like<To, From> to;
+  if constexpr (any_pack<From>) {
+    for (int p = 0; p < From::parts; ++p) to.part[p] = reinterpret_cast<typename decltype(to)::part_type>(from.part[p]);
+  } else {
+    memcpy(&to, &from, sizeof(to));
+  }
+  return to;
+}
+
+template <class T, int Lanes, class F>
+MESHAX_HOST_DEVICE pack<T, Lanes> each_lane(const pack<T, Lanes>& x, F f) {
+  T values[Lanes];
+  x.store(values);
+  for (T& value : values) value = f(value);
+  return pack<T, Lanes>::load(values);
+}
+
+}  // namespace detail
+
+/// `condition ? a : b`, for each lane. Both sides have been computed.
+template <class Condition, detail::pack_or_number A, detail::pack_or_number B>
+  requires(detail::pack_or_number<Condition> || detail::any_mask<Condition>)
+MESHAX_HOST_DEVICE auto select(const Condition& condition, const A& a, const B& b) {
+  using T = std::common_type_t<detail::lane_of<A>, detail::lane_of<B>>;
+  if constexpr (detail::any_pack<Condition>) {
+    return select(condition != 0, a, b);
+  } else if constexpr (detail::any_mask<Condition>) {
+    constexpr int lanes = Condition::bits_type::lanes;
+    using wide = pack<decltype(+T{}), lanes>;
+    const pack<detail::signed_of_size<sizeof(+T{})>, lanes> bits(condition.bits);
+    wide result(a);
+    const wide otherwise(b);
+    for (int p = 0; p < wide::parts; ++p) result.part[p] = bits.part[p] != 0 ? result.part[p] : otherwise.part[p];
+    return pack<T, lanes>(result);
+  } else {
+    using result = detail::like<T, std::conditional_t<detail::any_pack<A>, A, B>>;
+    return condition ? static_cast<result>(a) : static_cast<result>(b);
+  }
+}
+
+/// Whether the condition holds in some lane.
+MESHAX_HOST_DEVICE constexpr bool any(bool condition) { return condition; }
+
+template <class Bits, int Lanes>
+MESHAX_HOST_DEVICE bool any(const mask<Bits, Lanes>& condition) {
+  Bits values[Lanes];
+  condition.bits.store(values);
+  Bits seen = 0;
+  for (const Bits value : values) seen |= value;
+  return seen != 0;
+}
+
+/// Each lane as a T: static_cast for a number or a pack.
+template <detail::number T, detail::pack_or_number X>
+MESHAX_HOST_DEVICE detail::like<T, X> cast(const X& x) {
+  return static_cast<detail::like<T, X>>(x);
+}
+
+template <detail::pack_or_number A, detail::pack_or_number B>
+MESHAX_HOST_DEVICE auto min(const A& a, const B& b) {
+  return select(b < a, b, a);
+}
+
+template <detail::pack_or_number A, detail::pack_or_number B>
+MESHAX_HOST_DEVICE auto max(const A& a, const B& b) {
+  return select(a < b, b, a);
+}
+
+template <detail::pack_or_number X>
+MESHAX_HOST_DEVICE auto abs(const X& x) {
+  return select(x <= 0, 0 - x, x);
+}
+
+/// One instruction for a pack, given -fno-math-errno.
+template <detail::real X>
+MESHAX_HOST_DEVICE auto sqrt(const X& x) {
+  if constexpr (detail::any_pack<X>) {
+    return detail::each_lane(x, [](auto value) { return std::sqrt(value); });
+  } else {
+    return std::sqrt(x);
+  }
+}
+
+/// A call for each lane.
+template <detail::real X>
+MESHAX_HOST_DEVICE auto log(const X& x) {
+  if constexpr (detail::any_pack<X>) {
+    return detail::each_lane(x, [](auto value) { return std::log(value); });
+  } else {
+    return std::log(x);
+  }
+}
+
+namespace detail {
+
+/// exp(x) = 2^n exp(r), with n the integer nearest x / ln 2 and a minimax polynomial for exp(r). It has no branch and
+/// no call, so loops around it vectorise.
+template <class X>
+MESHAX_HOST_DEVICE X float_exp(const X& argument) {
+  // Adding this leaves n plus twice the exponent's bias in the low bits.
+  constexpr float rounder = 0x1.8p23F + 254;
+  const X x = meshax::min(meshax::max(argument, -104.F), 89.F);
+  const auto biased = lane_bits<std::uint32_t>(x * 0x1.715476p0F + rounder);
+  const X n = cast<float>(lane_bits<std::int32_t>(biased - 0x4b4000feU));
+  const X r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
+  const X tail = (r * 0.0013814567F + 0.008368738F) * r + 0.04166839F;
+  const X series = (((tail * r + 0.16666521F) * r + 0.49999994F) * r + 1.F) * r + 1.F;
+  // Two factors, because 2^n alone leaves the range of normal floats at both ends.
+  const auto half_of = biased >> 1;
+  return series * lane_bits<float>(half_of << 23) * lane_bits<float>((biased - half_of) << 23);
+}
+
+}  // namespace detail
+
+/// For floats on a CPU it vectorises, and is within 2 ulp. Otherwise it is the platform's exp.
+template <detail::real X>
+MESHAX_HOST_DEVICE auto exp(const X& x) {
+#ifdef __CUDA_ARCH__
+  return std::exp(x);
+#else
+  if constexpr (std::is_same_v<detail::lane_of<X>, float>) {
+    return detail::float_exp<detail::like<float, X>>(x);
+  } else if constexpr (detail::any_pack<X>) {
+    return detail::each_lane(x, [](auto value) { return std::exp(value); });
+  } else {
+    return std::exp(x);
+  }
+#endif
+}
+
+}  // namespace meshax

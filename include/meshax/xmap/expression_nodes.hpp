@@ -1,0 +1,154 @@
+#pragma once
+
+// An expression is a tree of nodes, which own their operands. `lower<Order>(pass, box)` gives the evaluator for one
+// chunk, after computing whatever temporaries that chunk needs.
+
+#include <tuple>
+#include <vector>
+
+#include <meshax/map/vmap_sharded.hpp>
+#include <meshax/xmap/evaluators.hpp>
+#include <meshax/xmap/scope.hpp>
+
+namespace meshax::detail {
+
+/// The work on one chunk. Its temporaries are freed with it, in stream order.
+template <class Target>
+struct chunk_pass {
+  using executor_type = device_executor<typename Target::platform_type, axes<>>;
+  static constexpr bool on_host = executor_type::on_host;
+
+  const xmap_scope& scope;
+  std::vector<block_state> temporaries;
+
+  executor_type executor() const { return {scope.backend()}; }
+};
+
+template <class T, class Axes>
+struct stored_node {
+  using value_type = T;
+  using axes_type = Axes;
+
+  block_state memory;
+  leaf<T, Axes> values;
+
+  /// The first element of `dense` has the index `start`.
+  stored_node(block_state dense, const nest_index<depth_of<Axes>>& start)
+      : memory(std::move(dense)), values{reinterpret_cast<T*>(memory.data), 0, {}} {
+    const dims strides = dense_strides(memory.shape, 1);
+    for (int d = 0; d < axis_count<Axes>; ++d) {
+      values.strides[d] = strides[d];
+      values.origin -= start.at[d] * strides[d];
+    }
+  }
+
+  static dims shape_for(const box_for<Axes>& part) {
+    dims shape{axis_count<Axes>};
+    for (int d = 0; d < shape.rank; ++d) shape[d] = part.size(d);
+    return shape;
+  }
+
+  static stored_node allocate(const xmap_scope& scope, const box_for<Axes>& part) {
+    return {allocate_block(scope.backend(), shape_for(part), sizeof(T)), part.start};
+  }
+
+  template <class Order, class Pass>
+  leaf<T, Axes> lower(Pass& /*pass*/, const box_for<Order>& /*part*/) const {
+    return values;
+  }
+};
+
+/// A constant or a counter.
+template <class Evaluator, class Axes>
+struct simple_node {
+  using value_type = typename Evaluator::value_type;
+  using axes_type = Axes;
+
+  Evaluator values;
+
+  template <class Order, class Pass>
+  Evaluator lower(Pass& /*pass*/, const box_for<Order>& /*part*/) const {
+    return values;
+  }
+};
+
+template <class T>
+using constant_node = simple_node<constant<T>, axes<>>;
+
+template <class T, class F, class... Nodes>
+struct fused_node {
+  using value_type = T;
+  using axes_type = merged<typename Nodes::axes_type...>;
+
+  F function;
+  std::tuple<Nodes...> operands;
+
+  template <class Order, class Pass>
+  auto lower(Pass& pass, const box_for<Order>& part) const {
+    return lower_each<Order>(pass, part, std::index_sequence_for<Nodes...>{});
+  }
+
+  template <class Order, class Pass, std::size_t... I>
+  auto lower_each(Pass& pass, const box_for<Order>& part, std::index_sequence<I...> /*each*/) const {
+    auto lowered = make_bundle(std::get<I>(operands).template lower<Order>(pass, part)...);
+    return fused<T, F, decltype(lowered)>{function, lowered};
+  }
+};
+
+/// Evaluates `node` over `part` into `to`, a chunk at a time.
+template <class Target, class Node, class T, class Axes>
+auto write_node(const xmap_scope& scope, const Node& node, const stored_node<T, Axes>& to, const box_for<Axes>& part) {
+  using order = typename Target::template order<Axes>;
+  for (auto chunks = scope.chunks_of(order{}, project<order, Axes>(part)); chunks.next();) {
+    chunk_pass<Target> pass{scope, {}};
+    auto values = node.template lower<order>(pass, chunks.box());
+    run_nest(pass.executor(), cast_function<T>{},
+             make_bundle(evaluated_operand<chunk_pass<Target>::on_host, order, decltype(values)>{values}),
+             make_bundle(written_operand<order, leaf<T, Axes>>{to.values}), chunks.box());
+  }
+}
+
+/// `part` of a node as a dense array with these axes. It is a copy unless the node is just that already.
+template <class Target, class Axes, class Node>
+auto store_node(const xmap_scope& scope, const Node& node, const box_for<Axes>& part) {
+  using result = stored_node<typename Node::value_type, Axes>;
+  if constexpr (std::is_same_v<Node, result>) {
+    if (node.memory.shape == result::shape_for(part)) return node;
+  }
+  result copy = result::allocate(scope, part);
+  write_node<Target>(scope, node, copy, part);
+  return copy;
+}
+
+/// An expression that is computed once a chunk, because it would otherwise be repeated along axes that it lacks.
+template <class Node>
+struct staged_node {
+  using value_type = typename Node::value_type;
+  using axes_type = typename Node::axes_type;
+
+  Node node;
+
+  template <class Order, class Target>
+  auto lower(chunk_pass<Target>& pass, const box_for<Order>& part) const {
+    const auto stored = store_node<Target, axes_type>(pass.scope, node, project<axes_type, Order>(part));
+    pass.temporaries.push_back(stored.memory);
+    return stored.values;
+  }
+};
+
+template <class Node>
+inline constexpr bool is_fused_node = false;
+template <class T, class F, class... Nodes>
+inline constexpr bool is_fused_node<fused_node<T, F, Nodes...>> = true;
+
+/// `node` as an operand of an expression with the axes `All`.
+template <class All, class Node>
+auto operand_node(const Node& node) {
+  if constexpr (is_fused_node<Node> && axis_count<typename Node::axes_type> < axis_count<All>) {
+    return staged_node<Node>{node};
+  } else {
+    return node;
+  }
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,220 @@
+#pragma once
+
+// Folds one chunk of an expression into an array that lacks some of its axes.
+
+#include <algorithm>
+#include <bit>
+#include <type_traits>
+
+#include <meshax/collective/reduction.hpp>
+#include <meshax/primitives/group_reduce.hpp>
+#include <meshax/simd/math.hpp>
+#include <meshax/xmap/expression_nodes.hpp>
+
+namespace meshax::detail {
+
+template <class Op>
+struct fold_into {
+  template <class Value, class T>
+  void operator()(Value value, T& total) const {
+    total = Op{}(total, static_cast<T>(value));
+  }
+};
+
+/// `Op` in each lane. The compiler does not vectorise the last steps of a fold by itself.
+template <class Op, class T, int Lanes>
+MESHAX_HOST_DEVICE pack<T, Lanes> fold_packs(const pack<T, Lanes>& a, const pack<T, Lanes>& b) {
+  if constexpr (!std::is_same_v<Op, sum_op>) {
+    const pack<T, Lanes> chosen = std::is_same_v<Op, extreme_op<true>> ? meshax::max(a, b) : meshax::min(a, b);
+    return meshax::select(b != b, b, chosen);  // NOLINT(misc-redundant-expression)
+  } else if constexpr (std::is_integral_v<T>) {
+    return lane_bits<T>(lane_bits<std::make_unsigned_t<T>>(a) + lane_bits<std::make_unsigned_t<T>>(b));
+  } else {
+    return a + b;
+  }
+}
+
+template <class Op, class T, int Lanes>
+MESHAX_HOST_DEVICE T fold_lanes(const pack<T, Lanes>& partial) {
+  if constexpr (Lanes == 2) {
+    return Op{}(partial[0], partial[1]);
+  } else {
+    using half_pack = pack<T, Lanes / 2>;
+    T values[Lanes];
+    partial.store(values);
+    return fold_lanes<Op>(fold_packs<Op>(half_pack::load(values), half_pack::load(values + Lanes / 2)));
+  }
+}
+
+/// On a CPU: the fold along the innermost level, with a partial result in each of several lanes.
+template <class T, class Op, class Order, class Evaluator>
+struct row_operand {
+  static constexpr int rank = 0;
+
+  Evaluator values;
+  index_t start;
+  index_t stop;
+  T identity;
+
+  MESHAX_PICKS_SIDE
+  template <class Index>
+  MESHAX_HOST_DEVICE auto at(Index index) const {
+    index_t& last = index.at[axis_count<Order> - 1];
+    T total = identity;
+    index_t i = start;
+#ifndef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
+    if constexpr (constexpr int lanes = 32; number<T> && sizeof(T) <= 8) {
+      pack<T, lanes> partial(identity);
+      for (; i + lanes <= stop; i += lanes) {
+        T next[lanes];
+        for (int l = 0; l < lanes; ++l) {
+          last = i + l;
+          next[l] = static_cast<T>(values.template at<true, Order>(index));
+        }
+        partial = fold_packs<Op>(partial, pack<T, lanes>::load(next));
+      }
+      if (i != start) total = fold_lanes<Op>(partial);
+    }
+#endif
+    for (last = i; last < stop; ++last) total = Op{}(total, static_cast<T>(values.template at<true, Order>(index)));
+    return total;
+  }
+};
+
+/// Bit `level` is set for each level that `Kept` lacks.
+template <class Order, class Kept>
+inline constexpr unsigned folded_levels = 0;
+template <class... A, class Kept>
+inline constexpr unsigned folded_levels<axes<A...>, Kept> =
+    (0U | ... | (has_axis<A, Kept> ? 0U : 1U << place_of<A, axes<A...>>));
+
+template <int Depth>
+struct index_operand {
+  using element_type = index_t;
+  static constexpr int rank = 1;
+
+  MESHAX_HOST_DEVICE nest_index<Depth> at(const nest_index<Depth>& index) const { return index; }
+};
+
+/// On a GPU: folds one of `parts` interleaved shares of one result. The share's number is the index of the outermost
+/// folded level.
+template <class T, class Op, class Order, unsigned Folded, class Evaluator>
+struct fold_share : own_function {
+  static constexpr int depth = axis_count<Order>;
+  static constexpr int outermost = std::countr_zero(Folded);
+
+  Evaluator values;
+  nest_box<depth> box;
+  index_t length;
+  index_t parts;
+  T identity;
+
+  /// Tells the kernels that the function writes its result. They call on_device.
+  template <class... Arguments>
+  void operator()(Arguments&&...) const;
+
+  template <class Result, class Group>
+  MESHAX_DEVICE void on_device(const Group& members, const nest_index<depth>& share, T& out) const {
+    const std::conditional_t<complex_number<T>, add_values, Op> op{};
+    nest_index<depth> index;
+    for (int level = 0; level < depth; ++level) index.at[level] = box.start.at[level] + share.at[level];
+    T total = identity;
+    for (index_t i = share.at[outermost] * members.size() + members.rank(); i < length; i += parts * members.size()) {
+      index_t rest = i;
+      for (int level = depth - 1; level > outermost; --level) {
+        if ((Folded >> level & 1) == 0) continue;
+        index.at[level] = box.start.at[level] + rest % box.size(level);
+        rest /= box.size(level);
+      }
+      index.at[outermost] = box.start.at[outermost] + rest;
+      total = op(total, convert_on_device<T>(values.template at<false, Order>(index)));
+    }
+    total = reduce_over(members, total, op);
+    if (members.rank() == 0) out = parts == 1 ? op(out, total) : total;
+  }
+
+  template <class Result>
+  MESHAX_DEVICE void on_device(const nest_index<depth>& share, T& out) const {
+    on_device<Result>(solo_group{}, share, out);
+  }
+};
+
+template <class T, int Depth>
+using strided_output =
+    array_operand<T, cuda::std::layout_right::mapping<cuda::std::extents<index_t>>, Depth, stepping::strided>;
+
+template <class T, class Axes, class... A>
+strided_output<T, sizeof...(A)> output_from(const leaf<T, Axes>& values, const nest_index<sizeof...(A)>& start,
+                                            axes<A...> /*order*/) {
+  return {values.template address<axes<A...>>(start), {values.template stride<A>()...}, {}};
+}
+
+/// Where the innermost level is folded, a warp takes each result, and otherwise a thread, so reads coalesce. If that
+/// is too few threads to fill a GPU, several take each result, and a second kernel folds their shares.
+template <class Op, class Order, class Pass, class Evaluator, class T, class Kept>
+auto fold_on_gpu(Pass& pass, const Evaluator& values, const leaf<T, Kept>& totals, const box_for<Order>& part,
+                 T identity) {
+  constexpr unsigned folded = folded_levels<Order, Kept>;
+  constexpr int depth = axis_count<Order>;
+  constexpr bool by_warp = folded >> (depth - 1) != 0;
+  const auto launch = [&]<class E>(const E& source, const box_for<Order>& over, index_t length, index_t parts,
+                                   const strided_output<T, depth>& out, const box_for<Order>& shares) {
+    const fold_share<T, Op, Order, folded, E> f{{}, source, over, length, parts, identity};
+    if constexpr (by_warp) {
+      run_nest(pass.executor(), cooperative(f), make_bundle(index_operand<depth>{}), make_bundle(out), shares);
+    } else {
+      run_nest(pass.executor(), f, make_bundle(index_operand<depth>{}), make_bundle(out), shares);
+    }
+  };
+
+  box_for<Order> results{};
+  for (int level = 0; level < depth; ++level)
+    results.stop.at[level] = (folded >> level & 1) != 0 ? 1 : part.size(level);
+  constexpr index_t threads = by_warp ? warp_threads : 1;
+  constexpr index_t enough_threads = 1 << 18;
+  constexpr index_t least_a_thread = 16;
+  const index_t length = part.count() / results.count();
+  const index_t parts =
+      std::min({enough_threads / (results.count() * threads), length / (threads * least_a_thread), threads * 256});
+  const auto out = output_from(totals, part.start, Order{});
+  if (parts <= 1) return launch(values, part, length, 1, out, results);
+
+  box_for<Order> shares = results;
+  shares.stop.at[std::countr_zero(folded)] = parts;
+  const auto partial = stored_node<T, Order>::allocate(pass.scope, shares);
+  launch(values, part, length, parts, output_from(partial.values, shares.start, Order{}), shares);
+  launch(partial.values, shares, parts, 1, out, results);
+}
+
+template <class Op, class Order, class Pass, class Evaluator, class T, class Kept>
+auto fold_chunk(Pass& pass, const Evaluator& values, const leaf<T, Kept>& totals, box_for<Order> part, T identity) {
+  constexpr int last = axis_count<Order> - 1;
+  if constexpr (!Pass::on_host) {
+    fold_on_gpu<Op, Order>(pass, values, totals, part, identity);
+  } else {
+    const auto out = make_bundle(written_operand<Order, leaf<T, Kept>>{totals});
+    if constexpr (folded_levels<Order, Kept> >> last != 0) {
+      const row_operand<T, Op, Order, Evaluator> rows{values, part.start.at[last], part.stop.at[last], identity};
+      part.stop.at[last] = part.start.at[last] + 1;
+      run_nest(pass.executor(), fold_into<Op>{}, make_bundle(rows), out, part);
+    } else {
+      run_nest(pass.executor(), fold_into<Op>{}, make_bundle(evaluated_operand<true, Order, Evaluator>{values}), out,
+               part);
+    }
+  }
+}
+
+/// Folds this device's part of a node, over the axes `All`, into an array with the axes `Kept`.
+template <class Target, class Op, class All, class Kept, class Node, class T>
+auto fold_locally(const xmap_scope& scope, const Node& node, const dims& positional_extents, T identity) {
+  using order = typename Target::template order<All>;
+  const box_for<Kept> kept = scope.whole_box(Kept{}, positional_extents);
+  auto totals = store_node<Target, Kept>(scope, constant_node<T>{{identity}}, kept);
+  for (auto chunks = scope.chunks_of(order{}, scope.whole_box(order{}, positional_extents)); chunks.next();) {
+    chunk_pass<Target> pass{scope, {}};
+    fold_chunk<Op, order>(pass, node.template lower<order>(pass, chunks.box()), totals.values, chunks.box(), identity);
+  }
+  return totals;
+}
+
+}  // namespace meshax::detail

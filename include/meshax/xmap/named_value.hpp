@@ -1,0 +1,225 @@
+#pragma once
+
+// The values of an xmap body, and the operations on them that go element by element.
+
+#include <type_traits>
+
+#include <meshax/simd/math.hpp>
+#include <meshax/xmap/expression_nodes.hpp>
+
+namespace meshax {
+namespace detail {
+
+/// One value for each index of some logical axes, and of its positional dimensions. Valid until the body returns.
+template <class Rules, class Node>
+struct xmap_value {
+  using rules_type = Rules;
+  using node_type = Node;
+  using value_type = typename Node::value_type;
+  using axes_type = typename Node::axes_type;
+  static constexpr int rank = positional_rank<axes_type>;
+
+  const xmap_scope* scope;
+  dims positional_extents;  // the last dimension first
+  Node node;
+
+  /// The extent of positional dimension `d`.
+  index_t extent(int d) const {
+    require(d >= 0 && d < rank, "xmap: there is no dimension ", d, " in a value with ", rank, " positional ones");
+    return positional_extents[rank - 1 - d];
+  }
+
+  template <class Axes>
+  box_for<Axes> whole_box() const {
+    return scope->whole_box(Axes{}, positional_extents);
+  }
+
+  template <class Axes>
+  auto stored_as() const {
+    return store_node<typename Rules::target_type, Axes>(*scope, node, whole_box<Axes>());
+  }
+
+  template <class Other>
+  xmap_value<Rules, Other> with_node(Other other) const {
+    return {scope, positional_extents, std::move(other)};
+  }
+};
+
+template <class X>
+inline constexpr bool is_xmap_value = false;
+template <class Rules, class Node>
+inline constexpr bool is_xmap_value<xmap_value<Rules, Node>> = true;
+
+}  // namespace detail
+
+/// What an xmap body takes and returns. It has `value_type`, and `rank` and `extent(d)` for its positional dimensions.
+template <class X>
+concept named_value = detail::is_xmap_value<X>;
+
+namespace detail {
+
+template <class... X>
+concept named_operands = (named_value<X> || ...) && ((named_value<X> || element<X>) && ...);
+
+template <class X>
+auto node_of(const X& x) {
+  if constexpr (named_value<X>) {
+    return x.node;
+  } else {
+    return constant_node<X>{{x}};
+  }
+}
+
+template <class X>
+using node_type_of = decltype(node_of(std::declval<const X&>()));
+
+template <class First, class... Rest>
+const auto& first_named(const First& first, [[maybe_unused]] const Rest&... rest) {
+  if constexpr (named_value<First>) {
+    return first;
+  } else {
+    return first_named(rest...);
+  }
+}
+
+template <class X>
+void line_up([[maybe_unused]] dims& extents, [[maybe_unused]] const X& x) {
+  if constexpr (named_value<X>) {
+    const dims& other = x.positional_extents;
+    for (int k = 0; k < lesser(extents.rank, other.rank); ++k) {
+      require(extents[k] == other[k], "xmap: positional dimension ", -1 - k, " has extent ", extents[k],
+              " in one value and ", other[k], " in another");
+    }
+    if (other.rank > extents.rank) extents = other;
+  }
+}
+
+/// `f` of single numbers, lazily.
+template <class F, class... X>
+auto elementwise(const F& f, const X&... operands) {
+  const auto& first = first_named(operands...);
+  using rules_type = typename std::remove_cvref_t<decltype(first)>::rules_type;
+  using all = merged<typename node_type_of<X>::axes_type...>;
+  if constexpr (rules_type::template check_together<all>()) {
+    using T =
+        std::remove_cvref_t<decltype(std::declval<F&>()(std::declval<typename node_type_of<X>::value_type>()...))>;
+    using node = fused_node<T, F, decltype(operand_node<all>(node_of(operands)))...>;
+    dims extents;
+    (line_up(extents, operands), ...);
+    return xmap_value<rules_type, node>{first.scope, extents, node{f, {operand_node<all>(node_of(operands))...}}};
+  }
+}
+
+template <class A, class B>
+using promoted = decltype(std::declval<A&>() + std::declval<B&>());
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
+#define MESHAX_NAMED_OPERATOR(op, name)                                                           \
+  struct name##_function : own_function {                                                         \
+    template <class A, class B, class Both = promoted<A, B>>                                      \
+    auto operator()(A a, B b) const -> decltype(std::declval<Both>() op std::declval<Both>()) {   \
+      return static_cast<Both>(a) op static_cast<Both>(b);                                        \
+    }                                                                                             \
+    template <class Result, class A, class B>                                                     \
+    MESHAX_DEVICE Result on_device(A a, B b) const {                                              \
+      using both = device_type<promoted<A, B>>;                                                   \
+      return convert_on_device<Result>(convert_on_device<both>(a) op convert_on_device<both>(b)); \
+    }                                                                                             \
+  };                                                                                              \
+  template <class A, class B>                                                                     \
+    requires named_operands<A, B>                                                                 \
+  auto operator op(const A& a, const B& b) {                                                      \
+    return elementwise(name##_function{}, a, b);                                                  \
+  }
+
+MESHAX_NAMED_OPERATOR(+, plus)
+MESHAX_NAMED_OPERATOR(-, minus)
+MESHAX_NAMED_OPERATOR(*, times)
+MESHAX_NAMED_OPERATOR(/, quotient)
+MESHAX_NAMED_OPERATOR(%, remainder)
+MESHAX_NAMED_OPERATOR(<, less)
+MESHAX_NAMED_OPERATOR(<=, at_most)
+MESHAX_NAMED_OPERATOR(>, more)
+MESHAX_NAMED_OPERATOR(>=, at_least)
+MESHAX_NAMED_OPERATOR(==, equal)
+MESHAX_NAMED_OPERATOR(!=, unequal)
+MESHAX_NAMED_OPERATOR(&&, both)
+MESHAX_NAMED_OPERATOR(||, either)
+#undef MESHAX_NAMED_OPERATOR
+// NOLINTEND(bugprone-macro-parentheses)
+
+struct negate_function : own_function {
+  template <class A>
+  auto operator()(A a) const -> decltype(-a) {
+    return -a;
+  }
+  template <class Result, class A>
+  MESHAX_DEVICE Result on_device(A a) const {
+    return convert_on_device<Result>(-convert_on_device<device_type<A>>(a));
+  }
+};
+
+template <named_value A>
+auto operator-(const A& a) {
+  return elementwise(negate_function{}, a);
+}
+
+}  // namespace detail
+
+// The functions of math.hpp, for named values.
+#define MESHAX_NAMED_FUNCTION(name)                                     \
+  namespace detail {                                                    \
+  struct name##_function {                                              \
+    template <class... A>                                               \
+    MESHAX_HOST_DEVICE auto operator()(A... a) const {                  \
+      return meshax::name(a...);                                        \
+    }                                                                   \
+  };                                                                    \
+  }                                                                     \
+  template <class... X>                                                 \
+    requires detail::named_operands<X...>                               \
+  auto name(const X&... operands) {                                     \
+    return detail::elementwise(detail::name##_function{}, operands...); \
+  }
+
+MESHAX_NAMED_FUNCTION(select)
+MESHAX_NAMED_FUNCTION(min)
+MESHAX_NAMED_FUNCTION(max)
+MESHAX_NAMED_FUNCTION(abs)
+MESHAX_NAMED_FUNCTION(sqrt)
+MESHAX_NAMED_FUNCTION(exp)
+MESHAX_NAMED_FUNCTION(log)
+#undef MESHAX_NAMED_FUNCTION
+
+template <element T, named_value Value>
+auto cast(const Value& value) {
+  return detail::elementwise(detail::cast_function<T>{}, value);
+}
+
+/// Computes a lazy value now and keeps all of it, so that several uses do not each compute it.
+template <named_value Value>
+auto evaluate(const Value& value) {
+  return value.with_node(value.template stored_as<typename Value::axes_type>());
+}
+
+/// The number of indices of some logical axes, over all devices. `value` is any value of the body.
+template <axis_tag... Names, named_value Value>
+index_t axis_size(const Value& value) {
+  if constexpr (Value::rules_type::template check_bound<axes<Names...>>()) {
+    return (index_t{1} * ... * value.scope->template axis<Names>().extent);
+  } else {
+    return 0;
+  }
+}
+
+/// The value that is i at index i of a logical axis. `value` is any value of the body.
+template <axis_tag Name, named_value Value>
+auto axis_index(const Value& value) {
+  if constexpr (Value::rules_type::template check_bound<axes<Name>>()) {
+    using node = detail::simple_node<detail::counter<Name>, axes<Name>>;
+    const index_t start = value.scope->held(value.scope->template axis<Name>()).start;
+    return detail::xmap_value<typename Value::rules_type, node>{value.scope, {}, node{{start}}};
+  }
+}
+
+}  // namespace meshax

@@ -1,0 +1,179 @@
+#pragma once
+
+// From an xmap's options and its inputs' sharding to its schedule.
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include <meshax/array/sharded_array.hpp>
+#include <meshax/xmap/scope.hpp>
+
+namespace meshax {
+
+/// What an xmap does with one logical axis.
+struct axis_plan {
+  std::string name;
+  index_t size = 0;
+  std::vector<std::string> mesh_axes;
+  int devices = 1;
+  index_t chunk_elements = 0;  ///< the most indices in one pass of a device
+  index_t chunks = 0;          ///< on the busiest device
+  bool on_lanes = false;
+};
+
+/// What explain says of an xmap.
+struct schedule_explanation {
+  std::vector<axis_plan> axes;
+  std::uint64_t bytes_from_host = 0;  ///< by pmap, from the host to this process's devices
+};
+
+inline std::string to_string(const schedule_explanation& schedule) {
+  std::string text;
+  bool has_lanes = false;
+  for (const axis_plan& axis : schedule.axes) {
+    text += detail::concat(axis.name, ": size ", axis.size);
+    for (const std::string& over : axis.mesh_axes)
+      text += (&over == axis.mesh_axes.data() ? ", on mesh " : " x ") + over;
+    if (!axis.mesh_axes.empty()) text += detail::concat(" (", axis.devices, " devices)");
+    text += axis.chunks > 1 ? detail::concat(", a loop of ", axis.chunks, " chunks of ", axis.chunk_elements)
+                            : detail::concat(", ", axis.chunk_elements, " at once");
+    text += axis.on_lanes ? ", on lanes\n" : "\n";
+    has_lanes = has_lanes || axis.on_lanes;
+  }
+  return has_lanes ? text : text + "lanes: the last axis of each value\n";
+}
+
+namespace detail {
+
+/// What one option says, with void for what it leaves open.
+template <class Option>
+struct option_traits {};
+
+template <class Name, class Cut = void, class Lanes = none>
+struct says {
+  using name = Name;
+  using lanes = Lanes;
+  template <class Axis>
+  using cut_of = std::conditional_t<std::is_same_v<Axis, Name>, Cut, void>;
+};
+template <class Name, class... Over>
+struct option_traits<on_mesh<Name, Over...>> : says<Name, typename normal_entry<axis_list_of<Over...>>::type> {};
+template <class Name>
+struct option_traits<in_chunks<Name>> : says<Name> {};
+template <class Name>
+struct option_traits<on_lanes<Name>> : says<Name, void, Name> {};
+
+/// An input: its array type, and an axis for each dimension.
+template <class Array, class Axes>
+struct named_input {
+  template <class Axis>
+  using entry = typename entry_at<typename Array::spec_type, position_of<Axis>(Axes{})>::type;
+  template <class Axis>
+  using cut_of = std::conditional_t<std::is_same_v<entry<Axis>, none>, void, entry<Axis>>;
+
+  static constexpr bool check_shape() {
+    constexpr bool ranked = Array::rank == axis_count<Axes>;
+    constexpr bool once = all_distinct<names_in<Axes>>;
+    constexpr bool regular = ragged_dimensions<typename Array::spec_type> == 0;
+    static_assert(ranked, "meshax: named<...> needs one entry for each dimension, with none for a positional one");
+    static_assert(once, "meshax: an array names the same axis twice");
+    static_assert(regular, "meshax: xmap takes no ragged array; give it regular blocks with reshard");
+    return ranked && once && regular;
+  }
+
+  /// A whole dimension will do, because each device can take its own part.
+  template <class Rules, class... A>
+  static constexpr bool check_cuts(axes<A...> /*list*/) {
+    constexpr bool fits =
+        ((std::is_void_v<cut_of<A>> || std::is_same_v<cut_of<A>, typename Rules::template cut_of<A>>) && ...);
+    static_assert(fits,
+                  "meshax: an input is sharded in a way that conflicts with the schedule or another input; move it "
+                  "with reshard");
+    if constexpr (fits) {
+      return Rules::template check_together<Axes>();
+    } else {
+      return false;
+    }
+  }
+};
+
+/// `Sources` are the options and then the inputs. The first that cuts a name decides.
+template <class... Sources>
+struct cut_sources {
+  template <class Axis>
+  using cut_of = typename first_entry<typename Sources::template cut_of<Axis>...>::type;
+
+  template <class... A>
+  static spec<cut_of<A>...> cuts(axes<A...>);
+};
+
+/// A scope finds an axis by its text.
+template <class... Names>
+constexpr bool check_spelling(axes<Names...> /*list*/) {
+  constexpr bool apart = distinct_names<Names...>;
+  static_assert(apart, "meshax: two logical axes have the same name; give each its own text in axis<...>");
+  return apart;
+}
+
+template <class Rules, class Mesh, class... Options>
+constexpr bool check_options() {
+  constexpr bool one_lane = axis_count<axis_list_of<typename option_traits<Options>::lanes...>> <= 1;
+  constexpr bool once = all_distinct<std::conditional_t<
+      std::is_void_v<typename option_traits<Options>::template cut_of<typename option_traits<Options>::name>>, none,
+      typename option_traits<Options>::name>...>;
+  static_assert(one_lane, "meshax: a schedule has at most one on_lanes");
+  static_assert(once, "meshax: a schedule has at most one on_mesh for a name; list all its mesh axes in that one");
+  return one_lane && once && check_spelling(typename Rules::names{}) &&
+         Rules::template check_bound<axes<typename option_traits<Options>::name...>>();
+}
+
+template <class Name, class Option>
+void take_chunk([[maybe_unused]] logical_axis& axis, [[maybe_unused]] const Option& option) {
+  if constexpr (std::is_same_v<Option, in_chunks<Name>>) {
+    require(option.size >= 0, "xmap: axis ", axis.name, " cannot be in chunks of ", option.size);
+    axis.chunk = option.size;
+  }
+}
+
+template <class Rules, class Mesh, class Name, class... Options>
+logical_axis schedule_axis(const Options&... options) {
+  logical_axis axis{Name::name(), lower_axes<typename Rules::template cut_of<Name>, typename Mesh::axes_type>()};
+  (take_chunk<Name>(axis, options), ...);
+  return axis;
+}
+
+template <class Names, class Array, class... A>
+void note_extents(std::span<logical_axis> all, const Array& array, [[maybe_unused]] int position, axes<A...> /*list*/) {
+  const int places[] = {place_of<A, Names>..., 0};
+  for (int d = 0; d < axis_count<axes<A...>>; ++d) {
+    if (places[d] < axis_count<Names>) all[places[d]].note(array.extent(d), position);
+  }
+}
+
+template <class... MeshAxes>
+schedule_explanation explain_schedule(std::span<const logical_axis> all, const mesh_shape& shape, int on_lanes,
+                                      axes<MeshAxes...> /*mesh*/) {
+  const std::array mesh_names{MeshAxes::name()...};
+  schedule_explanation schedule;
+  for (const logical_axis& axis : all) {
+    axis_plan plan{std::string(axis.name), axis.extent, {}, shape.size(axis.over)};
+    for (int i = 0; i < axis.over.count; ++i) plan.mesh_axes.emplace_back(mesh_names[axis.over.at[i]]);
+    const index_t held = ceil_div(axis.extent, plan.devices);
+    plan.chunk_elements = axis.chunk == 0 ? held : lesser(axis.chunk, held);
+    plan.chunks = held == 0 ? 0 : ceil_div(held, plan.chunk_elements);
+    plan.on_lanes = std::ssize(schedule.axes) == on_lanes;
+    schedule.axes.push_back(std::move(plan));
+  }
+  return schedule;
+}
+
+}  // namespace detail
+
+/// `on_mesh`, `in_chunks` or `on_lanes`.
+template <class T>
+concept schedule_option = requires { typename detail::option_traits<T>::name; };
+
+}  // namespace meshax

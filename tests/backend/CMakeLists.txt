@@ -1,0 +1,1 @@
+meshax_add_subfolders()

@@ -1,0 +1,158 @@
+// A mesh over the caller's own communicator, with one simulated process a rank.
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <latch>
+#include <stdexcept>
+
+#include "backend/gpu/ranks.hpp"
+
+namespace test::processes {
+
+using namespace std::chrono_literals;
+
+/// Short, for the tests that wait it out. The simulator must not call that a deadlock first.
+const mx::device_options impatient{.deadline = 1s};
+const sim::options patient{.patience = 10s};
+
+TEST_CASE("the program for real NCCL ranks gives right results") {
+  const int ranks = GENERATE(1, 2, 3);
+  const int gpus = GENERATE(1, 3);
+  sim::reset({.gpus = gpus, .seed = static_cast<std::uint64_t>(ranks + gpus)});
+  const auto folder = std::filesystem::temp_directory_path() / ("meshax-ranks-" + std::to_string(getpid()));
+  std::filesystem::create_directory(folder);
+  CHECK(in_processes(ranks, [&](int rank) { run_rank(rank, ranks, folder); }) == std::vector(ranks, nothing_thrown));
+  std::filesystem::remove_all(folder);
+  check_clean();
+}
+
+SUITE_CASE("ranks that share an id connect, each on the GPU that it chose") {
+  ncclUniqueId id{};
+  REQUIRE(ncclGetUniqueId(&id) == ncclSuccess);
+  const auto messages = in_processes(3, [&](int rank) {
+    const auto mesh = mx::make_mesh<x>(mx::detail::nccl_rank(id, rank, 3, 2 * rank, {}));
+    mx::detail::require(lookup_workload(mesh).run(), "wrong rows");
+    throw std::runtime_error(mesh.device_name(rank).substr(0, 5));
+  });
+  CHECK(messages == std::vector<std::string>{"GPU 0", "GPU 2", "GPU 4"});
+}
+
+SUITE_CASE("across processes a lookup reads back once a rank") {
+  std::latch ready(3);
+  std::latch counted(1);
+  std::latch done(3);
+  std::int64_t copies = 0;
+  const auto messages = with_meshes(3, {}, [&](int rank, const line_mesh& mesh) {
+    lookup_workload work(mesh);
+    const auto ids = work.next_ids();
+    ready.arrive_and_wait();
+    if (rank == 0) {
+      copies = -sim::device_to_host_copies();
+      counted.count_down();
+    }
+    counted.wait();
+    work.look_up(ids);
+    done.arrive_and_wait();
+    if (rank == 0) copies += sim::device_to_host_copies();
+  });
+  CHECK(messages == std::vector(3, nothing_thrown));
+  CHECK(copies == 3);
+}
+
+SUITE_CASE("checked mode names the calls on which ranks disagree") {
+  const auto messages = with_meshes(2, {.checked = true}, [](int rank, const line_mesh& mesh) {
+    rank == 0 ? lookup_workload(mesh).run() : exchange_workload::run(mesh);
+  });
+  for (const std::string& message : messages) check_mentions(message, "ring_lookup", "ring_all_to_all_v");
+}
+
+TEST_CASE("a rank that throws gets its own error, its peers give up, and the caller's communicator survives") {
+  // In the first batch a peer is stuck in a kernel's first launch; in the second, in a wait of the library's.
+  const int batches = GENERATE(1, 2);
+  sim::reset(patient);
+  std::atomic<int> usable = 0;
+  const auto messages = with_communicators(3, true, [&](int /*rank*/, const own_communicator& comm) {
+    const std::string message = message_of([&] {
+      lookup_workload work(mx::make_mesh<x>(mx::gpu::devices(comm.get(), impatient)));
+      if (batches == 2) work.run();
+      work.run([](int device, cudaStream_t /*stream*/) {
+        if (device == 1) throw std::runtime_error("bad key");
+      });
+    });
+    usable += lookup_workload(mx::make_mesh<x>(mx::gpu::devices(comm.get()))).run() ? 1 : 0;
+    throw std::runtime_error(message);
+  });
+  CHECK(messages[1] == "device 1: bad key");
+  check_mentions(messages[0], "gave up after 1000 ms", ", in ring_lookup with device");
+  check_mentions(messages[2], "gave up after 1000 ms", ", in ring_lookup with device");
+  CHECK(usable == 3);
+  check_clean();
+}
+
+TEST_CASE("a rank that is stuck inside CUDA is freed by the deadline, or at once by an asynchronous error") {
+  const bool remote_error = GENERATE(false, true);
+  sim::reset(patient);
+  std::latch gave_up(1);
+  const auto messages =
+      with_meshes(2, remote_error ? mx::device_options{} : impatient, [&](int rank, const line_mesh& mesh) {
+        lookup_workload work(mesh);
+        work.run();
+        int calls = 0;
+        work.run([&](int /*device*/, cudaStream_t /*stream*/) {
+          // The third call follows a post of rows, which rank 1 stalls before.
+          if (++calls != (rank == 0 ? 3 : 2)) return;
+          if (rank == 1) return gave_up.wait();
+          if (remote_error) sim::inject_nccl_error(0);
+          mx::detail::check_cuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+          if (remote_error) sim::inject_nccl_error(1);
+          gave_up.count_down();
+        });
+      });
+  if (!remote_error) check_mentions(messages[0], ", in ring_lookup with device 1:");
+  for (const std::string& message : messages) {
+    check_mentions(message, remote_error ? "remote process exited" : "gave up after 1000 ms");
+  }
+  check_clean();
+}
+
+TEST_CASE("a rank that never makes its devices is waited for until the deadline") {
+  sim::reset(patient);
+  std::latch gave_up(1);
+  const auto messages = with_communicators(2, false, [&](int rank, const own_communicator& comm) {
+    if (rank == 1) return gave_up.wait();
+    const std::string message = message_of([&] { mx::gpu::devices(comm.get(), {.deadline = 50ms}); });
+    gave_up.count_down();
+    throw std::runtime_error(message);
+  });
+  check_mentions(messages[0], "gave up after 50 ms", "ncclCommSplit");
+  check_clean();
+}
+
+TEST_CASE("a call that fails on one rank is named there, and the other ends when NCCL reports the loss") {
+  const auto names = fail_each_call([](const arm_function& arm) {
+    std::latch connected(2);
+    std::latch armed(1);
+    std::latch done(2);
+    const auto messages = with_meshes(2, {}, [&](int rank, const line_mesh& mesh) {
+      lookup_workload work(mesh, 1);
+      connected.arrive_and_wait();
+      if (rank == 0) {
+        arm();
+        armed.count_down();
+      }
+      armed.wait();
+      const std::string message = message_of([&] { mx::detail::require(work.run(), "wrong rows"); });
+      if (message != nothing_thrown) sim::inject_nccl_error(1 - rank);
+      done.arrive_and_wait();
+      sim::fail_call(0);
+      throw std::runtime_error(message);
+    });
+    for (const std::string& message : messages) CHECK(message.find("wrong rows") == std::string::npos);
+    return messages[0] == messages[1] ? messages[0] : messages[0] + "; " + messages[1];
+  });
+  CHECK(names.contains("ncclSend"));
+}
+
+}  // namespace test::processes

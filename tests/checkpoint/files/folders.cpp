@@ -1,0 +1,148 @@
+#include "checkpoint/folder.hpp"
+
+namespace folders {
+
+using namespace test;
+using steps = std::vector<mx::index_t>;
+
+struct one_array {
+  line_mesh mesh = line(2);
+  folder dir{mesh};
+  std::vector<float> values = iota<float>(mx::index_t{8} * 3);
+  mx::sharded_array<float, by_rows, line_mesh> array = mx::shard<by_rows>(mesh, matrix(values, 8, 3));
+  mx::checkpoint_items items{{"w", array}};
+};
+
+TEST_CASE("saved on 64 devices, a copy of the folder restores on 2 and 3") {
+  const auto mesh = grid(16, 4);
+  const folder dir(mesh);
+  const auto values = iota<float>(mx::index_t{150} * 9);
+  const auto array = mx::shard<by_rows>(mesh, matrix(values, 150, 9));
+  mx::save_checkpoint(dir / "saved", 0, {{"w", array}}, {.replicas = {.min_slice_bytes = 0}});
+  fs::copy(dir / "saved", dir / "another name", fs::copy_options::recursive);
+  fs::remove_all(dir / "saved");
+  for (const int count : {2, 3}) {
+    CHECK(values_of(mx::restore<float, by_rows>(line(count), mx::checkpoint(dir / "another name/"), "w")) == values);
+  }
+}
+
+TEST_CASE_METHOD(one_array, "a reader opens only the chunks that meet its box") {
+  mx::save_checkpoint(dir / "saved", 0, items, {.chunk_bytes = 24});
+  for (const char* chunk : {"c.0.0", "c.3.0"}) REQUIRE(fs::remove(dir / "saved/w" / chunk));
+  const mx::detail::zarr_array stored = mx::detail::stored_folder(dir / "saved").describe("w");
+  const auto rows = mx::detail::read_to_host(dir / "saved/w", stored, {{2, {3, 0}}, {2, {3, 3}}});
+  CHECK(std::ranges::equal(std::span(rows.get(), 9 * sizeof(float)), std::as_bytes(std::span(values).subspan(9, 9))));
+}
+
+TEST_CASE_METHOD(one_array, "a save never overwrites, and makes the folders above it") {
+  fs::create_directory(dir / "empty");
+  mx::save_checkpoint(dir / "empty/", 1, items);
+  mx::save_checkpoint(dir / "a/b/c", 2, items);
+  write_file(dir / "file", "mine");
+  for (const char* taken : {"empty", "a", "file"}) {
+    CHECK_ERROR(mx::save_checkpoint(dir / taken, 3, items), taken, "already exists");
+  }
+  CHECK_ERROR(mx::save_checkpoint(dir / "file/below", 3, items), "Not a directory");
+  CHECK(mx::checkpoint(dir / "empty").step() == 1);
+  CHECK(mx::checkpoint(dir / "a/b/c").step() == 2);
+  CHECK(dir.entries() == names{"a", "empty", "file"});
+  CHECK_ERROR(mx::checkpoint(dir / "nothing"), "no checkpoint at", "nothing");
+  CHECK_ERROR(mx::checkpoint(dir / "a"), "no checkpoint at");
+}
+
+TEST_CASE_METHOD(one_array, "a name cannot lead out of the folder") {
+  mx::save_checkpoint(dir / "outside", 0, items);
+  write_file(dir / "foreign/zarr.json", std::string(mx::detail::plain_group_text));
+  fs::create_directory_symlink(dir / "outside/w", dir / "foreign/link");
+  const mx::checkpoint foreign(dir / "foreign");
+  for (const std::string& name :
+       names{"", "..", "../outside/w", "a/../../w", dir / "outside/w", "w/", "./w", "a\\b", std::string("w\0x", 3)}) {
+    CHECK_ERROR(mx::save_checkpoint(dir / "saved", 0, {{name, array}}), "is not an array name");
+    CHECK_ERROR(mx::restore(foreign, {{name, array}}), "is not an array name");
+  }
+  CHECK_ERROR(mx::restore(foreign, {{"link", array}}), "is a link");
+  CHECK(foreign.names().empty());
+  CHECK(dir.entries() == names{"foreign", "outside"});
+}
+
+TEST_CASE_METHOD(one_array, "a save refuses bad arguments before it writes") {
+  const auto refuses = [&](const mx::checkpoint_items& given, const mx::save_options& options, const char* cause) {
+    CHECK_ERROR(mx::save_checkpoint(dir / "saved", 0, given, options), cause);
+  };
+  const auto elsewhere = mx::empty<float, by_rows>(line(1), {1, 1});
+  refuses({}, {}, "is empty");
+  refuses({{"w", array}, {"w", array}}, {}, "used twice");
+  refuses({{"w", array}, {"w/x", array}}, {}, "both an array and the folder");
+  refuses({{"zarr.json", array}}, {}, "reserved");
+  refuses({{"_METADATA", array}}, {}, "reserved");
+  refuses({{"a b", array}}, {}, "ASCII letters");
+  refuses({{std::string(241, 'w'), array}}, {}, "at most 240");
+  refuses({{"w", array}, {"v", elsewhere}}, {}, "different sets of devices");
+  refuses(items, {.metadata = {{"key", "\xff"}}}, "UTF-8");
+  refuses(items, {.metadata = {{"key", std::string(mx::detail::max_metadata_bytes, 'x')}}}, "limit");
+  refuses(items, {.zstd_level = 23}, "zstd_level is 23");
+  refuses(items, {.chunk_bytes = 0}, "chunk_bytes");
+  refuses(items, {.buffer_bytes = 0}, "buffer_bytes");
+  CHECK_ERROR(mx::save_checkpoint(dir / "saved", -1, items), "step is -1");
+  CHECK_ERROR(mx::save_checkpoint("", 0, items), "path is empty");
+  for (const char* unfinished : {".meshax-partial-step_1-1", "run.orbax-checkpoint-tmp"}) {
+    CHECK_ERROR(mx::save_checkpoint(dir / unfinished, 0, items), unfinished, "is reserved");
+  }
+  array = mx::empty<float, by_rows>(line(1), {1, 1});
+  refuses(items, {}, "other devices");
+  CHECK(dir.entries().empty());
+}
+
+TEST_CASE_METHOD(one_array, "a series keeps the last few steps, and deletes only its own") {
+  const mx::checkpoint_series run(dir.path(), {.keep = 2});
+  CHECK(!run.latest());
+  CHECK(!mx::checkpoint_series(dir / "absent").latest());
+  run.save(0, items);
+  run.save(1, items);
+  write_file(dir / "step_0/w/notes.txt", "mine");
+  write_file(dir / "step_3/zarr.json", std::string(mx::detail::plain_group_text));
+  write_file(dir / "step_99/data", "mine");
+  write_file(dir / ".meshax-partial-best-1/data", "another path's");
+  write_file(dir / ".meshax-partial-step_5-1/data", "a dead save's");
+  write_file(dir / ".meshax-partial-step_6-1/data", "a live save's");
+  const mx::detail::file live = mx::detail::file::folder(dir / ".meshax-partial-step_6-1");
+  REQUIRE(live.try_lock());
+  mx::save_checkpoint(dir / "kept", 2, items);
+  fs::create_directory_symlink(dir / "kept", dir / "step_2");
+  for (const mx::index_t step : {9, 10, 11}) run.save(step, items);
+
+  CHECK(dir.entries() == names{".meshax-partial-best-1", ".meshax-partial-step_6-1", "kept", "step_0", "step_10",
+                               "step_11", "step_2", "step_3", "step_99"});
+  CHECK(run.steps() == steps{0, 10, 11});
+  CHECK(run.latest().value_or(mx::checkpoint(dir / "kept")).step() == 11);
+  CHECK_ERROR(mx::checkpoint(dir / ".meshax-partial-step_6-1"), "has not finished");
+
+  run.save(4, items);
+  CHECK(run.steps() == steps{0, 4, 10, 11});
+
+  // A damaged step is reported, and does not push out a whole one.
+  fs::remove(dir / "step_11/zarr.json");
+  CHECK_ERROR(run.latest(), "step_11/zarr.json is missing");
+  run.save(12, items);
+  CHECK(run.steps() == steps{0, 10, 11, 12});
+}
+
+TEST_CASE_METHOD(one_array, "asynchronous saves may overlap, and replacing one reports its error") {
+  const mx::checkpoint_series run(dir.path(), {.keep = 2});
+  std::vector<mx::pending_save> all;
+  for (const mx::index_t step : iota<mx::index_t>(8)) all.push_back(run.save_async(step, items));
+  for (mx::pending_save& pending : all) pending.wait();
+  run.save(8, items);
+  CHECK(dir.entries() == names{"step_7", "step_8"});
+
+  mx::pending_save pending;
+  const std::string message = own_message([&] {
+    const file_size_limit limit(10);
+    pending = run.save_async(9, items);
+    pending = mx::pending_save();
+  });
+  check_mentions(message, "File too large");
+  CHECK(run.steps() == steps{7, 8});
+}
+
+}  // namespace folders

@@ -1,0 +1,72 @@
+// fixtures/v1 was written by the first release. It must never be rewritten: a new format gets a new folder.
+
+#include <complex>
+
+#include "checkpoint/folder.hpp"
+
+namespace format {
+
+using namespace test;
+namespace detail = mx::detail;
+
+struct user_table {
+  mx::embedding_table<std::int64_t, float, platform, mx::adagrad> table;
+  mx::ring<std::int64_t, float, platform> ring;
+};
+
+mx::per_device<user_table> make_tables(const line_mesh& mesh) {
+  return {mesh, [](auto& device) {
+            return user_table{mx::make_embedding_table<std::int64_t, float>(device, 2, mx::adagrad{}),
+                              mx::make_ring<std::int64_t, float, x>(device, 2)};
+          }};
+}
+
+TEST_CASE("the version 1 fixture opens whole") {
+  const mx::checkpoint saved(fs::path(MESHAX_TESTS_DIR "/checkpoint/fixtures/v1") / GENERATE("plain", "zstd"));
+  const auto mesh = line(2);
+  CHECK(saved.step() == 1234);
+  CHECK(saved.metadata() == detail::text_map{{"note", "caf\xc3\xa9 \"v1\"\n\x01"}, {"rate", "0.125"}});
+  CHECK(saved.names() ==
+        names{"dense.w", "empty", "group/ragged", "scalar", "users.keys", "users.rows", "users.state"});
+  CHECK(values_of(mx::restore<float, by_rows>(mesh, saved, "dense.w")) == iota<float>(35));
+  CHECK(mx::restore<float, by_rows>(mesh, saved, "empty").extent(1) == 3);
+  CHECK(values_of(mx::restore<std::complex<double>, mx::spec<>>(mesh, saved, "scalar"))[0] == std::complex(1.5, -2.0));
+  const auto ragged = mx::restore<std::int16_t, mx::spec<mx::ragged<x>>>(mesh, saved, "group/ragged");
+  CHECK(values_of(ragged) == iota<std::int16_t>(7, -3));
+  CHECK(ragged.held_by(1, 0) == mx::interval{1, 7});
+
+  auto users = make_tables(line(3));
+  mx::restore(saved, {{"users", users, &user_table::table, &user_table::ring}});
+  for (int id = 0; id < 3; ++id) {
+    std::array<std::int64_t, 1> key{};
+    std::array<float, 4> record{};
+    REQUIRE(users[id].table.size() == 1);
+    users[id].table.export_entries(0, mx::into(key), mx::into(mx::view<float, 2>(&record[0], 1, 2)),
+                                   mx::into(mx::view<float, 2>(&record[2], 1, 2)));
+    CHECK(key[0] == (id == 2 ? -1 : id));
+    const auto k = static_cast<float>(key[0]);
+    CHECK(record == std::array{k, k + 0.5F, k + 2, k + 3});
+    CHECK(users[id].table.steps() == 9);
+  }
+}
+
+/// For python_tools.py: restores every array, whatever its type, with rows over one axis of a mesh, and saves it.
+TEST_CASE("copy", "[.copy]") {
+  const detail::stored_folder from(setting("COPY_FROM", ""));
+  const auto mesh = grid(3, 2);
+  const detail::mesh_state& on = detail::access::state(mesh);
+  detail::save_list list;
+  for (const std::string& name : from.names()) {
+    const detail::zarr_array array = from.describe(name);
+    const detail::sharding cut =
+        array.shape.rank == 0
+            ? detail::sharding_on<mx::spec<>>(mesh)
+            : detail::sharding{on.shape, array.shape.rank, {{1, {0}}}, {name.ends_with("ragged")}, {1, {1}}};
+    list.arrays.push_back({name, array.type, detail::restore_new(from, name, array.type, {on, cut}, {})});
+  }
+  const mx::save_options options{.replicas = {.min_slice_bytes = 0},
+                                 .zstd_level = std::stoi(setting("COPY_ZSTD", "0"))};
+  detail::save_task(on.devices, list, detail::lone_target(setting("COPY_TO", ""), 0), options).run();
+}
+
+}  // namespace format

@@ -1,0 +1,1 @@
+meshax_add_suite(embedding SOURCES table.cpp optimizers.cpp)

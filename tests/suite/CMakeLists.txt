@@ -1,2 +1,0 @@
-# Every folder here with a CMakeLists.txt is one part of the behavioural suite.
-meshax_add_subfolders()

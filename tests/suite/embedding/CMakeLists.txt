@@ -1,1 +1,0 @@
-meshax_add_suite(embedding SOURCES table.cpp optimizers.cpp push.cpp)

@@ -1,1 +1,0 @@
-meshax_add_suite(ring SOURCES all_to_all_v.cpp lookup.cpp lookup_errors.cpp pipelining.cpp tracing.cpp)

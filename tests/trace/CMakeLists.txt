@@ -1,0 +1,1 @@
+meshax_add_suite(trace SOURCES tracing.cpp)
