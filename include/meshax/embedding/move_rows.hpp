@@ -5,7 +5,7 @@
 
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
-#include <meshax/lookup/each.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax::detail {
 

@@ -11,7 +11,8 @@
 #include <emmintrin.h>
 #endif
 
-#include <meshax/lookup/each.hpp>
+#include <meshax/primitives/columns.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax {
 

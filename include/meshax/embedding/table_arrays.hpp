@@ -8,7 +8,8 @@
 
 #include <cuda/atomic>
 
-#include <meshax/lookup/each.hpp>
+#include <meshax/primitives/claim_key.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax::detail {
 

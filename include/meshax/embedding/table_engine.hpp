@@ -8,6 +8,9 @@
 #include <meshax/embedding/move_rows.hpp>
 #include <meshax/embedding/table_options.hpp>
 #include <meshax/embedding/table_steps.hpp>
+#include <meshax/primitives/read_back.hpp>
+#include <meshax/runtime/buffer.hpp>
+#include <meshax/runtime/cluster.hpp>
 
 namespace meshax::detail {
 

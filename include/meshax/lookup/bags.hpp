@@ -4,7 +4,9 @@
 #include <utility>
 
 #include <meshax/array/make_block.hpp>
-#include <meshax/lookup/each.hpp>
+#include <meshax/primitives/atomics.hpp>
+#include <meshax/primitives/for_each.hpp>
+#include <meshax/primitives/read_back.hpp>
 
 namespace meshax {
 

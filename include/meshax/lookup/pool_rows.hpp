@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include <meshax/lookup/bags.hpp>
+#include <meshax/lookup/routing.hpp>
 #include <meshax/lookup/summand.hpp>
+#include <meshax/primitives/columns.hpp>
 
 namespace meshax::detail {
 

@@ -4,6 +4,7 @@
 
 #include <meshax/lookup/gpu/sum_gradients.hpp>
 #include <meshax/lookup/push_pipeline.hpp>
+#include <meshax/primitives/claim_key.hpp>
 
 namespace meshax::detail {
 

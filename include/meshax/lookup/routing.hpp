@@ -1,22 +1,16 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include <meshax/primitives/id_index.hpp>
 #include <meshax/ring/schedule.hpp>
 #include <meshax/runtime/buffer.hpp>
 #include <meshax/runtime/cluster.hpp>
 
 namespace meshax::detail {
-
-/// A position among one device's ids or keys. Byte offsets made from it are 64-bit.
-using id_index = std::uint32_t;
-inline constexpr id_index no_id = std::numeric_limits<id_index>::max();
-inline constexpr index_t most_ids = std::numeric_limits<std::int32_t>::max();
 
 /// What a device tells each peer before a lookup. It is written and exchanged in device memory, so that the host reads
 /// back once.
@@ -105,18 +99,6 @@ struct ring_state {
            grouping.bytes() + merging.bytes() + latest.bytes();
   }
 };
-
-/// Slots in a table for `ids` ids, as a power of two: at least twice as many, so that probes are short and end.
-inline int table_bits(index_t ids) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(greater(8, 2 * ids - 1))));
-}
-
-/// Two rounds, so that keys in arithmetic progression do not crowd together.
-template <class Key>
-MESHAX_HOST_DEVICE constexpr id_index table_slot(Key key, int bits) {
-  const std::uint64_t x = static_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15ULL;
-  return static_cast<id_index>((x ^ (x >> 32)) * 0xd6e8feb86659fd93ULL >> (64 - bits));
-}
 
 /// The transfers that swap the headers which partitioning left in `ring.headers`.
 inline void add_header_transfers(const ring_state& ring, std::vector<transfer>& transfers) {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include <meshax/lookup/routing.hpp>
+#include <meshax/primitives/claim_key.hpp>
 
 namespace meshax::detail {
 

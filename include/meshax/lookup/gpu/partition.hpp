@@ -4,6 +4,7 @@
 
 #include <meshax/core/group.hpp>
 #include <meshax/lookup/routing.hpp>
+#include <meshax/primitives/claim_key.hpp>
 
 namespace meshax::detail {
 
