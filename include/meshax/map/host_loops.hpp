@@ -47,6 +47,8 @@ index_t aligned_cut(const bundle<First, Rest...>& outs, const nest_index<Depth>&
   return start;
 }
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 /// The elements from `first` to `stop` along the innermost level.
 template <class Mark, class F, class... Ins, class... Outs, int Depth>
 auto run_row(const F& f, const bundle<Ins...>& ins, const bundle<Outs...>& outs, const nest_index<Depth>& row,
@@ -112,6 +114,8 @@ template <class Mark, class F, class Ins, class Outs, int Depth>
   } while (next_row(row, box));
   if (streams) finish_streaming();
 }
+
+}  // namespace MESHAX_SIMD_NAMESPACE
 
 /// `count` neighbouring slices as one view, with the batch first.
 template <class Operand, class Index, std::size_t... D>

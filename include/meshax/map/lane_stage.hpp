@@ -11,6 +11,7 @@
 #include <meshax/simd/transpose.hpp>
 
 namespace meshax::detail {
+inline namespace MESHAX_SIMD_NAMESPACE {
 
 /// The most stack that one argument's transposed slices may take.
 inline constexpr index_t stage_bytes = index_t{128} << 10;
@@ -271,4 +272,5 @@ auto run_lanes(const F& f, [[maybe_unused]] const bundle<Ins...>& ins, const bun
   (item_in<stage_slot<Outs, Lanes>>(outputs).commit(), ...);
 }
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax::detail

@@ -8,6 +8,7 @@
 
 #include <meshax/array/host_array.hpp>
 #include <meshax/map/batch_checks.hpp>
+#include <meshax/map/chunk_walk.hpp>
 #include <meshax/map/run_nest.hpp>
 #include <meshax/runtime/executor.hpp>
 
@@ -133,6 +134,8 @@ void refuse_gpu_memory([[maybe_unused]] const Argument& argument) {
   }
 }
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 template <class Executor, class F, int Depth, class... Ins, class... Outs>
 auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bundle<Ins...>& inputs,
               const bundle<Outs...>& outputs) {
@@ -198,4 +201,5 @@ explanation explain_locally(batch<Depth> known, const bundle<Ins...>& inputs,
   return plan;
 }
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax::detail

@@ -27,6 +27,8 @@ struct same_index {
   MESHAX_HOST_DEVICE index_t operator()(index_t i) const { return i; }
 };
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 /// An array on the mesh for host memory or for iota; anything else as it is.
 template <class Spec, class Mesh, class X>
 decltype(auto) place(const Mesh& on, const X& argument) {
@@ -119,7 +121,10 @@ struct spread_function {
   }
 };
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace detail
+
+inline namespace MESHAX_SIMD_NAMESPACE {
 
 /// Returns a vmap whose batch, of any size, is spread over the mesh axes among `Options`; the others are in_axes and
 /// out_axes. Host arrays are copied to the devices, which blocks: mapped ones in blocks, and broadcast ones whole.
@@ -135,4 +140,5 @@ auto pmap(const Mesh& on, F function, const map_options& options = {}) {
   }
 }
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax

@@ -11,6 +11,7 @@
 
 namespace meshax {
 namespace detail {
+inline namespace MESHAX_SIMD_NAMESPACE {
 
 // A site is where a call runs. It has `run<Nest>(f, batch, inputs, outputs)` and `explain` with the same parameters.
 
@@ -110,13 +111,6 @@ struct mapped_function {
   }
 };
 
-inline batch<1> batch_of(const map_options& options) {
-  require(options.chunk_elements >= 0, "map_options::chunk_elements is ", options.chunk_elements,
-          "; give a positive size, or zero for no limit");
-  require(options.size >= -1, "map_options::size is ", options.size, "; it cannot be negative");
-  return {{options.chunk_elements}, {{options.size}}};
-}
-
 template <class Level, class F>
 mapped_function<F, Level> add_level(F function, const batch<1>& outer) {
   return {std::move(function), outer};
@@ -128,6 +122,15 @@ mapped_function<F, Level, Inner...> add_level(mapped_function<F, Inner...> inner
   std::copy_n(inner.known.chunks.at, sizeof...(Inner), all.chunks.at + 1);
   std::copy_n(inner.known.levels, sizeof...(Inner), all.levels + 1);
   return {std::move(inner.function), all};
+}
+
+}  // namespace MESHAX_SIMD_NAMESPACE
+
+inline batch<1> batch_of(const map_options& options) {
+  require(options.chunk_elements >= 0, "map_options::chunk_elements is ", options.chunk_elements,
+          "; give a positive size, or zero for no limit");
+  require(options.size >= -1, "map_options::size is ", options.size, "; it cannot be negative");
+  return {{options.chunk_elements}, {{options.size}}};
 }
 
 template <template <int...> class Kind, class T>
@@ -155,6 +158,8 @@ using level_of_options =
 template <class T>
 concept map_axes = detail::is_list_of<in_axes, T> || detail::is_list_of<out_axes, T>;
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 /// Returns a function that calls `function` once for each element of a batch:
 /// `vmap(f)(inputs..., into(outputs)..., stream)`. Without outputs it returns new arrays. It runs where its arguments
 /// lie: on this thread, on a GPU's stream, or on each device's own block of a sharded array. No data moves, and on a
@@ -164,4 +169,5 @@ auto vmap(F function, const map_options& options = {}) {
   return detail::add_level<detail::level_of_options<Axes...>>(std::move(function), detail::batch_of(options));
 }
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax

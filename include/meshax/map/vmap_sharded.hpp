@@ -109,6 +109,8 @@ void note_sharded(batch<Depth>& known, const Argument& argument, int position) {
   }
 }
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 template <class Mesh, class... Arguments>
 struct sharded_site {
   Mesh on;
@@ -203,4 +205,5 @@ struct mesh_sites {
   }
 };
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax::detail

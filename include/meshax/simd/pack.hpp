@@ -7,17 +7,7 @@
 #include <type_traits>
 
 #include <meshax/core/config.hpp>
-
-#if defined(__AVX512F__)
-#define MESHAX_SIMD_BYTES 64
-#define MESHAX_SIMD_NAMESPACE simd64
-#elif defined(__AVX__)
-#define MESHAX_SIMD_BYTES 32
-#define MESHAX_SIMD_NAMESPACE simd32
-#else
-#define MESHAX_SIMD_BYTES 16
-#define MESHAX_SIMD_NAMESPACE simd16
-#endif
+#include <meshax/simd/instruction_set.hpp>
 
 namespace meshax {
 namespace detail {
@@ -73,7 +63,6 @@ inline constexpr int lanes_of = any_pack<A> ? lane_traits<A>::lanes : lane_trait
 
 }  // namespace detail
 
-// The layout depends on the instruction set, so files that are compiled for different ones must not share it.
 inline namespace MESHAX_SIMD_NAMESPACE {
 
 /// One number for each of `Lanes` elements.

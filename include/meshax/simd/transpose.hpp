@@ -10,6 +10,7 @@
 #include <meshax/simd/pack.hpp>
 
 namespace meshax::detail {
+inline namespace MESHAX_SIMD_NAMESPACE {
 
 template <int Lanes, class T>
 MESHAX_HOST_DEVICE pack<T, Lanes> load_lanes(const T* from, index_t step) {
@@ -126,4 +127,5 @@ void transpose_slices(Pack* packs, T* slices, index_t count, index_t step) {
   }
 }
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax::detail

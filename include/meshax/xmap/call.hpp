@@ -98,6 +98,8 @@ struct output_names<out_names<Named...>> {
   using axes_for = axes_of_named<std::tuple_element_t<R, std::tuple<Named...>>>;
 };
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 template <class Options, class... Inputs>
 struct xmap_call;
 
@@ -195,4 +197,5 @@ struct xmap_call<std::tuple<Options...>, named_input<Arrays, Axes>...> {
   }
 };
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax::detail

@@ -46,6 +46,8 @@ MESHAX_HOST_DEVICE T fold_lanes(const pack<T, Lanes>& partial) {
   }
 }
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 /// On a CPU: the fold along the innermost level, with a partial result in each of several lanes.
 template <class T, class Op, class Order, class Evaluator>
 struct row_operand {
@@ -80,6 +82,8 @@ struct row_operand {
     return total;
   }
 };
+
+}  // namespace MESHAX_SIMD_NAMESPACE
 
 /// Bit `level` is set for each level that `Kept` lacks.
 template <class Order, class Kept>

@@ -8,6 +8,7 @@
 
 #include <meshax/core/mesh_shape.hpp>
 #include <meshax/map/mapped_spec.hpp>
+#include <meshax/simd/instruction_set.hpp>
 
 namespace meshax {
 
@@ -129,7 +130,10 @@ struct dimension_list<named<First, Rest...>> {
 template <class Named>
 using axes_of_named = typename dimension_list<Named>::type;
 
+inline namespace MESHAX_SIMD_NAMESPACE {
+
 /// What the code that evaluates expressions depends on. It leaves out the mesh, so that schedules share that code.
+/// Its namespace keeps that code apart from the code for another instruction set.
 template <class Platform, class Lanes>
 struct target {
   using platform_type = Platform;
@@ -138,6 +142,8 @@ struct target {
   template <class List>
   using order = std::conditional_t<is_subset<Lanes, List>, joined<without_axes<List, Lanes>, Lanes>, List>;
 };
+
+}  // namespace MESHAX_SIMD_NAMESPACE
 
 /// What is known of an xmap's schedule at compile time. `Cuts` is a spec with an entry for each of `Names`.
 template <class Target, class Names, class Cuts>

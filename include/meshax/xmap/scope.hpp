@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <meshax/core/layout.hpp>
-#include <meshax/map/run_nest.hpp>
+#include <meshax/map/chunk_walk.hpp>
 #include <meshax/runtime/device.hpp>
 #include <meshax/xmap/logical_axes.hpp>
 

@@ -13,6 +13,7 @@
 
 namespace meshax {
 namespace detail {
+inline namespace MESHAX_SIMD_NAMESPACE {
 
 template <class Ins, class Outs, class Body, class... Options>
 struct xmap_function;
@@ -129,7 +130,10 @@ struct only_name<named<Name>> {
   using type = Name;
 };
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace detail
+
+inline namespace MESHAX_SIMD_NAMESPACE {
 
 /// Returns a function of sharded arrays that calls `body` once on each device, with a named value for each array, and
 /// returns its results as arrays, or writes them into trailing `into(array)` arguments. The schedule changes how the
@@ -151,4 +155,5 @@ auto pmap(const Mesh& on, Body body, const map_options& options = {}) {
       on, map{std::move(body), options.chunk_elements}};
 }
 
+}  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax
