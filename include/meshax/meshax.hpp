@@ -18,7 +18,6 @@
 #include <meshax/collective/psum.hpp>
 #include <meshax/collective/psum_scatter.hpp>
 #include <meshax/collective/reshard.hpp>
-#include <meshax/lookup/joint_lookup.hpp>
 #include <meshax/lookup/ring_lookup.hpp>
 #include <meshax/lookup/ring_push.hpp>
 #include <meshax/lookup/statistics.hpp>

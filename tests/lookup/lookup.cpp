@@ -154,6 +154,18 @@ SUITE_CASE("a large batch with hot keys fills the caller's array") {
   CHECK((values_of(rows) == serial_lookup<std::uint32_t>(ids, 64, 3)));
 }
 
+// A simulated GPU's grid has 16,384 threads, so some blocks claim the keys of a second tile.
+SUITE_CASE("a long batch of narrow rows has repeats in every part") {
+  std::mt19937_64 random(4);
+  id_lists ids{std::vector<std::int64_t>(17000), {5}};
+  std::ranges::generate(ids[0], [&] { return static_cast<std::int64_t>(random() % 3000); });
+  const auto rows = mx::shard_map<ragged_rows>([](auto& device, auto mine) {
+    auto ring = mx::make_ring<std::int64_t, std::uint32_t, x>(device, 4);
+    return mx::ring_lookup(ring, mine, row_of_key{device.id()});
+  })(deal(line(2), ids));
+  CHECK((values_of(rows) == serial_lookup<std::uint32_t>(ids, 4, 2)));
+}
+
 SUITE_CASE("a batch of all different ids follows one of all the same") {
   const auto mesh = line(2);
   auto rings =

@@ -79,11 +79,12 @@ struct batch {
   floats gradients;
   floats rows;
 
-  batch(std::mt19937_64& random, mx::index_t width, bagging kind, std::uint64_t most_ids,
+  /// With `growing`, the bags have 0, 1, 2 and more ids in turn, which a mean would not divide exactly.
+  batch(std::mt19937_64& random, mx::index_t width, bagging kind, std::uint64_t most_ids, bool growing,
         std::map<std::int64_t, floats>& sums) {
-    const std::uint64_t wanted = random() % 5 == 0 ? 0 : most_ids / 2 + random() % (most_ids / 2);
-    while (ids.size() < wanted) {
-      const int length = kind == bagging::none ? 1 : (1 << random() % 5) / 2;
+    const std::uint64_t wanted = growing ? most_ids : random() % 5 == 0 ? 0 : most_ids / 2 + random() % (most_ids / 2);
+    for (int bag = 0; ids.size() < wanted; ++bag) {
+      const int length = kind == bagging::none ? 1 : growing ? bag : (1 << random() % 5) / 2;
       for (mx::index_t j = 0; j < width; ++j) gradients.push_back(static_cast<float>(random() % 9) - 4);
       rows.resize(gradients.size());
       for (int i = 0; i < length; ++i) {
@@ -128,7 +129,13 @@ struct workload {
                 .deduplicate = random() % 4 != 0},
         rows(devices),
         seen(devices) {
-    for (int d = 0; d < devices; ++d) batches.emplace_back(random, width, kind, most_ids, sums);
+    for (int d = 0; d < devices; ++d) batches.emplace_back(random, width, kind, most_ids, false, sums);
+  }
+
+  /// Rows of a given width, and bags of every length up to 12.
+  workload(std::mt19937_64& random, mx::index_t row_width, bagging how)
+      : width(row_width), kind(how), rows(2), seen(2) {
+    for (int d = 0; d < 2; ++d) batches.emplace_back(random, width, kind, 78, true, sums);
   }
 
   auto make_ring(line_device& device) const { return mx::make_ring<std::int64_t, float, x>(device, width, options); }
@@ -151,6 +158,23 @@ struct workload {
   }
 };
 
+void look_up_and_push(const line_mesh& mesh, workload& w) {
+  on_each(mesh, [&](line_device& device) {
+    auto ring = w.make_ring(device);
+    const auto routing = mx::route_ids(ring, w.ids(device));
+    const auto update = recorder(device, w.seen[device.id()]);
+    if (w.kind == bagging::none) {
+      mx::ring_push(ring, routing, w.gradients(device), update);
+      w.rows[device.id()] = download_rows(device, mx::ring_lookup(ring, routing, stored_rows{}));
+    } else {
+      const auto bags = w.bags(device);
+      w.rows[device.id()] = download_rows(device, mx::ring_lookup(ring, routing, bags, stored_rows{}));
+      mx::ring_push(ring, routing, bags, w.gradients(device), update);
+    }
+  });
+  w.check(mesh);
+}
+
 SUITE_CASE("random lookups and pushes, plain and pooled, agree with a serial sum") {
   std::mt19937_64 random(8);
   for (const int devices : counts({1, 2, 5})) {
@@ -158,20 +182,19 @@ SUITE_CASE("random lookups and pushes, plain and pooled, agree with a serial sum
     for (int round = 0; round < (simulated || under_mpi() ? 9 : 80); ++round) {
       // The large batch has more keys than one tile of a GPU's scan.
       workload w(random, devices, static_cast<bagging>(round % 4), round == 8 && devices < 5 ? 6000 : 200);
-      on_each(mesh, [&](line_device& device) {
-        auto ring = w.make_ring(device);
-        const auto routing = mx::route_ids(ring, w.ids(device));
-        const auto update = recorder(device, w.seen[device.id()]);
-        if (w.kind == bagging::none) {
-          mx::ring_push(ring, routing, w.gradients(device), update);
-          w.rows[device.id()] = download_rows(device, mx::ring_lookup(ring, routing, stored_rows{}));
-        } else {
-          const auto bags = w.bags(device);
-          w.rows[device.id()] = download_rows(device, mx::ring_lookup(ring, routing, bags, stored_rows{}));
-          mx::ring_push(ring, routing, bags, w.gradients(device), update);
-        }
-      });
-      w.check(mesh);
+      look_up_and_push(mesh, w);
+    }
+  }
+}
+
+// A warp goes over such a row more than eight times, so a GPU runs its unrolled loops and all their remainders.
+SUITE_CASE("wide rows and long bags agree with a serial sum") {
+  std::mt19937_64 random(10);
+  const auto mesh = line(2);
+  for (const mx::index_t width : {1420, 354, 355}) {
+    for (const bagging kind : {bagging::none, bagging::sum, bagging::weighted}) {
+      workload w(random, width, kind);
+      look_up_and_push(mesh, w);
     }
   }
 }

@@ -6,27 +6,25 @@
 #include <memory>
 #include <type_traits>
 
-#include <meshax/checkpoint/table_entries.hpp>
-#include <meshax/core/host_call.hpp>
+#include <meshax/checkpoint/restore_table.hpp>
+#include <meshax/checkpoint/save_table.hpp>
+#include <meshax/core/call_on.hpp>
 #include <meshax/embedding/embedding_table.hpp>
 #include <meshax/lookup/ring.hpp>
+#include <meshax/primitives/for_each.hpp>
 #include <meshax/runtime/per_device.hpp>
 
 namespace meshax::detail {
 
-template <class Key, class Partitioner>
-struct find_owners_kernel {
+template <bool OnHost, class Key, class Partitioner>
+struct find_owner_step {
   const Key* keys;
   index_t* owners;
-  index_t count;
   int devices;
-  Partitioner partitioner;
+  held_function<OnHost, Partitioner> partitioner;
 
-  template <class Thread>
-  MESHAX_DEVICE void operator()(Thread thread) const {
-    for (index_t i = thread.rank(); i < count; i += thread.size()) {
-      owners[i] = static_cast<index_t>(partitioner(keys[i], devices));
-    }
+  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+    owners[i] = static_cast<index_t>(call_on<OnHost>(partitioner, keys[i], devices));
   }
 };
 
@@ -68,24 +66,19 @@ class typed_table_port final : public table_port {
   }
 
   /// A partitioner runs on the device, and may read its memory.
-  void find_owners([[maybe_unused]] device_context& device, const std::byte* keys,
-                   std::span<index_t> owners) const override {
+  void find_owners(device_context& device, const std::byte* keys, std::span<index_t> owners) const override {
     const auto& partitioner = access::state(ring_).partitioner;
-    if constexpr (platform_type::on_host) {
-      const host_call_scope scope;
-      for (std::size_t i = 0; i < owners.size(); ++i) {
-        owners[i] =
-            static_cast<index_t>(call_on_host(partitioner, load_bytes<key>(keys + i * sizeof(key)), ring_.size()));
-      }
-    } else if (!owners.empty()) {
-      const buffer given(backend_, owners.size() * sizeof(key));
-      const buffer found(backend_, owners.size_bytes());
-      device.upload(given.data(), keys, given.bytes());
-      auto& gpu = platform_type::kernels::of(*backend_);
-      const index_t count = std::ssize(owners);
-      gpu.launch(gpu.grid_for(count), find_owners_kernel<key, std::remove_cvref_t<decltype(partitioner)>>{
-                                          given.as<key>(), found.as<index_t>(), count, ring_.size(), partitioner});
-      device.download(as_bytes(owners.data()), found.data(), found.bytes());
+    using step = find_owner_step<platform_type::on_host, key, std::remove_cvref_t<decltype(partitioner)>>;
+    const index_t batch = lesser(std::ssize(owners), index_t{1} << 20);
+    const buffer given(backend_, batch * sizeof(key));
+    const buffer found(backend_, batch * sizeof(index_t));
+    const host_call_scope scope;
+    for (index_t first = 0; first < std::ssize(owners); first += batch) {
+      const index_t count = lesser(batch, std::ssize(owners) - first);
+      device.upload(given.data(), keys + first * sizeof(key), count * sizeof(key));
+      for_each_item<platform_type>(*backend_, count,
+                                   step{given.as<key>(), found.as<index_t>(), ring_.size(), partitioner});
+      device.download(as_bytes(&owners[first]), found.data(), count * sizeof(index_t));
     }
   }
 

@@ -6,8 +6,8 @@
 #include <meshax/array/make_block.hpp>
 #include <meshax/core/function_kind.hpp>
 #include <meshax/embedding/embedding_view.hpp>
+#include <meshax/embedding/record_table.hpp>
 #include <meshax/embedding/records.hpp>
-#include <meshax/embedding/table_engine.hpp>
 #include <meshax/runtime/with_streams.hpp>
 
 namespace meshax {
@@ -296,7 +296,7 @@ class embedding_table {
   Optimizer optimizer_;
   table_options options_;
   std::int64_t steps_ = 0;
-  mutable detail::table_engine<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
+  mutable detail::record_table<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
 };
 
 /// An empty table on this device, for rows of `width` elements. Not collective.

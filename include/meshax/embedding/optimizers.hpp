@@ -11,8 +11,8 @@
 #include <emmintrin.h>
 #endif
 
+#include <meshax/core/error.hpp>
 #include <meshax/primitives/columns.hpp>
-#include <meshax/primitives/for_each.hpp>
 
 namespace meshax {
 

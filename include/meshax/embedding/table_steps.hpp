@@ -52,7 +52,7 @@ struct list_missing_step {
     const auto position = static_cast<id_index>(i);
     batch.entries[i] = table.use(batch.keys[i]);
     if (batch.entries[i] != no_id) return;
-    if (atomics::load(claim_key<Platform>(batch.claims, batch.bits, batch.keys, position)) == position)
+    if (claim_key<Platform>(batch.claims, batch.bits, batch.keys, position).holder == position)
       batch.listed[atomics::increment(batch.counters->listed)] = position;
   }
 };
@@ -104,10 +104,10 @@ struct keep_last_step {
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
     using atomics = step_atomics<Platform>;
     const auto position = static_cast<id_index>(i);
-    id_index& last = claim_key<Platform>(batch.claims, batch.bits, batch.keys, position);
+    const key_claim last = claim_key<Platform>(batch.claims, batch.bits, batch.keys, position);
     if (!drop) {
-      atomics::raise(last, position);
-    } else if (atomics::load(last) != position) {
+      atomics::raise(*last.cell, position);
+    } else if (last.holder != position) {
       batch.entries[i] = no_id;
       atomics::increment(batch.counters->listed);
     }

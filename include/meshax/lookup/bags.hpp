@@ -22,6 +22,17 @@ struct bags_state {
   buffer factors;  // a float for each id; empty for a plain sum
 };
 
+/// Pooling combines the fetched rows, one for each key, into one for each bag. No row for each id is ever written.
+template <class T>
+struct pool_arrays {
+  T* out;
+  const T* rows;
+  index_t width;
+  const id_index* positions;  // of each id's key
+  const id_index* offsets;
+  const float* factors;
+};
+
 struct offsets_report {
   id_index from_end;  // of the first bad offset, counting from 1; zero if there is none
   id_index last;

@@ -1,16 +1,30 @@
 #pragma once
 
-// Several rings in one exchange: each call's arguments for one ring, and routing for all of them at once.
+// A leg is a call's arguments for one ring. A call has one leg or several, which share an exchange.
 
 #include <array>
 #include <span>
 #include <tuple>
 
 #include <meshax/lookup/bags.hpp>
-#include <meshax/lookup/ring_lookup.hpp>
+#include <meshax/lookup/ring.hpp>
 
 namespace meshax {
+
+/// What a lookup is given: a block of ids, or the routing that route_ids made of one.
+template <class I>
+concept ring_request = device_block<I> || detail::is_routing<I>;
+
 namespace detail {
+
+template <class Request>
+index_t id_count(const Request& request) {
+  if constexpr (is_routing<Request>) {
+    return request.ids();
+  } else {
+    return request.extent(0);
+  }
+}
 
 template <class Ring, class Request, class BagsVarying, class... Rest>
 struct leg_arguments {
@@ -28,6 +42,15 @@ struct leg_arguments {
   std::tuple<const Rest&...> rest;
 
   ring_state& state() const { return access::state(on); }
+
+  /// Complete after route_legs.
+  const routing_state& routing() const {
+    if constexpr (is_routing<Request>) {
+      return access::state(request);
+    } else {
+      return state().latest;
+    }
+  }
 
   /// The shape of a lookup's result or of its gradient.
   dims shape(std::string_view call) const {
@@ -56,53 +79,31 @@ inline void require_joinable(std::span<const ring_state* const> rings, std::stri
   }
 }
 
-struct unfinished_routing {
-  ring_state* ring;
-  routing_state* routing;  // null if the caller brought one
-  bool signed_keys;
-};
-
-inline void exchange_all_headers(std::span<const unfinished_routing> all) {
-  ring_state& first = *all[0].ring;
-  if (std::ranges::none_of(all, [](const unfinished_routing& each) { return each.routing != nullptr; })) return;
-  first.transfers.clear();
-  for (const unfinished_routing& each : all) {
-    if (each.routing != nullptr) add_header_transfers(*each.ring, first.transfers);
-  }
-  exchange link(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1});
-  link.post_uncounted(first.group, first.transfers);
-  link.finish();
-  for (const unfinished_routing& each : all) {
-    if (each.routing != nullptr) read_headers(*each.ring, *each.routing, each.signed_keys);
-  }
+inline void require_routing_of(const ring_state& ring, const routing_state& routing, std::string_view call) {
+  require(routing.keys.backend() == ring.device->backend() && routing.members == ring.members, call,
+          ": the routing was made on another device, over other axes or with another partitioner");
 }
 
+/// Partitions a leg's ids, or checks the routing that it brings.
 template <class Leg>
-auto start_routing(const Leg& one, routing_state& into) {
-  unfinished_routing started{&one.state(), nullptr, std::is_signed_v<typename Leg::ring_type::key_type>};
-  if constexpr (!is_routing<typename Leg::request_type>) {
-    if constexpr (check_ids<typename Leg::ring_type, typename Leg::request_type>())
-      partition_ids(one.on, into, access::state(one.request));
-    started.routing = &into;
+auto prepare_leg(std::string_view call, const Leg& one) {
+  ring_state& ring = one.state();
+  ring.device->backend()->refuse_capture("a call on a ring, whose sizes and buffers change with each batch,");
+  if constexpr (is_routing<typename Leg::request_type>) {
+    static_assert(std::is_same_v<typename Leg::request_type::key_type, typename Leg::ring_type::key_type>,
+                  "meshax: the routing has another key type than the ring");
+    require_routing_of(ring, one.routing(), call);
+    return pending_routing{&ring, nullptr, false};
+  } else {
+    return partition_for(one.on, ring.latest, one.request);
   }
-  return started;
 }
 
 /// Routes the legs that have ids rather than a routing. Collective.
 template <class... Legs>
 auto route_legs(std::string_view call, const Legs&... legs) {
   require_joinable(std::array<const ring_state*, sizeof...(Legs)>{&legs.state()...}, call);
-  exchange_all_headers(std::array<unfinished_routing, sizeof...(Legs)>{start_routing(legs, legs.state().latest)...});
-}
-
-/// After route_legs.
-template <class Leg>
-const routing_state& routing_of(const Leg& one) {
-  if constexpr (is_routing<typename Leg::request_type>) {
-    return routing_for(one.on, one.request);
-  } else {
-    return one.state().latest;
-  }
+  finish_routings<sizeof...(Legs)>({prepare_leg(call, legs)...});
 }
 
 }  // namespace detail
@@ -136,8 +137,8 @@ auto route_ids(const Legs&... legs) {
       detail::routing_state(legs.state().device->backend()), legs.state().group)...};
   std::apply(
       [&](auto&... each) {
-        detail::exchange_all_headers(std::array<detail::unfinished_routing, sizeof...(Legs)>{
-            detail::start_routing(legs, detail::access::state(each))...});
+        detail::finish_routings<sizeof...(Legs)>(
+            {detail::partition_for(legs.on, detail::access::state(each), legs.request)...});
       },
       routings);
   return routings;

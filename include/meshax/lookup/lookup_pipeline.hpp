@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include <meshax/lookup/routing.hpp>
+#include <meshax/lookup/ring_state.hpp>
 
 namespace meshax::detail {
 
@@ -33,8 +33,6 @@ class lookup_pipeline {
     ring.staging.reserve<std::byte>((slots * ring.options.peers_per_step + (land ? 1 : 0)) * piece_bytes_);
     if (!land) ring.fetched.reserve<std::byte>(routing.wanted.total() * ring.row_bytes);
   }
-
-  void run() { run_together(std::array{this}); }
 
   /// Runs the lookups of several rings over the same devices in step, with one post for all of them at each tick.
   static void run_together(std::span<lookup_pipeline* const> all) {

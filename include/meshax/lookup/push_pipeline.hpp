@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include <meshax/lookup/routing.hpp>
+#include <meshax/lookup/ring_state.hpp>
 
 namespace meshax::detail {
 

@@ -5,11 +5,10 @@
 #include <utility>
 
 #include <meshax/array/make_block.hpp>
-#include <meshax/core/device_call.hpp>
+#include <meshax/core/call_on.hpp>
 #include <meshax/core/function_kind.hpp>
-#include <meshax/lookup/cpu/partition.hpp>
-#include <meshax/lookup/gpu/partition.hpp>
 #include <meshax/lookup/partitioner.hpp>
+#include <meshax/lookup/routing.hpp>
 
 namespace meshax {
 namespace detail {
@@ -85,10 +84,7 @@ auto make_ring(const device<Mesh>& self, index_t width, Partitioner partitioner,
   static_assert(sizeof...(Over) > 0, "meshax: name the ring's axes: make_ring<Key, T, x>(device, width)");
   detail::require(width >= 1, "make_ring: the row width is ", width, "; it must be at least 1");
   const detail::device_state& state = detail::access::state(self);
-  if constexpr (!Mesh::platform_type::on_host) {
-    detail::check_device_function<Partitioner>();
-    Mesh::platform_type::kernels::of(*state.context.backend()).check_members(partitioner);
-  }
+  detail::check_function<typename Mesh::platform_type>(*state.context.backend(), partitioner);
   detail::ring_state base(state.mesh.devices, state.context,
                           state.group(detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>()),
                           options, detail::type_name<T>(), sizeof(Key),
@@ -124,28 +120,15 @@ constexpr bool check_ids() {
   return fits;
 }
 
-template <class Key, class T, class Platform, class Partitioner, class Others>
-auto partition_ids(ring<Key, T, Platform, Partitioner, Others>& on, routing_state& routing, const block_state& ids) {
-  auto& state = access::state(on);
-  require_on(*state.device, ids, "ring_lookup");
-  state.device->backend()->refuse_capture("route_ids");
-  require(ids.shape[0] <= most_ids, "ring_lookup: ", ids.shape[0], " ids on one device are over the limit of ",
-          most_ids);
-  const traced span(state.device->tracing(), "route ids");
-  routing.ids = ids.shape[0];
-  routing.members = 0;  // until the routing is complete
-  const auto* values = reinterpret_cast<const Key*>(ids.data);
-  if constexpr (!Platform::on_host) {
-    partition_in_kernels<typename Platform::kernels>(state, routing, values, state.partitioner);
+template <class Ring, class Ids>
+auto partition_for(Ring& on, routing_state& routing, const Ids& ids) {
+  if constexpr (check_ids<Ring, Ids>()) {
+    auto& state = access::state(on);
+    return partition_ids<typename Ring::platform_type, typename Ring::key_type>(state, routing, access::state(ids),
+                                                                                state.partitioner);
   } else {
-    partition_on_host(state, routing, values, state.partitioner);
+    return pending_routing{};
   }
-}
-
-template <class Ring>
-auto build_routing(Ring& on, routing_state& routing, const block_state& ids) {
-  partition_ids(on, routing, ids);
-  exchange_headers(access::state(on), routing, std::is_signed_v<typename Ring::key_type>);
 }
 
 }  // namespace detail
@@ -160,7 +143,7 @@ auto route_ids(Ring& on, const Ids& ids) {
   if constexpr (detail::check_ids<Ring, Ids>()) {
     const detail::ring_state& state = detail::access::state(on);
     detail::routing_state routing(state.device->backend());
-    detail::build_routing(on, routing, detail::access::state(ids));
+    detail::finish_routings<1>({detail::partition_for(on, routing, ids)});
     return detail::access::make<
         ring_routing<typename Ring::key_type, typename Ids::varying_type, typename Ring::platform_type>>(
         std::move(routing), state.group);

@@ -1,51 +1,121 @@
 #pragma once
 
+#include <array>
+#include <span>
+#include <tuple>
+
+#include <meshax/lookup/cpu/pool_rows.hpp>
 #include <meshax/lookup/cpu/scatter_rows.hpp>
-#include <meshax/lookup/gpu/gather_rows.hpp>
+#include <meshax/lookup/gpu/pool_rows.hpp>
+#include <meshax/lookup/leg.hpp>
 #include <meshax/lookup/lookup_pipeline.hpp>
-#include <meshax/lookup/ring.hpp>
-#include <meshax/lookup/serve.hpp>
+#include <meshax/lookup/serve_keys.hpp>
+#include <meshax/primitives/move_rows.hpp>
 
 namespace meshax {
-
-/// What a lookup is given: a block of ids, or the routing that route_ids made of one.
-template <class I>
-concept ring_request = device_block<I> || detail::is_routing<I>;
-
 namespace detail {
 
-template <class Ring, class Request>
-using looked_up_block =
-    block<typename Ring::value_type, 2, axis_set<typename Request::varying_type, typename Ring::other_axes>,
-          typename Ring::platform_type>;
+template <class Leg>
+using rows_of_leg =
+    block<typename Leg::ring_type::value_type, 2, typename Leg::varying_type, typename Leg::platform_type>;
 
-template <class Request>
-index_t id_count(const Request& request) {
-  if constexpr (is_routing<Request>) {
-    return request.ids();
+template <class Leg>
+constexpr bool check_lookup() {
+  if constexpr (Leg::rest_size == 2) {
+    return check_target<rows_of_leg<Leg>,
+                        std::remove_cvref_t<decltype(std::get<1>(std::declval<Leg>().rest).target)>>();
   } else {
-    return request.extent(0);
+    static_assert(Leg::rest_size == 1, "meshax: ring_lookup takes leg(ring, ids, [bags,] lookup [, into(rows)])");
+    return Leg::rest_size == 1;
   }
 }
 
-template <class Ring, class Request>
-const auto& routing_for(Ring& on, const Request& request) {
-  ring_state& state = access::state(on);
-  state.device->backend()->refuse_capture("a call on a ring, whose sizes and buffers change with each batch,");
-  if constexpr (is_routing<Request>) {
-    static_assert(std::is_same_v<typename Request::key_type, typename Ring::key_type>,
-                  "meshax: the routing has another key type than the ring");
-    const routing_state& routing = access::state(request);
-    require(routing.keys.backend() == state.device->backend() && routing.members == state.members,
-            "ring_lookup: the routing was made on another device, over other axes or with another partitioner");
-    return routing;
+/// The block that a leg's rows go to: a new one, or the caller's.
+template <class Leg>
+auto lookup_target(const Leg& one) {
+  const dims shape = one.shape("ring_lookup");
+  if constexpr (Leg::rest_size == 1) {
+    return access::make<rows_of_leg<Leg>>(
+        allocate_block(one.state().device->backend(), shape, sizeof(typename Leg::ring_type::value_type)));
   } else {
-    if constexpr (check_ids<Ring, Request>()) build_routing(on, state.latest, access::state(request));
-    return state.latest;
+    auto target = std::get<1>(one.rest).target;
+    const block_state& out = access::state(target);
+    require_on(*one.state().device, out, "ring_lookup");
+    require(out.shape == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ", out.shape);
+    return target;
+  }
+}
+
+template <class Platform, class T>
+void pool_rows(ring_state& ring, const routing_state& routing, const bags_state& bags, T* out, index_t width) {
+  const pool_arrays<T> arrays{out,
+                              ring.fetched.as<T>(),
+                              width,
+                              routing.links.as<id_index>(),
+                              bags.offsets.as<id_index>(),
+                              bags.factors.as<float>()};
+  if constexpr (Platform::on_host) {
+    pool_on_host(ring, routing, bags.bags, arrays);
+  } else {
+    pool_in_kernel<Platform>(*ring.device->backend(), bags.bags, arrays);
+  }
+}
+
+/// Sets up leg I's pipeline on the stack, and goes on to the next. The last one runs them all.
+template <std::size_t I, class Legs, class Targets>
+auto look_up_legs(const Legs& legs, const Targets& targets, std::span<lookup_pipeline*> pipelines) {
+  if constexpr (I == std::tuple_size_v<Legs>) {
+    lookup_pipeline::run_together(pipelines);
+  } else {
+    const auto& one = std::get<I>(legs);
+    using leg_type = std::remove_cvref_t<decltype(one)>;
+    using platform_type = typename leg_type::platform_type;
+    using key_type = typename leg_type::ring_type::key_type;
+    using T = typename leg_type::ring_type::value_type;
+    ring_state& ring = one.state();
+    device_backend& backend = *ring.device->backend();
+    const routing_state& routing = one.routing();
+    T* out = std::get<I>(targets).data();
+
+    const auto serve = [&](const std::byte* keys, std::byte* rows, index_t count) {
+      const traced span(ring.device->tracing(), "serve keys");
+      serve_keys<platform_type>(backend, std::get<0>(one.rest), reinterpret_cast<const key_type*>(keys),
+                                reinterpret_cast<T*>(rows), count, one.on.width());
+    };
+    const row_scatter scatter(routing, as_bytes(out), ring.row_bytes);
+    constexpr bool scatters = platform_type::on_host && !leg_type::pooled;
+    lookup_pipeline pipeline(ring, routing, serve,
+                             scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander());
+    pipelines[I] = &pipeline;
+    look_up_legs<I + 1>(legs, targets, pipelines);
+    if constexpr (leg_type::pooled) {
+      if constexpr (check_summand<platform_type, T>())
+        pool_rows<platform_type>(ring, routing, *one.bags, out, one.on.width());
+    } else if constexpr (!scatters) {
+      move_rows<platform_type>(backend, {{as_bytes(out), ring.row_bytes},
+                                         {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
+                                         routing.ids,
+                                         ring.row_bytes});
+    }
   }
 }
 
 }  // namespace detail
+
+/// The lookups of several rings over the same axes, which may differ in width and types, in one exchange: each step
+/// carries the transfers of all. Returns a tuple with each leg's rows. Collective.
+template <ring_leg... Legs>
+  requires(sizeof...(Legs) > 0)
+auto ring_lookup(const Legs&... legs) {
+  if constexpr ((detail::check_lookup<Legs>() && ...)) {
+    std::tuple<decltype(detail::lookup_target(legs))...> targets{detail::lookup_target(legs)...};
+    const detail::traced whole(std::get<0>(std::tie(legs...)).state().device->tracing(), "ring_lookup");
+    detail::route_legs("ring_lookup", legs...);
+    std::array<detail::lookup_pipeline*, sizeof...(Legs)> pipelines{};
+    detail::look_up_legs<0>(std::tie(legs...), targets, pipelines);
+    return targets;
+  }
+}
 
 /// Fetches one row for each id from the device that owns it, in the order of the ids, while serving the other devices'
 /// keys with `lookup`. Transfers run while `lookup` does. It is one of:
@@ -55,47 +125,31 @@ const auto& routing_for(Ring& on, const Request& request) {
 ///   on_stream(f): f(keys, rows, stream)  host code, run for each chunk of keys
 ///
 /// Collective. Given ids, it blocks until the counts are known; the rest is in stream order. It allocates only when a
-/// batch has more ids or more distinct keys than the ring has room for.
-template <lookup_ring Ring, ring_request Request, std::destructible Lookup, class Target>
-auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup, detail::into_argument<Target> to) {
-  using key_type = typename Ring::key_type;
-  using platform_type = typename Ring::platform_type;
-  if constexpr (detail::check_target<detail::looked_up_block<Ring, Request>, Target>()) {
-    detail::ring_state& state = detail::access::state(on);
-    detail::device_backend& backend = *state.device->backend();
-    const detail::block_state& out = detail::access::state(to.target);
-    const detail::dims shape = detail::make_dims(detail::id_count(ids), on.width());
-    detail::require_on(*state.device, out, "ring_lookup");
-    detail::require(out.shape == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ",
-                    out.shape);
-
-    const detail::traced whole(state.device->tracing(), "ring_lookup");
-    const detail::routing_state& routing = detail::routing_for(on, ids);
-    const auto serve = [&](const std::byte* keys, std::byte* rows, index_t count) {
-      const detail::traced span(state.device->tracing(), "serve keys");
-      detail::serve_keys<platform_type>(backend, lookup, reinterpret_cast<const key_type*>(keys),
-                                        reinterpret_cast<typename Ring::value_type*>(rows), count, on.width());
-    };
-    if constexpr (platform_type::on_host) {
-      const detail::row_scatter land(routing, out.data, state.row_bytes);
-      detail::lookup_pipeline(state, routing, serve, land).run();
-    } else {
-      detail::lookup_pipeline(state, routing, serve, {}).run();
-      detail::gather_rows<typename platform_type::kernels>(
-          backend, out.data, state.fetched.data(), routing.links.as<detail::id_index>(), routing.ids, state.row_bytes);
-    }
-  }
-}
-
-/// The same into a new block, which varies along the axes that the ids do, and along those that the ring does not run
-/// over, since each ring has its own tables.
+/// batch has more ids or more distinct keys than the ring has room for. The result varies along the axes that the ids
+/// do, and along those that the ring does not run over, since each ring has its own tables.
 template <lookup_ring Ring, ring_request Request, std::destructible Lookup>
 auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup) {
-  auto rows = detail::access::make<detail::looked_up_block<Ring, Request>>(
-      detail::allocate_block(detail::access::state(on).device->backend(),
-                             detail::make_dims(detail::id_count(ids), on.width()), sizeof(typename Ring::value_type)));
-  ring_lookup(on, ids, lookup, into(rows));
-  return rows;
+  return std::get<0>(ring_lookup(leg(on, ids, lookup)));
+}
+
+/// The same into the caller's block.
+template <lookup_ring Ring, ring_request Request, std::destructible Lookup, class Target>
+auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup, detail::into_argument<Target> to) {
+  ring_lookup(leg(on, ids, lookup, to));
+}
+
+/// A pooled lookup: one row for each bag, which combines the rows of its ids. An empty bag gives zeros. Collective.
+template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup>
+  requires(!detail::is_into<Lookup>)
+auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup) {
+  return std::get<0>(ring_lookup(leg(on, ids, bags, lookup)));
+}
+
+/// The same into the caller's block.
+template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup, class Target>
+auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup,
+                 detail::into_argument<Target> to) {
+  ring_lookup(leg(on, ids, bags, lookup, to));
 }
 
 }  // namespace meshax

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <meshax/lookup/leg.hpp>
-#include <meshax/lookup/push_steps.hpp>
+#include <meshax/lookup/serve_keys.hpp>
+#include <meshax/lookup/typed_push.hpp>
 
 namespace meshax {
 namespace detail {
@@ -46,7 +47,7 @@ auto push_arguments_of(const Leg& one) {
     gradients.bag_of = one.bags->bag_of.template as<id_index>();
     gradients.factors = one.bags->factors.template as<float>();
   }
-  return push_arguments<typename Leg::ring_type::key_type, T>{one.state(), routing_of(one), gradients};
+  return push_arguments<typename Leg::ring_type::key_type, T>{one.state(), one.routing(), gradients};
 }
 
 template <class Leg>

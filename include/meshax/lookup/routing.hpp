@@ -1,154 +1,83 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <span>
-#include <vector>
+// Makes routings: each ring partitions its ids, and then one exchange of counts serves them all.
 
-#include <meshax/primitives/id_index.hpp>
-#include <meshax/ring/schedule.hpp>
-#include <meshax/runtime/buffer.hpp>
-#include <meshax/runtime/cluster.hpp>
+#include <array>
+#include <span>
+#include <string>
+#include <type_traits>
+
+#include <meshax/array/make_block.hpp>
+#include <meshax/lookup/cpu/partition.hpp>
+#include <meshax/lookup/gpu/partition.hpp>
 
 namespace meshax::detail {
 
-/// What a device tells each peer before a lookup. It is written and exchanged in device memory, so that the host reads
-/// back once.
-struct alignas(16) route_header {
-  index_t count = 0;    // keys for that peer
-  index_t largest = 0;  // the most keys that the sender has for any other device
-  std::uint64_t arguments = 0;
-  index_t misplaced = 0;  // nonzero if the partitioner gave `owner` for `key`, out of range
-  index_t key = 0;
-  index_t owner = 0;
+/// A ring's ids after partitioning, and the routing that is to describe them. That is null if it is complete already.
+struct pending_routing {
+  ring_state* ring;
+  routing_state* routing;
+  bool signed_keys;
 };
 
-/// Where one batch's ids go, and whose keys come here.
-struct routing_state {
-  explicit routing_state(const std::shared_ptr<device_backend>& backend)
-      : keys(backend), links(backend), heads(backend) {}
-
-  index_t ids = 0;
-  buffer keys;  // the keys to fetch, grouped by owner
-
-  // On a GPU, links[i] is the position of id i's key. On a CPU, heads[k] is the last id with key k, and links[i] the
-  // id before i with the same key.
-  buffer links;
-  buffer heads;
-
-  ring_ranges wanted;  // parts of `keys`, by owner
-  ring_ranges asked;   // the keys that come here, by sender; empty for this device's own
-  index_t largest = 0;
-  std::uint64_t members = 0;  // of the ring that made it
-  bool distinct = false;      // whether `keys` is free of repeats
-
-  std::size_t bytes() const { return keys.bytes() + links.bytes() + heads.bytes(); }
-};
-
-/// A ring's settings and scratch memory, free of types.
-struct ring_state {
-  ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along, const ring_options& given,
-             std::string_view type, std::size_t key_size, std::size_t row_size)
-      : devices(std::move(all)),
-        device(&on),
-        group(std::move(along)),
-        members(group.fingerprint()),
-        options(resolve(given, row_size, on.backend()->on_host(), group.size())),
-        op{"ring_lookup", type},
-        arguments(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size)),
-        key_bytes(static_cast<index_t>(key_size)),
-        row_bytes(static_cast<index_t>(row_size)),
-        headers(on.backend(), 2 * group.members.size() * sizeof(route_header)),
-        host_headers(2 * group.members.size()),
-        table(on.backend()),
-        scratch(on.backend()),
-        asked_keys(on.backend()),
-        staging(on.backend()),
-        fetched(on.backend()),
-        grouping(on.backend()),
-        merging(on.backend()),
-        latest(on.backend()) {
-    transfers.reserve(4 * group.members.size());
-  }
-
-  std::shared_ptr<cluster> devices;
-  device_context* device;
-  device_group group;
-  std::uint64_t members;
-  ring_options options;
-  operation op;
-  std::uint64_t arguments;
-  index_t key_bytes;
-  index_t row_bytes;
-
-  buffer headers;  // one to each device, then one from each
-  std::vector<route_header> host_headers;
-  std::vector<transfer> transfers;
-  buffer table;  // finds repeated ids
-  index_t recent_keys = 0;
-  buffer scratch;
-  buffer asked_keys;
-  buffer staging;   // rows on their way to other devices
-  buffer fetched;   // one row for each key: of a lookup on a GPU, a pooled lookup, or a push
-  buffer grouping;  // relates this device's ids to their keys, in a push or a pooled lookup
-  buffer merging;   // numbers the keys that are pushed here
-  routing_state latest;
-
-  std::size_t bytes() const {
-    return headers.bytes() + table.bytes() + scratch.bytes() + asked_keys.bytes() + staging.bytes() + fetched.bytes() +
-           grouping.bytes() + merging.bytes() + latest.bytes();
-  }
-};
-
-/// The transfers that swap the headers which partitioning left in `ring.headers`.
-inline void add_header_transfers(const ring_state& ring, std::vector<transfer>& transfers) {
-  const int n = ring.group.size();
-  const int me = ring.group.me;
-  std::byte* outgoing = ring.headers.data();
-  std::byte* incoming = outgoing + n * sizeof(route_header);
-  for (int i = 0; i < n; ++i) {
-    if (i == me) continue;
-    transfers.push_back(send_to(ring.group.members[i], outgoing + i * sizeof(route_header), sizeof(route_header)));
-    transfers.push_back(receive_from(ring.group.members[i], incoming + i * sizeof(route_header), sizeof(route_header)));
-  }
+inline void start_routing(const ring_state& ring, routing_state& routing, const block_state& ids) {
+  require_on(*ring.device, ids, "ring_lookup");
+  ring.device->backend()->refuse_capture("route_ids");
+  require(ids.shape[0] <= most_ids, "ring_lookup: ", ids.shape[0], " ids on one device are over the limit of ",
+          most_ids);
+  routing.ids = ids.shape[0];
+  routing.members = 0;  // until the routing is complete
 }
 
-/// Completes the routing from the swapped headers. Blocks.
-inline void read_headers(ring_state& ring, routing_state& routing, bool signed_keys) {
+/// Fills the routing's buffers and the ring's outgoing headers.
+template <class Platform, class Key, class Partitioner>
+auto partition_ids(ring_state& ring, routing_state& routing, const block_state& ids, const Partitioner& partitioner) {
+  start_routing(ring, routing, ids);
+  const traced span(ring.device->tracing(), "route ids");
+  if constexpr (Platform::on_host) {
+    partition_on_host(ring, routing, reinterpret_cast<const Key*>(ids.data), partitioner);
+  } else {
+    partition_in_kernels<Platform>(ring, routing, reinterpret_cast<const Key*>(ids.data), partitioner);
+  }
+  return pending_routing{&ring, &routing, std::is_signed_v<Key>};
+}
+
+/// After the exchange of counts.
+inline void finish_routing(const ring_state& ring, routing_state& routing, bool signed_keys) {
   const int n = ring.group.size();
   const int me = ring.group.me;
-  ring.device->download(as_bytes(ring.host_headers.data()), ring.headers.data(), ring.headers.bytes());
-
-  const std::span<route_header> mine(ring.host_headers.data(), n);
-  const std::span<route_header> theirs(ring.host_headers.data() + n, n);
-  theirs[me] = mine[me];
-  routing.largest = 0;
+  const ring_counts& counts = ring.counts.on_host;
   for (int i = 0; i < n; ++i) {
-    const route_header& from = theirs[i];
+    const count_header& from = counts.from(i);
     // Within a process, the device at fault throws and so ends the others' waits.
     if (from.misplaced != 0 && (i == me || !ring.devices->all_local())) {
       fail("ring_lookup: the partitioner gave owner ", from.owner, " for key ",
            signed_keys ? std::to_string(from.key) : std::to_string(static_cast<std::uint64_t>(from.key)), " on device ",
            ring.group.members[i], "; owners must be 0 to ", n - 1);
     }
-    require(from.arguments == ring.arguments, "ring_lookup: the rings of devices ", ring.group.members[me], " and ",
-            ring.group.members[i], " differ in key size, row width, chunk_rows or peers_per_step");
-    routing.largest = greater(routing.largest, from.largest);
   }
-  routing.wanted.assign(n, [&](int i) { return mine[i].count; });
-  routing.asked.assign(n, [&](int i) { return i == me ? 0 : theirs[i].count; });
+  if (const std::optional<int> other = counts.disagreeing()) {
+    fail("ring_lookup: the rings of devices ", ring.group.members[me], " and ", ring.group.members[*other],
+         " differ in key size, row width, chunk_rows or peers_per_step");
+  }
+  routing.largest = counts.largest();
+  routing.wanted.assign(n, [&](int i) { return counts.to(i).count; });
+  routing.asked.assign(n, [&](int i) { return i == me ? 0 : counts.from(i).count; });
   routing.members = ring.members;
   routing.distinct = ring.options.deduplicate;
 }
 
-/// Collective; blocks.
-inline void exchange_headers(ring_state& ring, routing_state& routing, bool signed_keys) {
-  ring.transfers.clear();
-  add_header_transfers(ring, ring.transfers);
-  exchange link(*ring.device, ring.op);
-  link.post_uncounted(ring.group, ring.transfers);
-  link.finish();
-  read_headers(ring, routing, signed_keys);
+/// The rings are over the same devices. Collective and blocking, unless every routing is complete already.
+template <std::size_t N>
+void finish_routings(const std::array<pending_routing, N>& all) {
+  std::array<device_counts*, N> counts{};
+  for (std::size_t i = 0; i < N; ++i) counts[i] = all[i].routing == nullptr ? nullptr : &all[i].ring->counts;
+  ring_state& first = *all[0].ring;
+  exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, N - 1}, first.group, counts,
+                  first.transfers);
+  for (const pending_routing& each : all) {
+    if (each.routing != nullptr) finish_routing(*each.ring, *each.routing, each.signed_keys);
+  }
 }
 
 }  // namespace meshax::detail

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include <meshax/lookup/ring_lookup.hpp>
+#include <meshax/lookup/leg.hpp>
 
 namespace meshax {
 
@@ -58,9 +58,7 @@ std::vector<peer_statistics> ring_statistics(
     const Ring& on, const ring_routing<typename Ring::key_type, Varying, typename Ring::platform_type>& routing) {
   const detail::ring_state& ring = detail::access::state(on);
   const detail::routing_state& state = detail::access::state(routing);
-  detail::require(state.keys.backend() == ring.device->backend() && state.members == ring.members,
-                  "ring_statistics: the routing was made on another device, over other axes or with another "
-                  "partitioner");
+  detail::require_routing_of(ring, state, "ring_statistics");
   return detail::statistics_of(ring, state);
 }
 

@@ -6,22 +6,12 @@
 #include <type_traits>
 #include <utility>
 
+#include <meshax/core/call_on.hpp>
 #include <meshax/core/device_call.hpp>
 #include <meshax/core/host_call.hpp>
 #include <meshax/map/operand.hpp>
 
 namespace meshax::detail {
-
-/// Lets code for both sides reach the caller's function through a function for one side, where nvcc checks the call.
-MESHAX_PICKS_SIDE
-template <bool OnHost, class F, class... Args>
-MESHAX_HOST_DEVICE auto call_on(const F& function, Args&&... arguments) {
-  if constexpr (OnHost) {
-    return call_on_host(function, static_cast<Args&&>(arguments)...);
-  } else {
-    return call_on_device(function, static_cast<Args&&>(arguments)...);
-  }
-}
 
 template <class F, class... Args>
 concept gives_value = requires(const F& f) { requires !std::is_void_v<decltype(f(std::declval<Args>()...))>; };

@@ -22,15 +22,22 @@ MESHAX_HOST_DEVICE constexpr id_index table_slot(Key key, int bits) {
   return static_cast<id_index>((x ^ (x >> 32)) * 0xd6e8feb86659fd93ULL >> (64 - bits));
 }
 
-/// The cell of `claims`, a table of 2^bits cells that start as no_id, for the key at position `i`. It holds `i` unless
-/// another position with that key came first.
+struct key_claim {
+  id_index* cell;
+  id_index holder;  // the position in the cell: the claimant's, unless another with that key came first
+};
+
+/// Claims the key at position `i` in `claims`, a table of 2^bits cells that start as no_id.
 template <class Platform, class Key>
-MESHAX_HOST_DEVICE id_index& claim_key(id_index* claims, int bits, const Key* keys, id_index i) {
+MESHAX_HOST_DEVICE key_claim claim_key(id_index* claims, int bits, const Key* keys, id_index i) {
+  const Key key = keys[i];
   const auto mask = static_cast<id_index>((std::uint64_t{1} << bits) - 1);
-  for (id_index cell = table_slot(keys[i], bits);; cell = (cell + 1) & mask) {
+  for (id_index cell = table_slot(key, bits);; cell = (cell + 1) & mask) {
+    // Reading first spares a hot key's cell all but a few atomic writes.
     id_index holder = step_atomics<Platform>::load(claims[cell]);
     if (holder == no_id) holder = step_atomics<Platform>::compare_exchange(claims[cell], no_id, i);
-    if (holder == no_id || keys[holder] == keys[i]) return claims[cell];
+    if (holder == no_id) return {claims + cell, i};
+    if (keys[holder] == key) return {claims + cell, holder};
   }
 }
 

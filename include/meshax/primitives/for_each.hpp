@@ -1,6 +1,7 @@
 #pragma once
 
 // Loops over items and rows. A step is written once, and runs as a loop on a CPU and as a kernel on a GPU.
+// They return `auto` for the reason in core/host_call.hpp.
 
 #include <bit>
 #include <cstdint>
@@ -53,7 +54,7 @@ inline int lane_bits_for(index_t parts) {
 
 /// The step is a copy, so that the compiler knows that stores leave it alone.
 template <class Step, class... Lanes>
-void loop_on_host(index_t count, const Step step, Lanes... /*lanes*/) {
+auto loop_on_host(index_t count, const Step step, Lanes... /*lanes*/) {
   if constexpr (requires { step.needs(count); }) {
     if (count == 0) return;
     // Far enough to keep about 64 cache lines on their way.
@@ -72,7 +73,7 @@ void loop_on_host(index_t count, const Step step, Lanes... /*lanes*/) {
 
 /// `step(i)` for each i below `count`. A CPU prefetches `step.needs(i)`, if there is such a member.
 template <class Platform, class Step>
-void for_each_item([[maybe_unused]] device_backend& backend, index_t count, const Step& step) {
+auto for_each_item([[maybe_unused]] device_backend& backend, index_t count, const Step& step) {
   if constexpr (Platform::on_host) {
     loop_on_host(count, step);
   } else if (count > 0) {
@@ -84,7 +85,7 @@ void for_each_item([[maybe_unused]] device_backend& backend, index_t count, cons
 /// `step(i, lane, lanes)`, where the lanes share row i's `parts` parts. If only the device knows the number of rows,
 /// `counted` points to it and `count` is a bound.
 template <class Platform, class Step>
-void for_each_row([[maybe_unused]] device_backend& backend, index_t count, [[maybe_unused]] index_t parts,
+auto for_each_row([[maybe_unused]] device_backend& backend, index_t count, [[maybe_unused]] index_t parts,
                   const Step& step, const id_index* counted = nullptr) {
   if constexpr (Platform::on_host) {
     loop_on_host(counted == nullptr ? count : *counted, step, std::integral_constant<index_t, 0>{},

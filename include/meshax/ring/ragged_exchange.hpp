@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <limits>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include <meshax/array/block.hpp>
+#include <meshax/ring/counts.hpp>
 #include <meshax/ring/schedule.hpp>
 
 namespace meshax::detail {
@@ -29,27 +29,18 @@ class ragged_exchange {
     if (!has_functor && options.chunk_rows == 0) options_.chunk_rows = std::numeric_limits<index_t>::max();
   }
 
-  /// Returns the counts that this device receives.
-  std::vector<index_t> exchange_counts(std::span<const index_t> counts) {
+  /// Tells the others how many rows to expect, and returns how many come from each.
+  std::vector<index_t> announce(std::span<const index_t> counts) {
     check_counts(counts);
-    struct header {
-      index_t count;
-      index_t largest;
-      std::uint64_t arguments;
-    };
-    for (int i = 0; i < group_.size(); ++i) largest_ = i == group_.me ? largest_ : greater(largest_, counts[i]);
-    std::vector<header> mine(counts.size());
-    std::vector<header> theirs(counts.size());
-    std::ranges::transform(counts, mine.begin(), [&](index_t count) { return header{count, largest_, op_.arguments}; });
-    device_.link().exchange_on_host({name, op_.type}, group_, std::as_bytes(std::span(mine)),
-                                    std::as_writable_bytes(std::span(theirs)));
-    std::vector<index_t> received(counts.size());
-    for (int i = 0; i < group_.size(); ++i) {
-      require(theirs[i].arguments == op_.arguments, name, ": devices ", device_.id(), " and ", group_.members[i],
-              " disagree on the row width, the options, or whether there is a functor");
-      received[i] = theirs[i].count;
-      largest_ = greater(largest_, theirs[i].largest);
+    const ring_counts all =
+        exchange_counts(device_, {name, op_.type}, group_, op_.arguments, [&](int i) { return counts[i]; });
+    if (const std::optional<int> other = all.disagreeing()) {
+      fail(name, ": devices ", device_.id(), " and ", group_.members[*other],
+           " disagree on the row width, the options, or whether there is a functor");
     }
+    largest_ = all.largest();
+    std::vector<index_t> received(counts.size());
+    for (int i = 0; i < group_.size(); ++i) received[i] = all.from(i).count;
     outgoing_.assign(group_.size(), [&](int i) { return counts[i]; });
     incoming_.assign(group_.size(), [&](int i) { return received[i]; });
     return received;

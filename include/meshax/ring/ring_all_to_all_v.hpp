@@ -66,7 +66,7 @@ ring_delivery<exchanged_block<Over, Block>> run_ragged_exchange(const device<Mes
   const device_state& state = access::state(self);
   ragged_exchange ring(state.context, state.group(lower_axes<Over, typename Mesh::axes_type>()), type_name<T>(),
                        access::state(rows), options, has_functor);
-  std::vector<index_t> received = ring.exchange_counts(counts);
+  std::vector<index_t> received = ring.announce(counts);
   block_state result = ring.make_result(target);
   if constexpr (is_on_stream<F>) {
     ring.run(result, [&](int source, interval piece, const block_state& all) {

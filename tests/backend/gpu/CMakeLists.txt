@@ -36,7 +36,7 @@ set_tests_properties(kernels.executed.control PROPERTIES LABELS cpu TIMEOUT 60)
 # A sample of the planted faults. tests/sim/README.md tells how to try them all.
 meshax_add_sim_test(kernels.planted_faults
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-faults --jobs 1 $<TARGET_FILE:test_lookup_sim>
-    --cases "random lookups and pushes*,a large batch with hot keys*" --places "(claim_keys_kernel, (bar|atom.add)|gather_rows_kernel, .* 1$)")
+    --cases "a long batch of narrow rows*" --places "(claim_keys_kernel, (bar|atom.add)|move_rows_kernel, .* 1$)")
 
 add_test(NAME gpu_script.stand_ins COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script stand_ins)
 set_tests_properties(gpu_script.stand_ins PROPERTIES LABELS cpu TIMEOUT 300)

@@ -15,7 +15,7 @@ from include_graph import Library
 
 GLOBAL = re.compile(r"\b__global__\b[^{;]*?\b(?!__)(\w+)\s*\(")
 CLASS = re.compile(r"\b(?:struct|class)\s+(?:alignas\(.*?\)\s*)?(\w+)(?:<[^{};]*>)?(?:\s+final)?(?:\s*:[^{};]*)?\s*\{")
-CALL = r"\bMESHAX_(?:HOST_)?DEVICE\s+void\s+operator\(\)\s*\("
+CALL = r"\bMESHAX_(?:HOST_)?DEVICE\s+(?:void|auto)\s+operator\(\)\s*\("
 BODY_OR_STEP = re.compile(CALL + r"(?:\[\[\w+\]\]\s*)?(?:const\s+)?(?:Thread|gpu_thread|index_t|auto\s+thread)\b")
 
 

@@ -26,7 +26,7 @@ meshax_keep_ptx(bad_kernels ${PROJECT_BINARY_DIR}/ptx/bad)
 
 set(check python3 ${CMAKE_CURRENT_LIST_DIR}/check_kernels.py ${CUDAToolkit_BIN_DIR}/ptxas)
 add_test(NAME kernels.suite
-  COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/suite --require gather_rows_kernel --require strided_copy_kernel)
+  COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/suite --require move_rows_kernel --require strided_copy_kernel)
 add_test(NAME kernels.bad COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/bad)
 set_tests_properties(kernels.suite kernels.bad PROPERTIES LABELS gpu-build TIMEOUT 300)
 set_tests_properties(kernels.bad PROPERTIES PASS_REGULAR_EXPRESSION

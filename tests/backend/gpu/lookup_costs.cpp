@@ -108,6 +108,8 @@ TEST_CASE("a transfer finishes while each call of the functor is pending, unless
 
 /// Stands in for a GPU, to see which kernel is launched.
 struct word_probe {
+  using kernels = word_probe;
+  static constexpr bool on_host = false;
   static inline std::size_t word_bytes = 0;
 
   static word_probe& of(mx::detail::device_backend& /*backend*/) {
@@ -116,7 +118,7 @@ struct word_probe {
   }
   static mx::detail::launch_shape grid_for(mx::index_t /*items*/) { return {}; }
   template <class Word>
-  static void launch(mx::detail::launch_shape /*shape*/, const mx::detail::gather_rows_kernel<Word>& /*body*/) {
+  static void launch(mx::detail::launch_shape /*shape*/, const mx::detail::move_rows_kernel<Word>& /*body*/) {
     word_bytes = sizeof(Word);
   }
 };
@@ -125,7 +127,8 @@ SUITE_CASE("rows are copied in the widest word that their width and addresses al
   mx::detail::gpu_backend backend(0, {});
   alignas(16) std::array<std::byte, 32> memory{};
   const auto word_for = [&](int out, int rows, mx::index_t row_bytes) {
-    mx::detail::gather_rows<word_probe>(backend, &memory.at(out), &memory.at(rows), nullptr, 1, row_bytes);
+    mx::detail::move_rows<word_probe>(backend,
+                                      {{&memory.at(out), row_bytes}, {&memory.at(rows), row_bytes}, 1, row_bytes});
     return word_probe::word_bytes;
   };
   CHECK(word_for(0, 16, 256) == 16);

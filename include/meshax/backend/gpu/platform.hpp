@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cooperative_groups.h>
+#include <cooperative_groups/scan.h>
 #include <cuda_runtime.h>
 
 #include <cuda/atomic>
@@ -14,6 +16,8 @@ class gpu_recording;
 
 /// What code outside backend/ needs to run its kernels. All atomics are relaxed.
 struct gpu_kernels {
+  using warp = warp_group;
+
   static gpu_backend& of(device_backend& backend) { return static_cast<gpu_backend&>(backend); }
 
   template <class T>
@@ -35,6 +39,14 @@ struct gpu_kernels {
     ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).compare_exchange_strong(expected, desired,
                                                                                       ::cuda::memory_order_relaxed);
     return expected;
+  }
+
+  /// The sum of the values of this lane and the lanes before it. The whole warp makes the call. CUB's scans would give
+  /// nvcc a fifth more text to parse.
+  template <class T>
+  MESHAX_DEVICE static T sum_through_lane(T value) {
+    namespace groups = ::cooperative_groups;
+    return groups::inclusive_scan(groups::tiled_partition<warp_threads>(groups::this_thread_block()), value);
   }
 };
 

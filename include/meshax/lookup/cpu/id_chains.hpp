@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 
-#include <meshax/lookup/routing.hpp>
 #include <meshax/primitives/claim_key.hpp>
 
 namespace meshax::detail {

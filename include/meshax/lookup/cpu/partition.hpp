@@ -9,6 +9,7 @@
 #include <meshax/core/function_kind.hpp>
 #include <meshax/lookup/cpu/id_chains.hpp>
 #include <meshax/lookup/partitioner.hpp>
+#include <meshax/lookup/ring_state.hpp>
 
 namespace meshax::detail {
 
@@ -51,7 +52,7 @@ auto partition_on_host(ring_state& ring, routing_state& routing, const Key* ids,
   const index_t keys = find_keys(ring, ids, count, routing.links.reserve<id_index>(count), found);
 
   const host_call_scope scope;
-  route_header common{.arguments = ring.arguments};
+  count_header common{.arguments = ring.arguments};
   std::fill_n(cursors, n, 0);
   for (index_t k = 0; k < keys; ++k) {
     index_t owner = owner_of(partitioner, found[k].key, n);
@@ -61,14 +62,9 @@ auto partition_on_host(ring_state& ring, routing_state& routing, const Key* ids,
     owners[k] = static_cast<id_index>(owner);
     ++cursors[owner];
   }
-  for (int i = 0; i < n; ++i)
-    common.largest = i == ring.group.me ? common.largest : greater(common.largest, cursors[i]);
+  write_count_headers(ring.counts.outgoing(), ring.group, common, [cursors](int i) { return cursors[i]; });
   id_index start = 0;
-  for (int i = 0; i < n; ++i) {
-    common.count = cursors[i];
-    ring.headers.as<route_header>()[i] = common;
-    start += std::exchange(cursors[i], start);
-  }
+  for (int i = 0; i < n; ++i) start += std::exchange(cursors[i], start);
 
   // Room for every id, so that a batch with fewer repeats allocates nothing.
   Key* grouped = routing.keys.reserve<Key>(count);

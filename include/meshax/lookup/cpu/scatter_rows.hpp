@@ -7,7 +7,7 @@
 
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
-#include <meshax/lookup/routing.hpp>
+#include <meshax/lookup/ring_state.hpp>
 
 namespace meshax::detail {
 

@@ -5,21 +5,12 @@
 #include <algorithm>
 #include <span>
 
-#include <meshax/lookup/pool_rows.hpp>
+#include <meshax/lookup/cpu/add_scaled.hpp>
+#include <meshax/lookup/cpu/key_positions.hpp>
+#include <meshax/lookup/id_gradients.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax::detail {
-
-/// Each id's gradient: a row of its own, or a multiple of its bag's.
-template <class T>
-struct id_gradients {
-  const T* rows;
-  index_t width;
-  const id_index* bag_of = nullptr;
-  const float* factors = nullptr;
-
-  MESHAX_HOST_DEVICE const T* row(id_index i) const { return rows + (bag_of == nullptr ? i : bag_of[i]) * width; }
-  MESHAX_HOST_DEVICE sum_of<T> factor(id_index i) const { return factors == nullptr ? 1.0F : factors[i]; }
-};
 
 /// A routing's ids, sorted by the chunk in which their key travels.
 class ids_by_chunk {
@@ -65,9 +56,9 @@ class ids_by_chunk {
 };
 
 template <class T>
-class host_summer {
+class host_gradient_sums {
  public:
-  host_summer(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
+  host_gradient_sums(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
       : ids_(ring, routing), gradients_(gradients) {}
 
   /// Adds to `sums`, which has a row for each key of the chunk.

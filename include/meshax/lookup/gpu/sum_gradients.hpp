@@ -3,7 +3,12 @@
 // On a GPU, sums the gradients of the ids that share a key. A counting sort groups the ids by key. Each team of lanes
 // then takes the same number of ids, so a hot key is shared out, and only keys that span teams need atomics.
 
-#include <meshax/lookup/cpu/sum_gradients.hpp>
+#include <meshax/lookup/id_gradients.hpp>
+#include <meshax/lookup/ring_state.hpp>
+#include <meshax/primitives/atomics.hpp>
+#include <meshax/primitives/columns.hpp>
+#include <meshax/primitives/for_each.hpp>
+#include <meshax/primitives/scan.hpp>
 
 namespace meshax::detail {
 
@@ -33,35 +38,6 @@ struct order_ids_step {
   grouped_ids g;
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
     g.order[g.start(g.positions[i]) + g.ranks[i]] = static_cast<id_index>(i);
-  }
-};
-
-/// A warp turns each tile of counts into starts, and leaves its total in `totals` if that is not null.
-struct scan_tiles_kernel {
-  id_index* values;
-  index_t count;
-  index_t tile;
-  id_index* totals;
-
-  template <class Thread>
-  MESHAX_DEVICE void operator()(Thread thread) const {
-    const auto warp = thread.warp();
-    for (index_t t = thread.rank() / warp.size(); t * tile < count; t += thread.size() / warp.size()) {
-      const index_t stop = lesser(count, (t + 1) * tile);
-      id_index before = 0;
-      for (index_t first = t * tile; first < stop; first += warp.size()) {
-        const index_t i = first + warp.rank();
-        const id_index own = i < stop ? values[i] : 0;
-        id_index through = own;
-        for (int reach = 1; reach < warp.size(); reach *= 2) {
-          const id_index earlier = warp.shuffle(through, warp.rank() >= reach ? warp.rank() - reach : 0);
-          if (warp.rank() >= reach) through += earlier;
-        }
-        if (i < stop) values[i] = before + through - own;
-        before += warp.shuffle(through, warp.size() - 1);
-      }
-      if (totals != nullptr && warp.rank() == 0) totals[t] = before;
-    }
   }
 };
 
@@ -133,9 +109,9 @@ struct sum_ids_kernel {
 };
 
 template <class Platform, class T>
-class kernel_summer {
+class kernel_gradient_sums {
  public:
-  kernel_summer(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
+  kernel_gradient_sums(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
       : backend_(ring.device->backend().get()), ids_(routing.ids), gradients_(gradients) {
     if (ids_ == 0) return;
     const index_t starts = routing.wanted.total() + 1;
@@ -146,8 +122,8 @@ class kernel_summer {
     gpu.fill(as_bytes(grouped_.starts), 0, starts * sizeof(id_index));
     for_each_item<Platform>(gpu, ids_, rank_ids_step<Platform>{grouped_});
     gpu.launch(gpu.grid_for(tiles * warp_threads),
-               scan_tiles_kernel{grouped_.starts, starts, grouped_ids::tile, grouped_.tile_starts});
-    gpu.launch({1, warp_threads}, scan_tiles_kernel{grouped_.tile_starts, tiles, tiles, nullptr});
+               scan_tiles_kernel<Platform>{grouped_.starts, starts, grouped_ids::tile, grouped_.tile_starts});
+    gpu.launch({1, warp_threads}, scan_tiles_kernel<Platform>{grouped_.tile_starts, tiles, tiles, nullptr});
     for_each_item<Platform>(gpu, ids_, order_ids_step{grouped_});
   }
 

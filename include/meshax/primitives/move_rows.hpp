@@ -1,5 +1,7 @@
 #pragma once
 
+// Gathers, scatters and strided copies of rows of bytes.
+
 #include <cstddef>
 #include <cstring>
 
@@ -16,8 +18,10 @@ struct picked_rows {
   index_t stride;
   const id_index* picks = nullptr;
 
+  MESHAX_HOST_DEVICE id_index pick(index_t i) const { return picks == nullptr ? static_cast<id_index>(i) : picks[i]; }
+
   /// Null where the pick is no_id.
-  MESHAX_HOST_DEVICE Byte* operator[](index_t i) const {
+  Byte* operator[](index_t i) const {
     if (picks == nullptr) return first + i * stride;
     return picks[i] == no_id ? nullptr : first + picks[i] * stride;
   }
@@ -26,11 +30,12 @@ struct picked_rows {
 struct row_move {
   picked_rows<std::byte> to;          // a missing row is skipped
   picked_rows<const std::byte> from;  // a missing row reads as zeros
-  index_t count;
+  index_t count;                      // at most most_ids
   index_t bytes;
 };
 
-/// Each thread keeps several rows in flight, to hide the latency of the dependent read.
+/// Up to a warp shares a row, so reads and writes coalesce. Each thread keeps several rows in flight, and reads all
+/// their picks before it looks at any, to hide the latency of the dependent read.
 template <class Word>
 struct move_rows_kernel {
   static constexpr int rows_in_flight = 4;
@@ -44,18 +49,22 @@ struct move_rows_kernel {
     const index_t teams = thread.size() >> lane_bits;
     const index_t words = move.bytes / index_t{sizeof(Word)};
     for (index_t first = thread.rank() >> lane_bits; first < move.count; first += teams * rows_in_flight) {
-      const Word* from[rows_in_flight];
-      Word* to[rows_in_flight];
+      id_index from[rows_in_flight];
+      id_index to[rows_in_flight];
       for (int r = 0; r < rows_in_flight; ++r) {
         const index_t i = first + r * teams;
-        from[r] = i < move.count ? reinterpret_cast<const Word*>(move.from[i]) : nullptr;
-        to[r] = i < move.count ? reinterpret_cast<Word*>(move.to[i]) : nullptr;
+        from[r] = i < move.count ? move.from.pick(i) : no_id;
+        to[r] = i < move.count ? move.to.pick(i) : no_id;
       }
       for (index_t word = thread.rank() & (lanes - 1); word < words; word += lanes) {
         Word values[rows_in_flight];
-        for (int r = 0; r < rows_in_flight; ++r) values[r] = from[r] == nullptr ? Word{} : from[r][word];
         for (int r = 0; r < rows_in_flight; ++r) {
-          if (to[r] != nullptr) to[r][word] = values[r];
+          values[r] = from[r] == no_id
+                          ? Word{}
+                          : reinterpret_cast<const Word*>(move.from.first + from[r] * move.from.stride)[word];
+        }
+        for (int r = 0; r < rows_in_flight; ++r) {
+          if (to[r] != no_id) reinterpret_cast<Word*>(move.to.first + to[r] * move.to.stride)[word] = values[r];
         }
       }
     }

@@ -1,99 +1,17 @@
 #pragma once
 
-// Embedding tables as three ragged arrays, and their entries' way to new owners. Free of the tables' types.
+// Reads a saved table's entries, and sends them to their new owners.
 
 #include <charconv>
 #include <cstring>
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include <meshax/checkpoint/item.hpp>
+#include <meshax/checkpoint/table_port.hpp>
+#include <meshax/ring/counts.hpp>
 
 namespace meshax::detail {
-
-/// Keys, rows or optimiser state.
-struct table_column {
-  std::string_view suffix;
-  data_type type;
-  index_t width = 0;  // 0 for the keys, which have rank 1
-
-  dims shape(index_t entries) const { return width == 0 ? make_dims(entries) : make_dims(entries, width); }
-  index_t bytes() const { return greater(1, width) * static_cast<index_t>(type.bytes); }
-};
-
-/// One device's table and ring. Call it on that device's thread.
-class table_port {
- public:
-  virtual ~table_port() = default;
-
-  virtual std::string_view optimizer() const = 0;
-  virtual std::vector<table_column> columns() const = 0;
-  virtual const device_group& group() const = 0;
-  virtual index_t steps() const = 0;
-  virtual index_t max_size() const = 0;
-
-  /// The table's own memory, for each column. Rows are as long as a record.
-  virtual std::vector<block_state> blocks() const = 0;
-
-  /// Each key's position on the ring. Both are host memory.
-  virtual void find_owners(device_context& device, const std::byte* keys, std::span<index_t> owners) const = 0;
-
-  virtual void reserve(index_t entries) = 0;
-  virtual void reset(index_t steps) = 0;
-  virtual void assign(const std::vector<block_state>& columns) = 0;
-};
-
-using table_ports = std::vector<std::shared_ptr<table_port>>;  // one for each local device
-
-struct table_summary {
-  index_t size = 0;
-  index_t steps = 0;
-  index_t width = 0;
-  index_t position = 0;
-};
-
-/// A ring over some of the mesh's axes has replicas of its tables, of which those on device 0's ring are saved.
-inline void collect_table(const std::string& name, const std::shared_ptr<cluster>& devices, const table_ports& ports,
-                          save_list& list) {
-  std::vector<std::vector<block_state>> blocks(ports.size());
-  std::vector<table_summary> all(ports.size());
-  devices->run([&](int i, device_context& /*device*/) {
-    blocks[i] = ports[i]->blocks();
-    all[i] = {blocks[i][0].shape[0], ports[i]->steps(), ports[i]->columns()[1].width, ports[i]->group().me};
-  });
-  if (!devices->all_local()) all = gather_from_processes(*devices, "save_checkpoint", table_summary(all[0]));
-
-  std::vector<index_t> lengths(all.size());
-  std::vector<int> first_at(all.size(), -1);
-  index_t entries = 0;
-  index_t steps = 0;
-  for (int device = 0; device < devices->size(); ++device) {
-    const table_summary& table = all[device];
-    int& first = first_at[table.position];
-    if (first < 0) {
-      first = device;
-      entries += lengths[device] = table.size;
-    }
-    require(table.width == all[0].width, "save_checkpoint: the table ", in_quotes(name), " has width ", all[0].width,
-            " on device 0 and ", table.width, " on device ", device);
-    require(table.size == all[first].size, "save_checkpoint: the table ", in_quotes(name), " has ", all[first].size,
-            " keys on device ", first, " and ", table.size, " on its replica, device ", device);
-    steps = greater(steps, table.steps);
-  }
-
-  const std::vector<table_column> columns = ports[0]->columns();
-  const mesh_shape line{1, {devices->size()}};
-  for (std::size_t c = 0; c < columns.size(); ++c) {
-    const dims shape = columns[c].shape(entries);
-    array_state state({devices, line}, {line, shape.rank, {{1, {0}}}, {true}, {}});
-    state.known.emplace(state.cut, shape, std::span(&lengths, 1));
-    for (std::size_t i = 0; i < ports.size(); ++i) state.locals[i] = blocks[i][c];
-    list.arrays.push_back({concat(name, columns[c].suffix), columns[c].type, std::move(state)});
-  }
-  list.tables[name] = {{"optimizer", std::string(ports[0]->optimizer())}, {"steps", std::to_string(steps)}};
-}
 
 /// A saved table, checked against the one that it is to replace.
 struct stored_table {
@@ -177,21 +95,12 @@ inline entry_lists exchange_entries(device_context& device, const device_group& 
   if (n == 1) return outgoing;
   entry_lists incoming(n);
   std::swap(incoming[group.me], outgoing[group.me]);
-  struct header {
-    index_t bytes;
-    index_t longest;
-  };
-  index_t longest = 0;
-  for (const auto& list : outgoing) longest = greater(longest, std::ssize(list));
-  std::vector<header> mine(n);
-  std::vector<header> theirs(n);
-  for (int p = 0; p < n; ++p) mine[p] = {std::ssize(outgoing[p]), longest};
   const operation op{restore_call};
-  device.link().exchange_on_host(op, group, std::as_bytes(std::span(mine)), std::as_writable_bytes(std::span(theirs)));
+  const ring_counts bytes = exchange_counts(device, op, group, 0, [&](int p) { return std::ssize(outgoing[p]); });
+  const index_t longest = bytes.largest();
   for (int p = 0; p < n; ++p) {
-    longest = greater(longest, theirs[p].longest);
-    if (p != group.me) incoming[p].resize(theirs[p].bytes);
-    device.count_exchange(mine[p].bytes, theirs[p].bytes);
+    if (p != group.me) incoming[p].resize(bytes.from(p).count);
+    device.count_exchange(bytes.to(p).count, bytes.from(p).count);
   }
   // The link takes records of one size, so the lists go in rounds.
   const index_t record = lesser(longest, greater(index_t{1} << 14, (index_t{1} << 23) / n));
@@ -199,13 +108,13 @@ inline entry_lists exchange_entries(device_context& device, const device_group& 
   std::vector<std::byte> received(record * n);
   for (index_t done = 0; done < longest; done += record) {
     for (int p = 0; p < n; ++p) {
-      if (done < mine[p].bytes)
-        std::memcpy(&sent[p * record], &outgoing[p][done], lesser(record, mine[p].bytes - done));
+      const index_t left = bytes.to(p).count - done;
+      if (left > 0) std::memcpy(&sent[p * record], &outgoing[p][done], lesser(record, left));
     }
     device.link().exchange_on_host(op, group, sent, received);
     for (int p = 0; p < n; ++p) {
-      if (done >= theirs[p].bytes) continue;
-      std::memcpy(&incoming[p][done], &received[p * record], lesser(record, theirs[p].bytes - done));
+      const index_t left = bytes.from(p).count - done;
+      if (left > 0) std::memcpy(&incoming[p][done], &received[p * record], lesser(record, left));
     }
   }
   return incoming;

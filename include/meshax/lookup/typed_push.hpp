@@ -2,9 +2,11 @@
 
 // The typed part of a push: sums at the sender, and numbering and sums at the owner.
 
+#include <meshax/lookup/cpu/sum_gradients.hpp>
 #include <meshax/lookup/gpu/sum_gradients.hpp>
 #include <meshax/lookup/push_pipeline.hpp>
 #include <meshax/primitives/claim_key.hpp>
+#include <meshax/primitives/read_back.hpp>
 
 namespace meshax::detail {
 
@@ -28,7 +30,7 @@ struct number_keys_step {
   MESHAX_HOST_DEVICE void operator()(index_t offset) const {
     using atomics = step_atomics<Platform>;
     const auto i = static_cast<id_index>(first + offset);
-    n.holders[i] = atomics::load(claim_key<Platform>(n.claims, n.bits, n.keys, i));
+    n.holders[i] = claim_key<Platform>(n.claims, n.bits, n.keys, i).holder;
     if (n.holders[i] != i) return;
     n.numbers[i] = i < n.known ? i : static_cast<id_index>(n.known) + atomics::increment(*n.others);
     n.distinct[n.numbers[i]] = n.keys[i];
@@ -72,10 +74,10 @@ class typed_push final : public push_pipeline {
         device_(*a.ring.device),
         scratch_(a.ring.merging),
         width_(a.gradients.width),
-        summer_(a.ring, a.routing, a.gradients) {}
+        add_gradients_(a.ring, a.routing, a.gradients) {}
 
  private:
-  void sum(interval keys, std::byte* sums) override { summer_(keys, reinterpret_cast<sum_type*>(sums)); }
+  void sum(interval keys, std::byte* sums) override { add_gradients_(keys, reinterpret_cast<sum_type*>(sums)); }
 
   index_t number(const std::byte* keys, index_t count, index_t known, std::byte* distinct) override {
     device_backend& backend = *device_.backend();
@@ -106,7 +108,7 @@ class typed_push final : public push_pipeline {
   device_context& device_;
   buffer& scratch_;
   index_t width_;
-  std::conditional_t<Platform::on_host, host_summer<T>, kernel_summer<Platform, T>> summer_;
+  std::conditional_t<Platform::on_host, host_gradient_sums<T>, kernel_gradient_sums<Platform, T>> add_gradients_;
   key_numbering<Key> numbering_{};
 };
 

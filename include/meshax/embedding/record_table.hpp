@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include <meshax/embedding/move_rows.hpp>
 #include <meshax/embedding/table_options.hpp>
 #include <meshax/embedding/table_steps.hpp>
+#include <meshax/primitives/move_rows.hpp>
 #include <meshax/primitives/read_back.hpp>
 #include <meshax/runtime/buffer.hpp>
 #include <meshax/runtime/cluster.hpp>
@@ -16,9 +16,9 @@ namespace meshax::detail {
 
 /// A hash table from keys to records of bytes. It orders the steps, and decides when to grow and what to evict.
 template <class Platform, class Key>
-class table_engine {
+class record_table {
  public:
-  table_engine(std::shared_ptr<cluster> all, device_context& on, index_t record_bytes, const table_options& options)
+  record_table(std::shared_ptr<cluster> all, device_context& on, index_t record_bytes, const table_options& options)
       : devices_(std::move(all)),
         device_(&on),
         record_bytes_(record_bytes),

@@ -1,0 +1,48 @@
+#pragma once
+
+// An embedding table as checkpoints see it: up to three ragged arrays, free of the table's types.
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <meshax/checkpoint/item.hpp>
+
+namespace meshax::detail {
+
+/// Keys, rows or optimiser state.
+struct table_column {
+  std::string_view suffix;
+  data_type type;
+  index_t width = 0;  // 0 for the keys, which have rank 1
+
+  dims shape(index_t entries) const { return width == 0 ? make_dims(entries) : make_dims(entries, width); }
+  index_t bytes() const { return greater(1, width) * static_cast<index_t>(type.bytes); }
+};
+
+/// One device's table and ring. Call it on that device's thread.
+class table_port {
+ public:
+  virtual ~table_port() = default;
+
+  virtual std::string_view optimizer() const = 0;
+  virtual std::vector<table_column> columns() const = 0;
+  virtual const device_group& group() const = 0;
+  virtual index_t steps() const = 0;
+  virtual index_t max_size() const = 0;
+
+  /// The table's own memory, for each column. Rows are as long as a record.
+  virtual std::vector<block_state> blocks() const = 0;
+
+  /// Each key's position on the ring. Both are host memory.
+  virtual void find_owners(device_context& device, const std::byte* keys, std::span<index_t> owners) const = 0;
+
+  virtual void reserve(index_t entries) = 0;
+  virtual void reset(index_t steps) = 0;
+  virtual void assign(const std::vector<block_state>& columns) = 0;
+};
+
+using table_ports = std::vector<std::shared_ptr<table_port>>;  // one for each local device
+
+}  // namespace meshax::detail

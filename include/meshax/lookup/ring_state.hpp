@@ -1,0 +1,92 @@
+#pragma once
+
+// What a ring and a routing hold, free of types.
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <meshax/primitives/id_index.hpp>
+#include <meshax/ring/counts.hpp>
+#include <meshax/ring/schedule.hpp>
+#include <meshax/runtime/buffer.hpp>
+#include <meshax/runtime/cluster.hpp>
+
+namespace meshax::detail {
+
+/// Where one batch's ids go, and whose keys come here.
+struct routing_state {
+  explicit routing_state(const std::shared_ptr<device_backend>& backend)
+      : keys(backend), links(backend), heads(backend) {}
+
+  index_t ids = 0;
+  buffer keys;  // the keys to fetch, grouped by owner
+
+  // On a GPU, links[i] is the position of id i's key. On a CPU, heads[k] is the last id with key k, and links[i] the
+  // id before i with the same key.
+  buffer links;
+  buffer heads;
+
+  ring_ranges wanted;  // parts of `keys`, by owner
+  ring_ranges asked;   // the keys that come here, by sender; empty for this device's own
+  index_t largest = 0;
+  std::uint64_t members = 0;  // of the ring that made it
+  bool distinct = false;      // whether `keys` is free of repeats
+
+  std::size_t bytes() const { return keys.bytes() + links.bytes() + heads.bytes(); }
+};
+
+/// A ring's settings and scratch memory.
+struct ring_state {
+  ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along, const ring_options& given,
+             std::string_view type, std::size_t key_size, std::size_t row_size)
+      : devices(std::move(all)),
+        device(&on),
+        group(std::move(along)),
+        members(group.fingerprint()),
+        options(resolve(given, row_size, on.backend()->on_host(), group.size())),
+        op{"ring_lookup", type},
+        arguments(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size)),
+        key_bytes(static_cast<index_t>(key_size)),
+        row_bytes(static_cast<index_t>(row_size)),
+        counts(on, group),
+        table(on.backend()),
+        scratch(on.backend()),
+        asked_keys(on.backend()),
+        staging(on.backend()),
+        fetched(on.backend()),
+        grouping(on.backend()),
+        merging(on.backend()),
+        latest(on.backend()) {
+    transfers.reserve(4 * group.members.size());
+  }
+
+  std::shared_ptr<cluster> devices;
+  device_context* device;
+  device_group group;
+  std::uint64_t members;
+  ring_options options;
+  operation op;
+  std::uint64_t arguments;
+  index_t key_bytes;
+  index_t row_bytes;
+
+  device_counts counts;  // of keys
+  std::vector<transfer> transfers;
+  buffer table;  // finds repeated ids
+  index_t recent_keys = 0;
+  buffer scratch;
+  buffer asked_keys;
+  buffer staging;   // rows on their way to other devices
+  buffer fetched;   // one row for each key: of a lookup on a GPU, a pooled lookup, or a push
+  buffer grouping;  // relates this device's ids to their keys, in a push or a pooled lookup
+  buffer merging;   // numbers the keys that are pushed here
+  routing_state latest;
+
+  std::size_t bytes() const {
+    return counts.on_device.bytes() + table.bytes() + scratch.bytes() + asked_keys.bytes() + staging.bytes() +
+           fetched.bytes() + grouping.bytes() + merging.bytes() + latest.bytes();
+  }
+};
+
+}  // namespace meshax::detail
