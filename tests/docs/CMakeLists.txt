@@ -26,12 +26,20 @@ if(MESHAX_CLANG_QUERY AND TARGET meshax::checkpoint AND TARGET meshax::mpi)
   else()
     list(APPEND flags -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
   endif()
+  if(MESHAX_HAS_NCCL)
+    set(absent "^$")
+  elseif(MESHAX_HAS_CUDA)
+    set(absent "ncclComm_t|gpu_devices")
+    list(APPEND flags -DMESHAX_NO_NCCL)
+  else()
+    set(absent "gpu::")
+  endif()
   foreach(target IN LISTS targets)
     list(APPEND flags "-I$<JOIN:$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
   endforeach()
   add_test(NAME docs.reference COMMAND_EXPAND_LISTS
-    COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/reference.py ${MESHAX_CLANG_QUERY}
-      ${PROJECT_SOURCE_DIR}/docs/reference.md ${PROJECT_SOURCE_DIR}/include ${flags})
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/reference.py ${MESHAX_CLANG_QUERY}
+      ${PROJECT_SOURCE_DIR}/docs/reference.md ${PROJECT_SOURCE_DIR}/include ${absent} ${flags})
 endif()
 
 get_directory_property(tests TESTS)

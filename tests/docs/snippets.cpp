@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <random>
 #include <sstream>
 #include <string>
@@ -76,6 +77,48 @@ TEST_CASE("arrays") {
   const auto shares = mx::pmap<data, mx::named<i>>(mesh, [](auto v) { return v / mx::psum<i>(v); })(values);
   // [named_pmap]
   CHECK(mx::to_host(shares).to_vector() == std::vector{0.125F, 0.375F, 0.5F});
+}
+
+// [members]
+template <mx::platform Platform>  // mx::cpu::platform or mx::gpu::platform
+struct recommender {
+  using mesh_type = mx::mesh<Platform, data, model>;
+  // The ring runs over `data`. Its type names the mesh's other axes.
+  using ring_type = mx::ring<std::int64_t, float, Platform, mx::hash_partitioner, mx::axes<model>>;
+  // A routing's type names the axes along which its ids vary.
+  using routing_type = mx::ring_routing<std::int64_t, mx::axes<data>, Platform>;
+  using table_type = mx::embedding_table<std::int64_t, float, Platform, mx::adagrad>;
+
+  explicit recommender(const mx::device_set<Platform>& devices)
+      : mesh(mx::make_mesh<data, model>(devices)),
+        rings(mesh, [](auto& on) { return mx::make_ring<std::int64_t, float, data>(on, 64, mx::hash_partitioner{}); }),
+        routings(mesh, [](auto& /*on*/) { return std::optional<routing_type>(); }),
+        tables(mesh, [](auto& on) { return mx::make_embedding_table<std::int64_t, float>(on, 64, mx::adagrad{}); }),
+        scores(mx::zeros<float, mx::spec<data>>(mesh, {8})) {}
+
+  mesh_type mesh;
+  mx::per_device<ring_type> rings;
+  mx::per_device<std::optional<routing_type>> routings;
+  mx::per_device<table_type> tables;
+  mx::sharded_array<float, mx::spec<data>, mesh_type> scores;
+  std::optional<mx::graph> step;  // For a member that is made later
+};
+// [members]
+
+TEST_CASE("class members") {
+  recommender held(mesh.devices());
+  const auto ids = mx::shard<mx::spec<data>>(held.mesh, std::vector<std::int64_t>{7, 1, 7, 2, 3});
+  mx::shard_map([&](auto& device, auto mine) {
+    held.routings[device] = mx::route_ids(held.rings[device], mine);
+    mx::ring_lookup(held.rings[device], *held.routings[device], held.tables[device].inserter());
+  })(ids);
+  CHECK(held.routings[0]->ids() == 3);
+  CHECK(held.tables[0].size() + held.tables[2].size() == 4);
+
+  held.step.emplace(held.mesh, [&] { mx::vmap([](float v) { return v + 1; })(held.scores, mx::into(held.scores)); });
+  held.step->launch();
+  held.step->launch();
+  CHECK(mx::to_host(held.scores).to_vector() == std::vector(8, 2.0F));
 }
 
 TEST_CASE("training") {
