@@ -1,1 +1,1 @@
-meshax_add_suite(collective SOURCES reductions.cpp movement.cpp disagreement.cpp)
+meshax_add_suite(collective SOURCES reductions.cpp movement.cpp disagreement.cpp composed.cpp)

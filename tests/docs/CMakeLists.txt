@@ -9,7 +9,8 @@ add_test(NAME docs.snippets.control COMMAND Python3::Interpreter scripts/snippet
 set_tests_properties(docs.snippets.control PROPERTIES PASS_REGULAR_EXPRESSION "a block differs from its source")
 
 if(TARGET meshax::checkpoint)
-  meshax_add_test_program(test_snippets snippets.cpp)
+  meshax_join_sources(joined docs.cpp snippets.cpp own_transport.cpp)
+  meshax_add_test_program(test_snippets ${joined})
   target_link_libraries(test_snippets PRIVATE meshax::checkpoint)
   target_compile_options(test_snippets PRIVATE -O0)
   add_test(NAME docs.snippets.run COMMAND test_snippets)
