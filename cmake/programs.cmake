@@ -127,6 +127,20 @@ target_compile_features(meshax_counting_new PRIVATE cxx_std_20)
 target_link_libraries(meshax_counting_new PRIVATE meshax_warnings)
 target_link_options(meshax_counting_new INTERFACE LINKER:--wrap=posix_memalign)
 
+# The example programs' flags and text. The package tests link it too.
+find_package(CLI11 2.1 CONFIG QUIET)
+if(CLI11_FOUND)
+  set(meshax_example_common ${PROJECT_SOURCE_DIR}/examples/common)
+  add_library(meshax_example_common STATIC ${meshax_example_common}/flags.cpp ${meshax_example_common}/text.cpp)
+  target_compile_features(meshax_example_common PRIVATE cxx_std_20)
+  target_link_libraries(meshax_example_common PRIVATE CLI11::CLI11 meshax_warnings)
+  # It runs once, and optimising CLI11 takes longer than parsing it.
+  set_source_files_properties(${meshax_example_common}/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+else()
+  message(STATUS "meshax: the examples embedding_lookup, train_recommender and reshard_checkpoint are left out, with "
+    "the tests that run them; they need CLI11 (Debian: libcli11-dev). scripts/setup installs it.")
+endif()
+
 macro(meshax_add_subfolders)
   file(GLOB meshax_lists CONFIGURE_DEPENDS */CMakeLists.txt)
   foreach(meshax_list IN LISTS meshax_lists)

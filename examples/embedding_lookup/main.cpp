@@ -8,12 +8,14 @@
 #include <fstream>
 #include <optional>
 #include <random>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include <meshax/lookup.hpp>
 
-#include "id_file.hpp"
+#include "../common/flags.hpp"
+#include "../common/text.hpp"
 #include "table.hpp"
 
 namespace example {
@@ -21,19 +23,9 @@ namespace example {
 struct shards : mx::axis<"shards"> {};
 using id_list = std::vector<std::int64_t>;
 
-constexpr const char* usage = R"(usage: embedding_lookup [--devices N] [--dim D] [--ids FILE] [--out FILE]
-
-  --devices N  how many devices; by default every GPU, or one CPU device a core
-  --dim D      floats in a row (default 64)
-  --ids FILE   one signed 64-bit id a line; by default a large synthetic batch
-  --out FILE   gets one line of D integers for each id, in order
-
-Column j of key k is stored as (k floor-mod 1000003) + j.
-)";
-
 struct settings {
   int devices = 0;
-  mx::index_t width = 64;
+  int width = 64;
   std::optional<std::string> ids;
   std::optional<std::string> out;
 };
@@ -128,6 +120,16 @@ id_list synthetic_ids(mx::index_t width) {
   return ids;
 }
 
+id_list read_ids(const std::string& path) {
+  id_list ids;
+  for (line_reader lines(path); lines.next();) {
+    const std::optional<std::int64_t> id = parse_integer(unquoted(lines.line()));
+    if (!id) lines.refuse(excerpt(lines.line()) + " is not a signed 64-bit integer; the file has one id a line");
+    ids.push_back(*id);
+  }
+  return ids;
+}
+
 void write_rows(const std::string& path, const mx::host_array<float, 2>& rows) {
   std::ofstream file(path, std::ios::binary);
   std::string line;
@@ -141,44 +143,24 @@ void write_rows(const std::string& path, const mx::host_array<float, 2>& rows) {
   if (!file) throw std::runtime_error("cannot write " + path);
 }
 
-std::int64_t number_for(const std::string& flag, const std::string& text, std::int64_t most) {
-  const std::int64_t value = parse_integer(text).value_or(0);
-  if (value >= 1 && value <= most) return value;
-  throw std::invalid_argument(flag + " takes a number from 1 to " + std::to_string(most) + ", not \"" + text + '"');
-}
+constexpr const char* about = R"(Times and checks a lookup in a hash table that is spread over the devices.
+Column j of key k is stored as (k floor-mod 1000003) + j.)";
 
-settings parse_flags(const std::vector<std::string>& words) {
-  settings chosen;
-  for (std::size_t i = 0; i < words.size(); i += 2) {
-    const std::string& flag = words[i];
-    const auto value = [&]() -> const std::string& {
-      if (i + 1 == words.size()) throw std::invalid_argument(flag + " needs a value");
-      return words[i + 1];
-    };
-    if (flag == "--devices") {
-      chosen.devices = static_cast<int>(number_for(flag, value(), mx::cpu::max_devices));
-    } else if (flag == "--dim") {
-      chosen.width = number_for(flag, value(), 1 << 20);
-    } else if (flag == "--ids") {
-      chosen.ids = value();
-    } else if (flag == "--out") {
-      chosen.out = value();
-    } else {
-      throw std::invalid_argument("unknown argument " + flag + "; try --help");
-    }
-  }
-  return chosen;
+std::vector<flag> flags_for(settings& chosen) {
+  return {{"--devices", "N", "how many devices; by default every GPU, or one CPU device a core",
+           number_into(chosen.devices, 1, mx::cpu::max_devices)},
+          {"--dim", "D", "floats in a row (default 64)", number_into(chosen.width, 1, 1 << 20)},
+          {"--ids", "FILE", "one signed 64-bit id a line; by default a large synthetic batch", text_into(chosen.ids)},
+          {"--out", "FILE", "gets one line of D integers for each id, in order", text_into(chosen.out)}};
 }
 
 }  // namespace example
 
 int main(int argc, char** argv) try {
   using namespace example;
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0)
-    return std::fputs(usage, stdout) < 0 ? 1 : 0;
-  const settings chosen = parse_flags(words);
-  if (words.empty()) walk_through();
+  settings chosen;
+  if (!parse_flags(argc, argv, about, flags_for(chosen))) return 0;
+  if (argc == 1) walk_through();
 
   const id_list ids = chosen.ids ? read_ids(*chosen.ids) : synthetic_ids(chosen.width);
   const outcome result = run(ids, chosen.devices, chosen.width, chosen.ids ? 1 : 5);

@@ -1,8 +1,12 @@
+if(NOT CLI11_FOUND)
+  return()
+endif()
 if(MESHAX_BATCH_BUILD)
   meshax_optimise_lightly()
 endif()
 
 meshax_add_program(train_recommender main.cpp)
+target_link_libraries(train_recommender PRIVATE meshax_example_common)
 if(MESHAX_HAS_MPI)
   target_link_libraries(train_recommender PRIVATE meshax::mpi)
   target_compile_definitions(train_recommender PRIVATE EXAMPLE_HAS_MPI)

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "../common/flags.hpp"
 #include "progress.hpp"
 #include "trainer.hpp"
 
@@ -18,16 +19,6 @@
 #endif
 
 namespace example {
-
-constexpr const char* usage = R"(usage: train_recommender [--devices N] [--ratings FILE] [--epochs E] [--checkpoint DIR]
-
-  --devices N       how many devices; by default every GPU, or one CPU device a core
-  --ratings FILE    a MovieLens ratings.csv; by default synthetic ratings
-  --epochs E        passes over the ratings (default 10), counting those that a checkpoint has done
-  --checkpoint DIR  save there after every epoch, and resume from the latest save
-
-Every tenth rating is held out for the test. Under mpirun, each process is one CPU device.
-)";
 
 struct settings {
   int devices = 0;
@@ -114,43 +105,24 @@ void run(const settings& chosen) {
   mx::with_devices(chosen.devices, [&](const auto& devices) { train(devices, data, chosen); });
 }
 
-int number_for(const std::string& flag, const std::string& text, int least, int most) {
-  const std::int64_t value = parse_integer(text).value_or(-1);
-  if (value >= least && value <= most) return static_cast<int>(value);
-  throw std::invalid_argument(flag + " takes a number from " + std::to_string(least) + " to " + std::to_string(most) +
-                              ", not \"" + text + '"');
-}
+constexpr const char* about = R"(Trains a recommender whose user and item tables are spread over the devices.
+Every tenth rating is held out for the test. Under mpirun, each process is one CPU device.)";
 
-settings parse_flags(const std::vector<std::string>& words) {
-  settings chosen;
-  for (std::size_t i = 0; i < words.size(); i += 2) {
-    const std::string& flag = words[i];
-    const auto value = [&]() -> const std::string& {
-      if (i + 1 == words.size()) throw std::invalid_argument(flag + " needs a value");
-      return words[i + 1];
-    };
-    if (flag == "--devices") {
-      chosen.devices = number_for(flag, value(), 1, mx::cpu::max_devices);
-    } else if (flag == "--ratings") {
-      chosen.ratings = value();
-    } else if (flag == "--epochs") {
-      chosen.epochs = number_for(flag, value(), 0, 1000000);
-    } else if (flag == "--checkpoint") {
-      chosen.checkpoint = value();
-    } else {
-      throw std::invalid_argument("unknown argument " + flag + "; try --help");
-    }
-  }
-  return chosen;
+std::vector<flag> flags_for(settings& chosen) {
+  return {{"--devices", "N", "how many devices; by default every GPU, or one CPU device a core",
+           number_into(chosen.devices, 1, mx::cpu::max_devices)},
+          {"--ratings", "FILE", "a MovieLens ratings.csv; by default synthetic ratings", text_into(chosen.ratings)},
+          {"--epochs", "E", "passes over the ratings (default 10), counting those that a checkpoint has done",
+           number_into(chosen.epochs, 0, 1000000)},
+          {"--checkpoint", "DIR", "save there after every epoch, and resume from the latest save",
+           text_into(chosen.checkpoint)}};
 }
 
 }  // namespace example
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0)
-    return std::fputs(example::usage, stdout) < 0 ? 1 : 0;
-  example::run(example::parse_flags(words));
+  example::settings chosen;
+  if (example::parse_flags(argc, argv, example::about, example::flags_for(chosen))) example::run(chosen);
   return 0;
 } catch (const std::exception& cause) {
   std::fprintf(stderr, "train_recommender: %s\n", cause.what());

@@ -8,15 +8,13 @@
 #include <charconv>
 #include <cmath>
 #include <cstdint>
-#include <fstream>
 #include <optional>
 #include <random>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "../embedding_lookup/id_file.hpp"
+#include "../common/text.hpp"
 
 namespace example {
 
@@ -30,20 +28,12 @@ struct rating {
 /// quoted, and separated by commas, semicolons, tabs or "::". Blank rows, and a title above the header, are skipped.
 class ratings_reader {
  public:
-  explicit ratings_reader(std::string path) : path_(std::move(path)) {
-    std::ifstream file(path_, std::ios::binary);
-    if (!file) throw std::runtime_error("cannot open " + path_);
-    std::vector<char> piece(1 << 16);
-    while (file.read(piece.data(), std::ssize(piece)) || file.gcount() > 0) text_.append(piece.data(), file.gcount());
-    if (file.bad()) throw std::runtime_error("cannot read " + path_);
-  }
+  explicit ratings_reader(const std::string& path) : lines_(path) {}
 
   std::vector<rating> read() {
-    if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
-      throw std::runtime_error(path_ + ": the file is UTF-16; save it as UTF-8");
-    if (!find_header()) rewind();
+    if (!find_header()) lines_.rewind();
     std::vector<rating> ratings;
-    while (next_line()) {
+    while (lines_.next()) {
       if (field_count_ == 0) pick_separator();
       split();
       if (std::ranges::all_of(fields_, &std::string_view::empty)) continue;
@@ -51,8 +41,8 @@ class ratings_reader {
       // A field too many is what a decimal comma looks like.
       while (fields_.size() > field_count_ && fields_.back().empty()) fields_.pop_back();
       if (fields_.size() != field_count_) {
-        refuse('"' + excerpt(line_) + "\" has " + std::to_string(fields_.size()) + " fields, not " +
-               std::to_string(field_count_) + "; a row has userId, movieId and rating");
+        lines_.refuse(excerpt(lines_.line()) + " has " + std::to_string(fields_.size()) + " fields, not " +
+                      std::to_string(field_count_) + "; a row has userId, movieId and rating");
       }
       ratings.push_back({id_in(0), id_in(1), value_in(2)});
     }
@@ -63,24 +53,6 @@ class ratings_reader {
   static constexpr std::array<std::string_view, 3> names{"userId", "movieId", "rating"};
   static constexpr int most_lines_to_header = 20;
 
-  [[noreturn]] void refuse(const std::string& cause) const {
-    throw std::runtime_error(path_ + ": line " + std::to_string(number_) + ": " + cause);
-  }
-
-  void rewind() {
-    rest_ = std::string_view(text_).substr(text_.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-    number_ = 0;
-  }
-
-  bool next_line() {
-    if (rest_.empty()) return false;
-    line_ = {rest_.begin(), std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; })};
-    rest_.remove_prefix(line_.size());
-    rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, rest_.size()));
-    ++number_;
-    return true;
-  }
-
   void pick_separator() {
     for (const std::string_view candidate : {"::", "\t", ";", ","}) {
       separator_ = candidate;
@@ -90,14 +62,13 @@ class ratings_reader {
   }
 
   void split() {
+    const std::string_view line = lines_.line();
     fields_.clear();
     bool quoted = false;
-    for (std::size_t start = 0, i = 0; i <= line_.size(); ++i) {
-      if (i < line_.size() && line_[i] == '"') quoted = !quoted;
-      if (i < line_.size() && (quoted || !line_.substr(i).starts_with(separator_))) continue;
-      const std::string_view field = trimmed(line_.substr(start, i - start));
-      const bool in_quotes = field.size() >= 2 && field.starts_with('"') && field.ends_with('"');
-      fields_.push_back(in_quotes ? trimmed(field.substr(1, field.size() - 2)) : field);
+    for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
+      if (i < line.size() && line[i] == '"') quoted = !quoted;
+      if (i < line.size() && (quoted || !line.substr(i).starts_with(separator_))) continue;
+      fields_.push_back(unquoted(line.substr(start, i - start)));
       start = i + separator_.size();
       i = start - 1;
     }
@@ -114,8 +85,7 @@ class ratings_reader {
   }
 
   bool find_header() {
-    rewind();
-    while (number_ < most_lines_to_header && next_line()) {
+    while (lines_.next() && lines_.number() <= most_lines_to_header) {
       pick_separator();
       const auto is_integer = [](std::string_view field) { return parse_integer(field).has_value(); };
       if (std::ranges::count_if(fields_, is_integer) >= 2) return false;
@@ -124,7 +94,7 @@ class ratings_reader {
       const auto times = [&](std::string_view name) { return std::ranges::count(given, letters_of(name)); };
       if (std::ranges::count_if(names, times) < 2) continue;
       for (std::size_t c = 0; c < names.size(); ++c) {
-        if (times(names[c]) != 1) refuse("the header must name one column " + std::string(names[c]));
+        if (times(names[c]) != 1) lines_.refuse("the header must name one column " + std::string(names[c]));
         columns_[c] = std::ranges::find(given, letters_of(names[c])) - given.begin();
       }
       field_count_ = fields_.size();
@@ -134,7 +104,7 @@ class ratings_reader {
   }
 
   [[noreturn]] void refuse_field(std::size_t c, const std::string& wanted) const {
-    refuse("the " + std::string(names[c]) + " \"" + excerpt(fields_[columns_[c]]) + "\" is not " + wanted);
+    lines_.refuse("the " + std::string(names[c]) + ' ' + excerpt(fields_[columns_[c]]) + " is not " + wanted);
   }
 
   std::int64_t id_in(std::size_t c) const {
@@ -157,11 +127,7 @@ class ratings_reader {
     return value;
   }
 
-  std::string path_;
-  std::string text_;
-  std::string_view rest_;
-  std::string_view line_;
-  std::int64_t number_ = 0;
+  line_reader lines_;
   std::string_view separator_ = ",";
   std::vector<std::string_view> fields_;
   std::size_t field_count_ = 0;

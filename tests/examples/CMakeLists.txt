@@ -1,12 +1,10 @@
-if(MESHAX_BUILD_EXAMPLES)
+if(MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)
   foreach(part contract movielens)
     add_test(NAME embedding_lookup.${part}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/embedding_lookup.sh $<TARGET_FILE:embedding_lookup> ${part})
     set_tests_properties(embedding_lookup.${part} PROPERTIES LABELS examples SKIP_RETURN_CODE 77 TIMEOUT 300)
   endforeach()
-endif()
 
-if(MESHAX_BUILD_EXAMPLES)
   if(MESHAX_HAS_MPI)
     set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_PREFLAGS} ${MPIEXEC_NUMPROC_FLAG})
   endif()
@@ -20,9 +18,13 @@ if(MESHAX_BUILD_EXAMPLES)
     set_tests_properties(train_recommender.${part} PROPERTIES
       LABELS examples ENVIRONMENT "${meshax_mpi_environment}" SKIP_RETURN_CODE 77 TIMEOUT 300)
   endforeach()
-endif()
 
-if(MESHAX_BUILD_EXAMPLES)
+  if(MESHAX_HAS_CHECKPOINT)
+    add_test(NAME reshard_checkpoint.flags
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/reshard_checkpoint.sh $<TARGET_FILE:reshard_checkpoint>)
+    set_tests_properties(reshard_checkpoint.flags PROPERTIES LABELS examples TIMEOUT 300)
+  endif()
+
   foreach(example embedding_lookup train_recommender)
     foreach(data synthetic movielens)
       meshax_add_sim_test(${example}.sim.${data} LABELS examples

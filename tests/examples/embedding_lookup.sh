@@ -2,14 +2,8 @@
 # embedding_lookup.sh PROGRAM contract|movielens. The second needs MESHAX_RATINGS to name a MovieLens ratings.csv.
 set -euo pipefail
 program=$1
-work=$(mktemp -d)
-trap 'rm -r "$work"' EXIT
-
-# refuses TEXT ARGUMENT...: the program fails, and says TEXT.
-refuses() {
-  if "$program" "${@:2}" >"$work/log" 2>&1; then echo "accepted: ${*:2}" && exit 1; fi
-  grep -qF -- "$1" "$work/log" || { echo "no \"$1\" in: $(cat "$work/log")" && exit 1; }
-}
+# shellcheck source=tests/examples/common.sh
+source "$(dirname "$0")/common.sh"
 
 if [[ $2 == movielens ]]; then
   [[ -n ${MESHAX_RATINGS:-} ]] || { echo "skipped: MESHAX_RATINGS is not set" && exit 77; }
@@ -34,11 +28,30 @@ for devices in 1 2 3 8; do
   [[ $(grep -c 'keys served, .* bytes sent' "$work/log") == "$devices" ]]
 done
 
+# same: the ids on standard input give those rows.
+same() {
+  "$program" --devices 2 --dim 2 --ids /dev/stdin --out "$work/out" >/dev/null
+  cmp "$work/out" "$work/expected"
+}
+printf '%s\n' 5 -1 1000004 9223372036854775807 -9223372036854775808 5 >"$work/plain"
+sed 's/.*/"&"/' "$work/plain" | same
+for form in "${forms[@]}"; do
+  saved_as "$form" <"$work/plain" | same
+  sed '5s/.*/x/' "$work/plain" | saved_as "$form" >"$work/ids"
+  refuses "ids: line $(line_in "$form" 5): \"x" --ids "$work/ids"
+done
+iconv -t UTF-16 "$work/plain" >"$work/ids"
+refuses "UTF-16; save it as UTF-8" --ids "$work/ids"
+
+# A leading zero is not octal, and the last value counts.
+"$program" --devices=1 --dim 3 --dim 010 --ids "$work/plain" --out "$work/out" >/dev/null
+[[ $(head -1 "$work/out") == "5 6 7 8 9 10 11 12 13 14" ]]
+
 : >"$work/ids"
 "$program" --devices 3 --ids "$work/ids" --out "$work/out" >/dev/null
 [[ ! -s $work/out ]]
 
-for bad in 'x' '1 2' '1.0' '0x10' '9223372036854775808' '+-1' '1,'; do
+for bad in 'x' '1 2' '1.0' '0x10' '9223372036854775808' '+-1' '1,' '"1' '""'; do
   printf '1\n\n%s\n4\n' "$bad" >"$work/ids"
   refuses "line 3" --ids "$work/ids"
 done
@@ -46,6 +59,10 @@ refuses "cannot open" --ids "$work/absent"
 refuses "cannot read" --ids "$work"
 echo 1 >"$work/ids"
 refuses "cannot write" --ids "$work/ids" --out "$work/absent/out"
-refuses "--devices takes a number" --devices 0
-refuses "--dim needs a value" --dim
-refuses "unknown argument" --rows 3
+helps --devices --dim --ids --out
+needs_value --devices --dim --ids --out
+refuses_numbers --devices 0
+refuses_numbers --dim 0 1048577
+refuses "--dim takes a number" --dim 0 --dim 2
+refuses "unknown argument ids.txt" ids.txt
+refuses "unknown argument --rows" --rows 3

@@ -5,8 +5,8 @@ set -euo pipefail
 program=$1
 part=$2
 launcher=("${@:3}")
-work=$(mktemp -d)
-trap 'rm -r "$work"' EXIT
+# shellcheck source=tests/examples/common.sh
+source "$(dirname "$0")/common.sh"
 
 # rmse COMMAND...: the value on the command's last line.
 rmse() { "$@" | tail -1 | sed -n 's/^test_rmse //p' | grep .; }
@@ -24,12 +24,6 @@ trains() {
   [[ $(grep -c 'on 3 devices' "$work/log") == 1 ]]
   other=$(rmse cat "$work/log")
   holds "($one - $other) ^ 2 <= 0.001 ^ 2"
-}
-
-# refuses TEXT ARGUMENT...: the program fails, and says TEXT.
-refuses() {
-  if "$program" "${@:2}" >"$work/log" 2>&1; then echo "accepted: ${*:2}" && exit 1; fi
-  grep -qF -- "$1" "$work/log" || { echo "no \"$1\" in: $(cat "$work/log")" && exit 1; }
 }
 
 if [[ $part == movielens ]]; then
@@ -72,6 +66,11 @@ tail -n +2 "$plain" | sed 's/,/::/g' | same
 awk -F, '{ print $3 "\t" $2 "\t" $1 }' "$plain" | same
 sed 's/[^,]*/"&"/g' "$plain" | same
 sed '2,$s/,/.0,/' "$plain" | same
+for form in "${forms[@]}"; do
+  saved_as "$form" <"$plain" | same
+  sed '7s/.*/x,2,3.5,99/' "$plain" | saved_as "$form" >"$work/bad.csv"
+  refuses "bad.csv: line $(line_in "$form" 7): the userId \"x\"" --ratings "$work/bad.csv"
+done
 
 for bad in '1,2' 'x,2,3.5,99' '1,2.5,3.5,99' '1,2,,99' '1,2,nan,99' '1,2,3,5,99' '1,2,964982703,99' \
   '9223372036854775808,2,3.5,99'; do
@@ -86,6 +85,8 @@ printf '\xff\xfeu\0' >"$work/bad.csv"
 refuses "UTF-16" --ratings "$work/bad.csv"
 refuses "cannot open" --ratings "$work/absent"
 refuses "cannot read" --ratings "$work"
-refuses "--epochs takes a number" --epochs -1
-refuses "--ratings needs a value" --ratings
-refuses "unknown argument" --rows 3
+helps --devices --ratings --epochs --checkpoint
+needs_value --devices --ratings --epochs --checkpoint
+refuses_numbers --devices 0
+refuses_numbers --epochs 1000001
+refuses "unknown argument --rows" --rows 3

@@ -22,6 +22,12 @@ if(MESHAX_HAS_NCCL)
   list(APPEND environment NCCL_INCLUDE=${MESHAX_NCCL_INCLUDE_DIR} NCCL_FOLDER=${nccl_folder} NCCL_ROOT=${nccl_folder}/..)
 endif()
 
+if(CLI11_FOUND)
+  list(APPEND environment EXAMPLE_LIBRARY=$<TARGET_FILE:meshax_example_common>)
+else()
+  list(FILTER routes INCLUDE REGEX "^(components|cuda_parent)$") # the others build the lookup example
+endif()
+
 foreach(route IN LISTS routes)
   add_test(NAME package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${route})
   set_tests_properties(package.${route} PROPERTIES LABELS package ENVIRONMENT "${environment}" TIMEOUT 900)

@@ -11,7 +11,7 @@ if(IS_DIRECTORY /dev/shm)
 endif()
 
 set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
-if(EXISTS ${python} AND MESHAX_BUILD_EXAMPLES)
+if(EXISTS ${python} AND MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)
   add_test(NAME checkpoint.python COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python_tools.py
     $<TARGET_FILE:test_checkpoint_files> $<TARGET_FILE:reshard_checkpoint>)
   set_tests_properties(checkpoint.python PROPERTIES LABELS cpu TIMEOUT 600)
