@@ -6,10 +6,7 @@ endif()
 
 add_executable(bench_lookup lookup.cpp)
 target_link_libraries(bench_lookup PRIVATE meshax_bench absl::flat_hash_map)
-
 if(MESHAX_HAS_MPI)
-  add_executable(peer_mpi_lookup mpi_baseline.cpp)
-  target_link_libraries(peer_mpi_lookup PRIVATE meshax_bench absl::flat_hash_map MPI::MPI_CXX)
-  add_dependencies(bench_lookup peer_mpi_lookup)
-  target_compile_definitions(bench_lookup PRIVATE "BASELINE=\"${meshax_two_ranks} '$<TARGET_FILE:peer_mpi_lookup>'\"")
+  target_link_libraries(bench_lookup PRIVATE meshax::mpi)
+  target_compile_definitions(bench_lookup PRIVATE "LOOKUP_ON_TWO_RANKS=\"${meshax_two_ranks} '$<TARGET_FILE:bench_lookup>'\"")
 endif()

@@ -1,19 +1,23 @@
-// ring_lookup on two CPU devices, beside the MPI baseline and a memcpy of the output. Times are medians.
+// ring_lookup on two CPU devices. The headline is against a hand-written lookup, with MPI processes and the same table
+// on both sides; for that, the program starts itself under mpirun with --rank. Then come threads, beside a memcpy of
+// the output. Times are medians.
 
 #include <chrono>
 #include <cstring>
 #include <stdexcept>
+#include <string>
 
 #include "tables.hpp"
 #include "timing.hpp"
+
+#ifdef LOOKUP_ON_TWO_RANKS
+#include "on_processes.hpp"
+#endif
 
 namespace mx = meshax;
 using namespace bench::lookup;
 
 namespace {
-
-struct x : mx::axis<"x", 2> {};
-using mesh_type = mx::mesh<mx::cpu::platform, x>;
 
 struct figures {
   double lookup_ms;
@@ -27,9 +31,10 @@ struct figures {
 template <class Tables>
 figures measure(const mesh_type& mesh, const Tables& tables, mx::per_device<id_source>& sources, std::int64_t count,
                 int runs) {
-  auto rings = mx::per_device(mesh, [](auto& device) { return mx::make_ring<std::int64_t, float, x>(device, width); });
-  auto ids = mx::empty<std::int64_t, mx::spec<x>>(mesh, {2 * count});
-  auto rows = mx::empty<float, mx::spec<x, mx::none>>(mesh, {2 * count, width});
+  auto rings =
+      mx::per_device(mesh, [](auto& device) { return mx::make_ring<std::int64_t, float, shards>(device, width); });
+  auto ids = mx::empty<std::int64_t, mx::spec<shards>>(mesh, {2 * count});
+  auto rows = mx::empty<float, mx::spec<shards, mx::none>>(mesh, {2 * count, width});
   const auto draw = mx::shard_map(
       [&](auto& device, auto mine) { sources[device].fill({mine.data(), static_cast<std::size_t>(count)}); });
   std::vector<double> routing[2];
@@ -56,7 +61,7 @@ figures measure(const mesh_type& mesh, const Tables& tables, mx::per_device<id_s
     time = bench::milliseconds_of([&] { look_up(ids, mx::into(rows)); });
     check(ids, rows);
   }
-  auto copies = mx::empty<float, mx::spec<x, mx::none>>(mesh, {2 * ids_a_device, width});
+  auto copies = mx::empty<float, mx::spec<shards, mx::none>>(mesh, {2 * ids_a_device, width});
   const auto copy = mx::shard_map(
       [](auto& /*device*/, auto from, auto to) { std::memcpy(to.data(), from.data(), to.size() * sizeof(float)); });
   const auto fill =
@@ -72,33 +77,44 @@ figures measure(const mesh_type& mesh, const Tables& tables, mx::per_device<id_s
 
 }  // namespace
 
-int main() {
-#ifdef BASELINE
-  const auto peer = bench::run_peer(BASELINE);
+int main([[maybe_unused]] int argc, [[maybe_unused]] char** argv) {
+#ifdef LOOKUP_ON_TWO_RANKS
+  if (argc == 2 && std::string(argv[1]) == "--rank") {
+    compare_on_processes();
+    return 0;
+  }
+  const auto processes = bench::run_peer(LOOKUP_ON_TWO_RANKS " --rank");
+  const bool failed = processes.empty();
 #else
-  const std::map<std::string, double> peer;
-  std::printf("# no baseline: this build has no MPI\n");
+  const std::map<std::string, double> processes;
+  const bool failed = false;
+  std::puts("# no baseline: this build has no MPI");
 #endif
-  const mesh_type mesh = mx::make_mesh<x>(mx::cpu::devices(2));
+  const mesh_type mesh = mx::make_mesh<shards>(mx::cpu::devices(2));
   auto sources = mx::per_device(mesh, [](auto& device) { return id_source(device.id()); });
   const figures abseil = measure(mesh, mx::per_device(mesh, [](auto& device) { return abseil_table(device.id(), 2); }),
                                  sources, ids_a_device, batches);
 
-  auto slots = mx::empty<slot, mx::spec<x>>(mesh, {2 << probing_table::bits});
-  auto stored = mx::empty<float, mx::spec<x>>(mesh, {all_keys * width});
-  const auto tables = mx::per_device(mesh, [&](auto& device) {
-    const auto rows = stored.local_shard(device.id());
-    fill_rows({rows.data_handle(), rows.size()}, device.id(), 2);
-    return probing_table(slots.local_shard(device.id()).data_handle(), rows.data_handle(), device.id(), 2);
-  });
+  probing_tables memory(mesh);
+  const auto tables = mx::per_device(mesh, [&](auto& device) { return memory.of(device.id()); });
   const figures usual = measure(mesh, tables, sources, ids_a_device, batches);
   const figures tenfold = measure(mesh, tables, sources, 10 * ids_a_device, 7);
 
-  if (const auto baseline = peer.find("baseline_ms"); baseline != peer.end()) {
-    bench::report("baseline_ms", baseline->second);
-    bench::report("speedup", baseline->second / usual.lookup_ms);
-    bench::report("speedup_with_abseil", baseline->second / abseil.lookup_ms);
+  if (!processes.empty()) {
+    const auto relay = [&](const std::string& suffix) {
+      for (const std::string& name :
+           {"speedup" + suffix, "mpi_meshax" + suffix + "_ms", "mpi_by_hand" + suffix + "_ms"})
+        bench::report(name, processes.at(name));
+    };
+    std::puts("# Like for like: two MPI processes and the same prefetching table on both sides, with equal rows");
+    relay("");
+    std::puts("# The same, with a plain Abseil map on both sides");
+    relay("_with_abseil");
+    std::puts("# Not like for like: meshax on threads with the prefetching table, against MPI by hand with Abseil's");
+    bench::report("threads_and_prefetch_vs_mpi_and_abseil",
+                  processes.at("mpi_by_hand_with_abseil_ms") / usual.lookup_ms);
   }
+  std::puts("# meshax on two threads, with the prefetching table unless a name says Abseil");
   bench::report("memcpy_ms", usual.memcpy_ms);
   bench::report("memset_ms", usual.memset_ms);
   bench::report("in_routing_ms", usual.routing_ms);
@@ -108,4 +124,5 @@ int main() {
   bench::report("scratch_to_output", usual.scratch_ratio);
   bench::report("abseil_functor_ms", abseil.lookup_ms);
   bench::report("lookup_ms", usual.lookup_ms);
+  return failed ? 1 : 0;
 }

@@ -14,6 +14,8 @@
 
 namespace bench::lookup {
 
+struct shards : meshax::axis<"shards", 2> {};
+using mesh_type = meshax::mesh<meshax::cpu::platform, shards>;
 using key_view = meshax::view<const std::int64_t, 1>;
 using row_view = meshax::view<float, 2>;
 
@@ -73,7 +75,26 @@ class probing_table {
   const float* rows_;
 };
 
-/// The baseline's own map, rows and loop.
+/// The memory of every device's probing_table.
+class probing_tables {
+ public:
+  explicit probing_tables(const mesh_type& mesh)
+      : slots_(meshax::empty<slot, meshax::spec<shards>>(mesh, {2 << probing_table::bits})),
+        rows_(meshax::empty<float, meshax::spec<shards>>(mesh, {all_keys * width})) {}
+
+  /// Fills one device's part.
+  probing_table of(int device) {
+    const auto rows = rows_.local_shard(device);
+    fill_rows({rows.data_handle(), rows.size()}, device, 2);
+    return {slots_.local_shard(device).data_handle(), rows.data_handle(), device, 2};
+  }
+
+ private:
+  meshax::sharded_array<slot, meshax::spec<shards>, mesh_type> slots_;
+  meshax::sharded_array<float, meshax::spec<shards>, mesh_type> rows_;
+};
+
+/// A plain map, asked for one key after another.
 class abseil_table {
  public:
   abseil_table(int device, int devices) : rows_(all_keys / devices * width) {
