@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <meshax/checkpoint/manifest.hpp>
+#include <meshax/checkpoint/orbax/tree_metadata.hpp>
 #include <meshax/checkpoint/zarr/array_writer.hpp>
 
 namespace meshax::detail {

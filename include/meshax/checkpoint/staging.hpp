@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <random>
 #include <string>
-#include <thread>
 
 #include <meshax/checkpoint/file.hpp>
+#include <meshax/runtime/deadline.hpp>
 
 namespace meshax::detail {
 
@@ -79,20 +79,18 @@ class staging_folder {
 
   void report_done(int device) const { file::create(marker(device)); }
 
-  void await_others(int devices, std::chrono::milliseconds deadline) const {
-    const auto limit = std::chrono::steady_clock::now() + deadline;
-    auto pause = std::chrono::microseconds(200);
-    for (int device = 1; device < devices;) {
-      if (::unlink(marker(device).c_str()) == 0) {
-        ++device;
-        continue;
-      }
+  void await_others(int devices, std::chrono::milliseconds allowed) const {
+    int device = 1;
+    const auto all_done = [&] {
+      while (device < devices && ::unlink(marker(device).c_str()) == 0) ++device;
+      return device >= devices;
+    };
+    const deadline limit(allowed);
+    const auto watch = [&] {
       require(is_folder(path_), "save_checkpoint: another process gave up the save");
-      require(std::chrono::steady_clock::now() < limit, "save_checkpoint: gave up after ", deadline.count(),
-              " ms waiting for device ", device, " to write; raise device_options::deadline if that is normal");
-      std::this_thread::sleep_for(pause);
-      pause = std::min<std::chrono::microseconds>(2 * pause, std::chrono::milliseconds(50));
-    }
+      limit.check("waiting for device ", device, " to write, in save_checkpoint");
+    };
+    poll_until(all_done, watch, {.awake{}, .longest_sleep = std::chrono::milliseconds(50)});
   }
 
  private:

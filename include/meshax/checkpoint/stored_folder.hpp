@@ -9,6 +9,7 @@
 
 #include <meshax/checkpoint/file.hpp>
 #include <meshax/checkpoint/manifest.hpp>
+#include <meshax/checkpoint/orbax/tree_metadata.hpp>
 #include <meshax/checkpoint/staging.hpp>
 
 namespace meshax::detail {

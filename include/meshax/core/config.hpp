@@ -23,6 +23,24 @@
 #define MESHAX_PICKS_SIDE
 #endif
 
+// MESHAX_INLINE marks a function whose body is in an impl/ file. Its header includes that file, unless the program
+// defines MESHAX_SEPARATE_COMPILATION and compiles them all once, through implementation.hpp.
+//
+// Files that differ in such a macro would disagree on what a function does or where its state is. Linkers refuse a
+// symbol that is thread-local in one file only, and print its name.
+#define MESHAX_DETAIL_LINK_ALIKE(macro, storage)                                                               \
+  extern "C" {                                                                                                 \
+  [[gnu::used]] inline storage char meshax_files_disagree_on_##macro; /* NOLINT(bugprone-macro-parentheses) */ \
+  }
+
+#ifdef MESHAX_SEPARATE_COMPILATION
+#define MESHAX_INLINE
+MESHAX_DETAIL_LINK_ALIKE(MESHAX_SEPARATE_COMPILATION, thread_local)
+#else
+#define MESHAX_INLINE inline
+MESHAX_DETAIL_LINK_ALIKE(MESHAX_SEPARATE_COMPILATION, )
+#endif
+
 namespace meshax {
 
 /// The type of every extent, count and offset.

@@ -13,6 +13,7 @@
 
 #include <meshax/runtime/device_context.hpp>
 #include <meshax/runtime/device_threads.hpp>
+#include <meshax/runtime/exchange.hpp>
 #include <meshax/runtime/executor.hpp>
 
 namespace meshax::detail {

@@ -9,15 +9,13 @@
 #include <meshax/core/function_ref.hpp>
 #include <meshax/core/strided_copy.hpp>
 #include <meshax/core/view.hpp>
+#include <meshax/runtime/deadline.hpp>
 
 namespace meshax {
 namespace detail {
 
 /// Every allocation is aligned to this, which is therefore the strictest alignment that an element may have.
 inline constexpr std::size_t allocation_alignment = 256;
-
-/// Called again and again while the host waits for a device. It throws to end the wait.
-using watchdog = function_ref<void()>;
 
 /// One device's memory and compute stream, on bytes, so that code above it is compiled once for all element types.
 /// Every call is ordered on that stream.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <meshax/runtime/device_backend.hpp>
+#include <meshax/runtime/trace_hook.hpp>
 #include <meshax/runtime/transport.hpp>
 
 namespace meshax {
@@ -34,23 +35,21 @@ namespace detail {
 /// Ends a wait for a stream when the link fails or the deadline passes.
 class stream_watchdog {
  public:
-  stream_watchdog(transport& link, std::chrono::milliseconds deadline, std::string_view awaited)
-      : link_(link), deadline_(deadline), awaited_(awaited) {}
+  stream_watchdog(transport& link, std::chrono::milliseconds allowed, std::string_view awaited)
+      : link_(link), limit_(allowed), awaited_(awaited) {}
 
   void operator()() const {
     link_.check_health();
-    if (std::chrono::steady_clock::now() - start_ < deadline_) return;
-    const std::string reason = concat("gave up after ", deadline_.count(), " ms waiting for ", awaited_,
-                                      link_.awaited(), ": a kernel or a peer has stalled");
-    link_.give_up(reason);
-    fail(reason, "; raise device_options::deadline if that is normal");
+    if (!limit_.passed()) return;
+    const std::string waiting = concat("waiting for ", awaited_, link_.awaited(), ": a kernel or a peer has stalled");
+    link_.give_up(limit_.complaint(waiting));
+    limit_.expire(waiting);
   }
 
  private:
   transport& link_;
-  std::chrono::milliseconds deadline_;
+  deadline limit_;
   std::string_view awaited_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 /// One of this process's devices, free of types.
@@ -66,8 +65,8 @@ class alignas(128) device_context {
   transport& link() const { return *link_; }
 
   /// Null unless the device is being traced.
-  timeline* tracing() const { return timeline_.get(); }
-  void trace_to(std::shared_ptr<timeline> line) { timeline_ = std::move(line); }
+  trace_hook* tracing() const { return trace_.get(); }
+  void trace_to(std::shared_ptr<trace_hook> hook) { trace_ = std::move(hook); }
 
   traffic counters() const { return {sent_.load(), received_.load(), from_host_.load(), to_host_.load()}; }
   void count_exchange(std::uint64_t sent, std::uint64_t received) {
@@ -120,91 +119,11 @@ class alignas(128) device_context {
   device_options options_;
   std::shared_ptr<device_backend> backend_;
   std::unique_ptr<transport> link_;
-  std::shared_ptr<timeline> timeline_;
+  std::shared_ptr<trace_hook> trace_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint64_t> from_host_ = 0;
   std::atomic<std::uint64_t> to_host_ = 0;
-};
-
-/// The transfers of one operation. Declare it after their buffers: if it is destroyed before finish, it withdraws the
-/// transfers, so that no other device touches memory that is being freed.
-class exchange {
- public:
-  exchange(device_context& device, const operation& op) : device_(&device), op_(op) {}
-  exchange(exchange&& other) noexcept
-      : device_(other.device_), op_(other.op_), last_(other.last_), open_(std::exchange(other.open_, false)) {}
-  exchange& operator=(exchange&&) = delete;
-  ~exchange() {
-    if (open_) device_->link().abandon();
-  }
-
-  ticket post(const device_group& group, std::span<const transfer> transfers) {
-    post_uncounted(group, transfers);
-    std::uint64_t sent = 0;
-    std::uint64_t received = 0;
-    for (const transfer& t : transfers) (t.sends ? sent : received) += t.bytes;
-    device_->count_exchange(sent, received);
-    return last_;
-  }
-
-  ticket post_uncounted(const device_group& group, std::span<const transfer> transfers) {
-    if (group.size() == 1) return last_;
-    open_ = true;
-    const auto start = [&] { return last_ = device_->link().post(op_, group, transfers); };
-    device_->tracing() == nullptr || transfers.empty() ? void(start()) : trace_post(group, transfers, start);
-    return last_;
-  }
-
-  /// Says whether the transport took the call.
-  bool post_native(const device_group& group, const native_collective& call) {
-    if (group.size() == 1) return false;
-    const bool was_open = std::exchange(open_, true);
-    std::optional<ticket> posted;
-    const auto start = [&] { return (posted = device_->link().post_native(op_, group, call)).value_or(0); };
-    device_->tracing() == nullptr ? void(start()) : trace_post(group, {}, start);
-    open_ = was_open || posted.has_value();
-    last_ = posted.value_or(last_);
-    return posted.has_value();
-  }
-
-  void join(ticket posted) {
-    if (posted == 0) return;
-    const traced span(device_->tracing(), "wait");
-    device_->link().join(posted);
-    if (timeline* line = device_->tracing()) line->note_joined(posted);
-  }
-
-  /// Orders the compute stream after everything posted.
-  void finish() {
-    join(last_);
-    open_ = false;
-  }
-
- private:
-  [[gnu::cold, gnu::noinline]] void trace_post(const device_group& group, std::span<const transfer> transfers,
-                                               function_ref<ticket()> start) {
-    std::string details = concat("\"devices\":", group.size());
-    for (const bool sends : {true, false}) {
-      std::uint64_t bytes = 0;
-      std::string peers;
-      for (const transfer& t : transfers) {
-        if (t.sends != sends) continue;
-        bytes += t.bytes;
-        peers += concat(peers.empty() ? "" : ",", t.peer);
-      }
-      if (peers.empty()) continue;
-      details +=
-          concat(sends ? ",\"sent\":" : ",\"received\":", bytes, sends ? ",\"to\":[" : ",\"from\":[", peers, "]");
-    }
-    const traced span(device_->tracing(), concat("post ", op_.name));
-    device_->tracing()->transfer(op_.name, std::move(details), start);
-  }
-
-  device_context* device_;
-  operation op_;
-  ticket last_ = 0;
-  bool open_ = false;
 };
 
 }  // namespace detail

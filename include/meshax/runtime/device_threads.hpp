@@ -17,6 +17,8 @@
 
 #include <meshax/core/error.hpp>
 #include <meshax/core/function_ref.hpp>
+#include <meshax/runtime/cores.hpp>
+#include <meshax/runtime/deadline.hpp>
 #include <meshax/runtime/spin.hpp>
 
 namespace meshax::detail {
@@ -36,8 +38,8 @@ class device_threads {
   using description = function_ref<std::string()>;
   using turn = std::unique_lock<std::recursive_timed_mutex>;
 
-  device_threads(int size, int first_id, std::chrono::milliseconds deadline)
-      : members_(size), first_id_(first_id), deadline_(deadline), crowded_(size > usable_cores()) {
+  device_threads(int size, int first_id, std::chrono::milliseconds allowed)
+      : members_(size), first_id_(first_id), deadline_(allowed), crowded_(size > usable_cores()) {
     try {
       for (int m = 1; m < size; ++m) workers_.emplace_back([this, m] { serve(m); });
     } catch (const std::system_error& cause) {
@@ -179,10 +181,11 @@ class device_threads {
 
   turn wait_for_turn() {
     turn mine(turn_, std::try_to_lock);
-    // ThreadSanitizer does not see a lock that is timed by the steady clock.
-    while (!mine && !mine.try_lock_until(std::chrono::system_clock::now() + deadline_)) {
-      require(!capturing_.load(), "gave up after ", deadline_.count(),
-              " ms waiting for another thread to finish capturing a graph on these devices");
+    while (!mine) {
+      const deadline limit(deadline_);
+      // ThreadSanitizer does not see a lock that is timed by the steady clock.
+      if (!mine.try_lock_until(std::chrono::system_clock::now() + deadline_) && capturing_.load())
+        limit.expire("waiting for another thread to finish capturing a graph on these devices");
     }
     return mine;
   }
@@ -237,19 +240,17 @@ class device_threads {
 
   // The rest runs under mutex_.
 
-  template <class Ready>
-  void sleep(std::unique_lock<std::mutex>& lock, member& self, const Ready& ready, description waiting_for) {
-    const auto limit = std::chrono::steady_clock::now() + deadline_;
+  void sleep(std::unique_lock<std::mutex>& lock, member& self, function_ref<bool()> ready, description waiting_for) {
+    const deadline limit(deadline_);
     while (!ready()) {
       self.waiting_for = waiting_for;
       self.asleep = true;
       ++sleepers_;
       if (ready()) return wake(self);
       detect_deadlock();
-      if (self.wakeup.wait_until(lock, limit, [&] { return !self.asleep.load(); })) continue;
+      if (self.wakeup.wait_until(lock, limit.end(), [&] { return !self.asleep.load(); })) continue;
       wake(self);
-      fail("gave up after ", deadline_.count(), " ms ", waiting_for(),
-           "; raise device_options::deadline if that is normal");
+      limit.expire(waiting_for());
     }
   }
 

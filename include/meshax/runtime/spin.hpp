@@ -1,44 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <thread>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
-
 namespace meshax::detail {
-
-/// The cores that this thread may run on, which a launcher or a container can make fewer than the machine's.
-inline int usable_cores() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
-
-/// The core that this thread is on, or -1 where that is unknown.
-inline int current_core() {
-#ifdef __linux__
-  return sched_getcpu();
-#else
-  return -1;
-#endif
-}
-
-/// If this thread is on `core`, moves it to another that it may use. Its affinity ends as it began.
-inline void leave_core([[maybe_unused]] int core) {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (core < 0 || current_core() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
-#endif
-}
 
 inline void relax() {
 #ifdef __x86_64__
@@ -78,20 +44,5 @@ class spin_lock {
  private:
   std::atomic<bool> held_ = false;
 };
-
-/// Polls `done` until it comes true, for things that cannot wake a thread. It calls `watch`, which may throw, between
-/// polls, and sleeps between them once the wait is long.
-template <class Done, class Watch>
-void poll_until(const Done& done, const Watch& watch) {
-  const auto start = std::chrono::steady_clock::now();
-  while (!done()) {
-    watch();
-    if (std::chrono::steady_clock::now() - start < std::chrono::milliseconds(5)) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
-  }
-}
 
 }  // namespace meshax::detail

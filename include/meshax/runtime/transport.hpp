@@ -14,7 +14,7 @@
 #include <meshax/core/function_ref.hpp>
 #include <meshax/core/mesh_shape.hpp>
 #include <meshax/core/shape.hpp>
-#include <meshax/runtime/timeline.hpp>
+#include <meshax/runtime/stream_timer.hpp>
 
 namespace meshax::detail {
 

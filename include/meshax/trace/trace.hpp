@@ -129,11 +129,8 @@ class trace {
     std::vector<std::string> texts(lines_.size());
     each_device([&](int i, detail::device_context& device) {
       // Not a stream_watchdog: a GPU may still be working off its stream after the link has failed.
-      const std::chrono::milliseconds deadline = device.options().deadline;
-      const auto watch = [&, limit = std::chrono::steady_clock::now() + deadline] {
-        detail::require(std::chrono::steady_clock::now() < limit, "gave up after ", deadline.count(),
-                        " ms waiting for the traced work: a kernel or a peer has stalled");
-      };
+      const detail::deadline limit(device.options().deadline);
+      const auto watch = [&] { limit.check("waiting for the traced work: a kernel or a peer has stalled"); };
       texts[i] =
           detail::trace_events(device.id(), device.backend()->name(), *lines_[i], lines_[i]->resolved(watch), origin_);
     });

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include <meshax/runtime/timeline.hpp>
+#include <meshax/trace/timeline.hpp>
 
 namespace meshax::detail {
 

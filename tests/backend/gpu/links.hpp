@@ -20,7 +20,7 @@ inline line_mesh linked_by(link_kind how, int count) {
   if (how == link_kind::nccl) return mx::make_mesh<x>(mx::gpu::devices(count));
   // What gpu::devices does in a build without NCCL.
   auto all = std::make_shared<mx::detail::cluster>(count, 0, count, mx::device_options{});
-  mx::detail::link_with_copies(*all, iota<int>(count));
+  mx::detail::link_with_copies(*all, iota<int>(count), mx::detail::launch_strided_copy);
   return mx::make_mesh<x>(mx::detail::access::make<mx::device_set<platform>>(std::move(all)));
 }
 

@@ -32,7 +32,8 @@ SUITE_CASE("ranks that share an id connect, each on the GPU that it chose") {
   ncclUniqueId id{};
   REQUIRE(ncclGetUniqueId(&id) == ncclSuccess);
   const auto messages = in_processes(3, [&](int rank) {
-    const auto mesh = mx::make_mesh<x>(mx::detail::nccl_rank(id, rank, 3, 2 * rank, {}));
+    const auto all = mx::detail::nccl_rank(id, rank, 3, 2 * rank, {}, mx::detail::launch_strided_copy);
+    const auto mesh = mx::make_mesh<x>(mx::detail::access::make<mx::device_set<mx::gpu::platform>>(all));
     mx::detail::require(lookup_workload(mesh).run(), "wrong rows");
     throw std::runtime_error(mesh.device_name(rank).substr(0, 5));
   });

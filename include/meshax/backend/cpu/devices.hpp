@@ -4,6 +4,7 @@
 
 #include <meshax/backend/cpu/platform.hpp>
 #include <meshax/backend/in_process/thread_transport.hpp>
+#include <meshax/runtime/cores.hpp>
 #include <meshax/runtime/mesh.hpp>
 
 namespace meshax::cpu {

@@ -1,7 +1,9 @@
 #pragma once
 
-#include <meshax/core/config.hpp>
+#include <meshax/backend/gpu/gpu_backend.hpp>
+#include <meshax/backend/gpu/kernel_launch.hpp>
 #include <meshax/core/strided_copy.hpp>
+#include <meshax/core/word.hpp>
 
 namespace meshax::detail {
 
@@ -32,5 +34,15 @@ struct strided_copy_kernel {
     }
   }
 };
+
+inline void launch_strided_copy(gpu_backend& gpu, const strided_copy& plan) {
+  std::uintptr_t bits = address_of(plan.to) | address_of(plan.from) | plan.run_bytes;
+  for (int d = 0; d < plan.counts.rank; ++d) bits |= plan.to_strides[d] | plan.from_strides[d];
+  with_widest_word(bits, [&]<class Word>(std::type_identity<Word>) {
+    const index_t run_words = plan.run_bytes / index_t{sizeof(Word)};
+    const index_t words = run_words * plan.counts.product();
+    gpu.launch(gpu.grid_for(words), strided_copy_kernel<Word>{plan, run_words, words});
+  });
+}
 
 }  // namespace meshax::detail

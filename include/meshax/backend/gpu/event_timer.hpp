@@ -16,8 +16,8 @@ extern "C" __attribute__((cold)) void NVTX_VERSIONED_IDENTIFIER(nvtxInitOnce)();
 #include <vector>
 
 #include <meshax/backend/gpu/graph/capture.hpp>
-#include <meshax/runtime/spin.hpp>
-#include <meshax/runtime/timeline.hpp>
+#include <meshax/runtime/deadline.hpp>
+#include <meshax/runtime/stream_timer.hpp>
 
 namespace meshax::detail {
 

@@ -10,25 +10,34 @@
 #include <string>
 #include <vector>
 
-#include <meshax/backend/gpu/copy_kernel.hpp>
 #include <meshax/backend/gpu/handles.hpp>
-#include <meshax/backend/gpu/kernel_launch.hpp>
 #include <meshax/backend/gpu/ordered_memory.hpp>
 #include <meshax/backend/gpu/pointer_checks.hpp>
-#include <meshax/core/word.hpp>
+#include <meshax/core/group.hpp>
+#include <meshax/runtime/deadline.hpp>
 #include <meshax/runtime/device_backend.hpp>
 #include <meshax/runtime/executor.hpp>
-#include <meshax/runtime/spin.hpp>
 
 namespace meshax::detail {
+
+// The host's part of the GPU back end needs no CUDA compiler, and so serves every architecture once it is compiled.
+// Its kernels come from the caller's file, which includes platform.hpp.
+
+class gpu_backend;
+
+template <class Body>
+cudaError_t launch_kernel(launch_shape shape, cudaStream_t stream, const Body& body);
+
+using copy_launcher = void (*)(gpu_backend&, const strided_copy&);
 
 /// A GPU's compute stream and a memory pool of its own, so that the default pool's settings stay the caller's. Nothing
 /// after the constructor synchronises implicitly, which beside a waiting NCCL kernel could deadlock.
 class gpu_backend final : public device_backend {
  public:
   /// `ordinal` is current. `peers` are the GPUs that may read and write this one's memory.
-  gpu_backend(int ordinal, std::span<const int> peers)
+  gpu_backend(int ordinal, std::span<const int> peers, copy_launcher launch_copy)
       : ordinal_(ordinal),
+        launch_copy_(launch_copy),
         pool_(make_pool(ordinal)),
         compute_(make_stream(false)),
         memory_(ordinal, stream(), pool_.get()) {
@@ -105,13 +114,7 @@ class gpu_backend final : public device_backend {
   void copy(const strided_copy& plan) override {
     if (plan.run_bytes == 0) return;
     if (plan.contiguous()) return enqueue_copy(plan.to, plan.from, plan.run_bytes, cudaMemcpyDeviceToDevice);
-    std::uintptr_t bits = address_of(plan.to) | address_of(plan.from) | plan.run_bytes;
-    for (int d = 0; d < plan.counts.rank; ++d) bits |= plan.to_strides[d] | plan.from_strides[d];
-    with_widest_word(bits, [&]<class Word>(std::type_identity<Word>) {
-      const index_t run_words = plan.run_bytes / index_t{sizeof(Word)};
-      const index_t words = run_words * plan.counts.product();
-      launch(grid_for(words), strided_copy_kernel<Word>{plan, run_words, words});
-    });
+    launch_copy_(*this, plan);
   }
 
   void upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) override {
@@ -176,6 +179,7 @@ class gpu_backend final : public device_backend {
   }
 
   int ordinal_;
+  copy_launcher launch_copy_;
   int multiprocessors_ = 0;
   std::vector<int> open_to_;
   owned_pool pool_;

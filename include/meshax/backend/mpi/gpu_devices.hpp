@@ -7,6 +7,7 @@
 
 #include <meshax/backend/gpu/devices.hpp>
 #include <meshax/backend/mpi/private_comm.hpp>
+#include <meshax/backend/nccl/communicators.hpp>
 #include <meshax/backend/nccl/devices.hpp>
 
 namespace meshax {
@@ -52,10 +53,10 @@ inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, con
     ncclUniqueId id{};
     if (ours->rank() == 0) detail::check_nccl(detail::nccl().ncclGetUniqueId(&id), "ncclGetUniqueId");
     id = ours->broadcast(id, call, deadline);
-    auto devices = detail::nccl_rank(id, ours->rank(), ours->size(), claims[ours->rank()].ordinal(), options);
-    detail::access::state(devices)->on_failure(
-        [key = ours->doubt_key()] { detail::mpi_doubts::of_process().add(key); });
-    return devices;
+    auto all = detail::nccl_rank(id, ours->rank(), ours->size(), claims[ours->rank()].ordinal(), options,
+                                 detail::launch_strided_copy);
+    all->on_failure([key = ours->doubt_key()] { detail::mpi_doubts::of_process().add(key); });
+    return detail::access::make<device_set<gpu::platform>>(std::move(all));
   } catch (...) {
     detail::mpi_doubts::of_process().add(ours->doubt_key());
     throw;

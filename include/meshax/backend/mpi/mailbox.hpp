@@ -202,12 +202,10 @@ class mailbox {
       MPI_Isend(&notices[peer], sizeof(notice), MPI_BYTE, peer, tag_ + 1, handle(), &requests[peer]);
     }
     // A first message to a peer may have to connect, and the caller may not enter MPI again.
-    const auto limit = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
     int sent = 0;
-    while (MPI_Testall(comm_->size(), requests.data(), &sent, MPI_STATUSES_IGNORE) == MPI_SUCCESS && sent == 0 &&
-           std::chrono::steady_clock::now() < limit) {
-      std::this_thread::yield();
-    }
+    poll_for(std::chrono::milliseconds(250), [&] {
+      return MPI_Testall(comm_->size(), requests.data(), &sent, MPI_STATUSES_IGNORE) != MPI_SUCCESS || sent != 0;
+    });
     if (sent != 0) return;
     for (MPI_Request& request : requests) {
       if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);

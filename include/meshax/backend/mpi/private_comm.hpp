@@ -13,8 +13,8 @@
 #include <vector>
 
 #include <meshax/backend/mpi/environment.hpp>
+#include <meshax/runtime/deadline.hpp>
 #include <meshax/runtime/device_context.hpp>
-#include <meshax/runtime/spin.hpp>
 
 namespace meshax::detail {
 
@@ -141,6 +141,20 @@ class private_comm {
     return found != 0 ? *bound : guaranteed;
   }
 
+  void await(MPI_Request& request, std::string_view call, std::chrono::milliseconds allowed) const {
+    const auto finished = [&] {
+      int done = 0;
+      check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), call);
+      return done != 0;
+    };
+    const deadline limit(allowed);
+    const auto watch = [&] {
+      limit.check("waiting in ", call, " for the other ", size_ - 1,
+                  " processes of the communicator; every one must call it");
+    };
+    poll_until(finished, watch, {std::chrono::microseconds(50), std::chrono::microseconds(20)});
+  }
+
   /// Runs the non-blocking collective that `start(value, request)` begins, and returns the value afterwards.
   template <class T, class Start>
   T collective(T value, std::string_view call, std::chrono::milliseconds deadline, const Start& start) {
@@ -150,13 +164,7 @@ class private_comm {
     try {
       MPI_Request request = MPI_REQUEST_NULL;
       check_mpi(start(*lent, &request), call);
-      const auto begun = std::chrono::steady_clock::now();
-      for (int done = 0; check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), call), done == 0;) {
-        const auto waited = std::chrono::steady_clock::now() - begun;
-        require(waited < deadline, "gave up after ", deadline.count(), " ms waiting in ", call, " for the other ",
-                size_ - 1, " processes of the communicator; every one must call it");
-        if (waited > std::chrono::microseconds(50)) std::this_thread::sleep_for(std::chrono::microseconds(20));
-      }
+      await(request, call, deadline);
     } catch (...) {
       stuck_ = true;
       expect_strays();

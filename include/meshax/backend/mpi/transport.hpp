@@ -66,7 +66,7 @@ class mpi_transport final : public transport {
 
   void join(ticket posted) override {
     check_health();
-    clock::time_point since{};
+    std::optional<deadline> limit;  // since the latest arrival
     for (;;) {
       std::unique_lock lock(mutex_);
       if (!awaits(posted)) return;
@@ -79,11 +79,11 @@ class mpi_transport final : public transport {
       lock.unlock();
       if (!arrived_.empty()) {
         land_arrivals();
-        since = {};
-      } else if (since == clock::time_point{}) {
-        since = clock::now();
+        limit.reset();
+      } else if (!limit) {
+        limit.emplace(devices_.options().deadline);
       } else {
-        pause(clock::now() - since);
+        pause(*limit);
       }
     }
   }
@@ -108,21 +108,18 @@ class mpi_transport final : public transport {
   }
 
  private:
-  using clock = std::chrono::steady_clock;
-
   /// Smaller messages are sent at once, and need no help to arrive.
   static constexpr std::size_t eager_bytes = 4000;
 
   /// A receive that had begun goes on writing, maybe into a ring or an array that is used again. Its sender moves it
   /// along while it waits for this process to meet it.
   void settle(std::string_view call) {
-    const std::chrono::milliseconds deadline = devices_.options().deadline;
-    const auto limit = clock::now() + deadline;
+    const deadline limit(devices_.options().deadline);
     const std::lock_guard lock(mutex_);
     poll_until([&] { return mail_->has_settled(); },
                [&] {
-                 require(clock::now() < limit, "gave up after ", deadline.count(), " ms waiting in ", call,
-                         " for the rest of a message of the failed call; every process must call it");
+                 limit.check("waiting in ", call,
+                             " for the rest of a message of the failed call; every process must call it");
                });
   }
 
@@ -170,7 +167,7 @@ class mpi_transport final : public transport {
     return posts_;
   }
 
-  timeline* tracing() const { return devices_.local(0).tracing(); }
+  trace_hook* tracing() const { return devices_.local(0).tracing(); }
 
   bool awaits(ticket posted) const { return mail_->oldest() != nullptr && mail_->oldest()->posted <= posted; }
 
@@ -188,21 +185,16 @@ class mpi_transport final : public transport {
   }
 
   /// A large message moves only as fast as it is polled, so a process with a core of its own sleeps late.
-  void pause(clock::duration waited) {
+  void pause(const deadline& limit) {
     using namespace std::chrono_literals;
-    const std::chrono::milliseconds deadline = devices_.options().deadline;
-    if (waited >= deadline) {
+    const auto waited = limit.waited();
+    if (waited >= devices_.options().deadline) {
       std::unique_lock lock(mutex_);
-      const std::string text = concat("gave up after ", deadline.count(), " ms ", mail_->oldest()->waiting());
+      const std::string text = limit.complaint(mail_->oldest()->waiting());
       lock.unlock();
-      end_with(
-          {text + "; raise device_options::deadline if that is normal", concat("device ", comm_->rank(), ": ", text)});
+      end_with({concat(text, deadline_advice), concat("device ", comm_->rank(), ": ", text)});
     }
-    if (waited > (crowded_ ? 20us : 1s)) {
-      std::this_thread::sleep_for(20us);
-    } else if (waited > 10us) {
-      std::this_thread::yield();
-    }
+    poll_pace{.awake = crowded_ ? 20us : 1s, .longest_sleep = 20us}.pause(waited);
   }
 
   [[noreturn]] void end_with(const link_fault& fault) {

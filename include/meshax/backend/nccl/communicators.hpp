@@ -17,15 +17,9 @@
 #include <meshax/backend/gpu/graph/graph_memory.hpp>
 #include <meshax/backend/nccl/library.hpp>
 #include <meshax/core/error.hpp>
-#include <meshax/runtime/spin.hpp>
+#include <meshax/runtime/deadline.hpp>
 
 namespace meshax::detail {
-
-inline void check_nccl(ncclResult_t status, std::string_view call) {
-  if (status == ncclSuccess || status == ncclInProgress) return;
-  const std::string_view more = nccl().ncclGetLastError(nullptr);
-  fail(call, " failed: ", nccl().ncclGetErrorString(status), more.empty() ? "" : "; ", more);
-}
 
 /// A blocking communicator cannot be aborted safely, so ours never are.
 inline ncclConfig_t non_blocking_config() {
@@ -101,16 +95,12 @@ class communicators {
 
   /// Waits for a non-blocking call to finish on the host.
   void settle(ncclComm_t comm, std::string_view call) const {
-    wait_until([&] { return status_of(comm, call) == ncclSuccess; }, call);
-  }
-
-  template <class Done>
-  void wait_until(const Done& done, std::string_view what) const {
-    const auto limit = std::chrono::steady_clock::now() + deadline_;
-    poll_until(done, [&] {
-      check_unbroken();
-      require(std::chrono::steady_clock::now() < limit, "gave up after ", deadline_.count(), " ms waiting for ", what);
-    });
+    const deadline limit(deadline_);
+    poll_until([&] { return status_of(comm, call) == ncclSuccess; },
+               [&] {
+                 check_unbroken();
+                 limit.check("waiting for ", call);
+               });
   }
 
   /// Success or in progress; anything else throws.

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <nccl.h>
 
+#include <meshax/backend/nccl/config.hpp>
 #include <meshax/core/error.hpp>
 
 // clang-format off
@@ -51,6 +52,12 @@ inline const nccl_library& nccl() {
   static const nccl_library library = load_nccl("libnccl.so.2");
 #endif
   return library;
+}
+
+inline void check_nccl(ncclResult_t status, std::string_view call) {
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  const std::string_view more = nccl().ncclGetLastError(nullptr);
+  fail(call, " failed: ", nccl().ncclGetErrorString(status), more.empty() ? "" : "; ", more);
 }
 
 /// A communicator means nothing to another copy of NCCL. Each copy returns its own string constants.

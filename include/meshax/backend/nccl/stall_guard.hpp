@@ -104,8 +104,7 @@ class stall_guard {
       if (waited == 0ms || finished == posts) continue;
       comms_.check_health(slot_);
       if (waited > deadline_ + grace) {
-        fail("gave up after ", deadline_.count(), " ms waiting for a transfer", log_.awaited(),
-             ": a kernel or a peer has stalled; raise device_options::deadline if that is normal");
+        deadline(deadline_).expire("waiting for a transfer", log_.awaited(), ": a kernel or a peer has stalled");
       }
       if (!query.thread.joinable()) query.thread = std::thread([this, &query, posts] { answer(query, posts); });
     }

@@ -7,19 +7,17 @@
 #include <iterator>
 #include <memory>
 #include <set>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include <meshax/backend/gpu/graph/capture.hpp>
+#include <meshax/runtime/deadline.hpp>
 
 namespace meshax::detail {
 
 /// CUDA lets go of a graph a little after it is destroyed. False if `gone` is still false after that long.
-template <class Gone>
-bool wait_for_graphs(const Gone& gone) {
-  for (int polls = 0; polls < 1000 && !gone(); ++polls) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  return gone();
+inline bool wait_for_graphs(function_ref<bool()> gone) {
+  return poll_for(std::chrono::seconds(1), gone, {.awake{}, .longest_sleep = std::chrono::milliseconds(1)});
 }
 
 /// Keeps the memory that a device's captured work uses until the graph is gone. It is ordinary pool memory, not CUDA's

@@ -11,31 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include <meshax/runtime/device_backend.hpp>
+#include <meshax/runtime/trace_hook.hpp>
 
 namespace meshax::detail {
-
-/// A CPU device's thread is its compute stream, so it has no host lane.
-enum class lane { host, compute, communication };
-
-inline std::int64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-/// Tells when a GPU's streams pass given points, and shows ranges to the vendor's profiler.
-class stream_timer {
- public:
-  virtual ~stream_timer() = default;
-
-  /// Enqueues a mark. It cannot throw, since scopes end in destructors: a failure comes out in `times`.
-  virtual std::int64_t mark(lane stream) noexcept = 0;
-
-  /// When each mark so far was passed, on the scale of now_ns. Blocks.
-  virtual std::vector<std::int64_t> times(watchdog watch) = 0;
-
-  virtual void push_range(const std::string& name) noexcept = 0;
-  virtual void pop_range() noexcept = 0;
-};
 
 struct trace_span {
   lane where = lane::host;
@@ -48,7 +26,7 @@ struct trace_span {
 
 /// What one device did, and when. Only the device's thread uses it. Until `resolved`, the spans of a GPU's streams hold
 /// marks in place of times.
-class timeline {
+class timeline final : public trace_hook {
  public:
   /// `timer` is null on a CPU.
   timeline(std::unique_ptr<stream_timer> timer, std::size_t most_spans)
@@ -57,8 +35,7 @@ class timeline {
   bool has_streams() const { return timer_ != nullptr; }
   std::uint64_t dropped() const { return dropped_; }
 
-  /// Scopes nest. Returns what `close` needs.
-  std::size_t open(std::string_view name) {
+  std::size_t open(std::string_view name) override {
     const std::size_t first = has_room(timer_ ? 2 : 1) ? spans_.size() : none;
     if (first != none) {
       spans_.push_back({lane::compute, std::string(name), stamp(lane::compute)});
@@ -68,20 +45,21 @@ class timeline {
     return first;
   }
 
-  void close(std::size_t first) noexcept {
+  void close(std::size_t first) noexcept override {
     if (timer_) timer_->pop_range();
     if (first == none) return;
     spans_[first].stop = stamp(lane::compute);
     if (timer_) spans_[first + 1].stop = now_ns();
   }
 
-  /// Records a transfer. `post()` starts it and returns its ticket, or zero if there was none after all.
-  template <class Post>
-  void transfer(std::string_view name, std::string details, const Post& post) {
-    if (!has_room(1)) return void(post());
-    trace_span span{lane::communication, std::string(name),   stamp(lane::communication), -1,
+  void record_post(const operation& op, const device_group& group, std::span<const transfer> transfers,
+                   function_ref<ticket()> start) override {
+    std::string details = details_of(group, transfers);
+    const traced posting(this, concat("post ", op.name));
+    if (!has_room(1)) return void(start());
+    trace_span span{lane::communication, std::string(op.name), stamp(lane::communication), -1,
                     std::move(details),  stamp(lane::compute)};
-    const std::uint64_t posted = post();
+    const ticket posted = start();
     if (posted == 0) return;
     if (timer_) {
       span.stop = stamp(lane::communication);
@@ -91,14 +69,13 @@ class timeline {
     spans_.push_back(std::move(span));
   }
 
-  /// A CPU's transport may say when each message of a post finished. Otherwise the post counts until it is joined.
-  void note_finished(std::uint64_t posted, std::int64_t time) {
+  void note_finished(ticket posted, std::int64_t time) override {
     for (const flight& f : in_flight_) {
       if (f.posted == posted) spans_[f.span].stop = std::max(spans_[f.span].stop, time);
     }
   }
 
-  void note_joined(std::uint64_t posted) {
+  void note_joined(ticket posted) override {
     for (; !in_flight_.empty() && in_flight_.front().posted <= posted; in_flight_.pop_front()) {
       if (std::int64_t& stop = spans_[in_flight_.front().span].stop; stop < 0) stop = now_ns();
     }
@@ -126,9 +103,26 @@ class timeline {
   static constexpr std::size_t none = ~std::size_t{0};
 
   struct flight {
-    std::uint64_t posted;
+    ticket posted;
     std::size_t span;
   };
+
+  static std::string details_of(const device_group& group, std::span<const transfer> transfers) {
+    std::string details = concat("\"devices\":", group.size());
+    for (const bool sends : {true, false}) {
+      std::uint64_t bytes = 0;
+      std::string peers;
+      for (const transfer& t : transfers) {
+        if (t.sends != sends) continue;
+        bytes += t.bytes;
+        peers += concat(peers.empty() ? "" : ",", t.peer);
+      }
+      if (peers.empty()) continue;
+      details +=
+          concat(sends ? ",\"sent\":" : ",\"received\":", bytes, sends ? ",\"to\":[" : ",\"from\":[", peers, "]");
+    }
+    return details;
+  }
 
   std::int64_t stamp(lane where) noexcept { return timer_ ? timer_->mark(where) : now_ns(); }
 
@@ -143,28 +137,6 @@ class timeline {
   std::uint64_t dropped_ = 0;
   std::deque<trace_span> spans_;
   std::deque<flight> in_flight_;
-};
-
-/// A span for the length of a scope, if there is a timeline.
-class traced {
- public:
-  traced(timeline* line, std::string_view name) : line_(line) {
-    if (line_ != nullptr) [[unlikely]]
-      open(name);
-  }
-  traced(const traced&) = delete;
-  traced& operator=(const traced&) = delete;
-  ~traced() {
-    if (line_ != nullptr) [[unlikely]]
-      close();
-  }
-
- private:
-  [[gnu::cold, gnu::noinline]] void open(std::string_view name) { first_ = line_->open(name); }
-  [[gnu::cold, gnu::noinline]] void close() noexcept { line_->close(first_); }
-
-  timeline* line_;
-  std::size_t first_ = 0;
 };
 
 }  // namespace meshax::detail
