@@ -2,7 +2,7 @@
 
 add_library(meshax_bench INTERFACE)
 target_include_directories(meshax_bench INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(meshax_bench INTERFACE meshax::meshax meshax_warnings)
+target_link_libraries(meshax_bench INTERFACE meshax_compiled_base meshax_warnings)
 target_compile_options(meshax_bench INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-march=native>)
 
 # How a benchmark starts a peer on two MPI ranks. The variables let Open MPI run in a container.

@@ -70,13 +70,21 @@ if(MESHAX_WARNINGS_AS_ERRORS)
     "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror>")
 endif()
 
+# The programs use the compiled mode, and link only the parts that they need. tests/package and tests/sanitizers are
+# header-only.
+foreach(part IN ITEMS base gpu mpi checkpoint)
+  if(TARGET meshax_compiled_${part})
+    target_link_libraries(meshax_compiled_${part} PRIVATE meshax_warnings)
+  endif()
+endforeach()
+
 # A program that uses GPUs where it finds some: compiled as CUDA if there is a toolkit, and as C++ otherwise.
 function(meshax_add_program name source)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE meshax::meshax meshax_warnings)
+  target_link_libraries(${name} PRIVATE meshax_compiled_base meshax_warnings)
   if(MESHAX_HAS_CUDA)
     set_source_files_properties(${source} PROPERTIES LANGUAGE CUDA)
-    target_link_libraries(${name} PRIVATE meshax::gpu)
+    target_link_libraries(${name} PRIVATE meshax_compiled_gpu)
   endif()
 endfunction()
 
@@ -85,7 +93,8 @@ function(meshax_link_simulator name)
   set_target_properties(${name} PROPERTIES CUDA_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX CUDA_ARCHITECTURES 80-virtual)
   target_include_directories(${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${MESHAX_NCCL_INCLUDE_DIR})
   target_compile_definitions(${name} PRIVATE MESHAX_LINK_NCCL)
-  target_link_libraries(${name} PRIVATE meshax_sim meshax::meshax)
+  target_sources(${name} PRIVATE $<TARGET_OBJECTS:meshax_compiled_gpu>)
+  target_link_libraries(${name} PRIVATE meshax_sim meshax_compiled_base)
 endfunction()
 
 # meshax_add_simulated_program(NAME PROGRAM [WITHOUT library...])
@@ -99,7 +108,7 @@ function(meshax_add_simulated_program name program)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" WITHOUT)
   get_target_property(libraries ${program} LINK_LIBRARIES)
   list(FILTER libraries EXCLUDE REGEX "^::@") # CMake's marks round what another folder linked
-  list(REMOVE_ITEM libraries meshax::gpu ${arg_WITHOUT})
+  list(REMOVE_ITEM libraries meshax_compiled_gpu ${arg_WITHOUT})
   add_executable(${name} $<TARGET_OBJECTS:${program}>)
   add_dependencies(${name} ${program})
   target_link_libraries(${name} PRIVATE ${libraries})

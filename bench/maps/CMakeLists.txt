@@ -19,5 +19,5 @@ target_link_libraries(bench_xmap PRIVATE map_bench)
 
 if(MESHAX_HAS_CUDA)
   add_executable(bench_gpu_maps gpu_maps.cu)
-  target_link_libraries(bench_gpu_maps PRIVATE map_bench meshax::gpu)
+  target_link_libraries(bench_gpu_maps PRIVATE map_bench meshax_compiled_gpu)
 endif()

@@ -1,6 +1,6 @@
 if(MESHAX_HAS_MPI)
   add_executable(bench_overlap overlap.cpp)
-  target_link_libraries(bench_overlap PRIVATE meshax_bench meshax::mpi)
+  target_link_libraries(bench_overlap PRIVATE meshax_bench meshax_compiled_mpi)
   target_compile_definitions(bench_overlap PRIVATE TWO_RANKS="${meshax_two_ranks}")
 endif()
 

@@ -18,7 +18,7 @@ else()
 endif()
 
 if(MESHAX_HAS_CHECKPOINT)
-  set(11_checkpoints_needs meshax::checkpoint)
+  set(11_checkpoints_needs meshax_compiled_checkpoint)
 else()
   list(REMOVE_ITEM tutorials 11_checkpoints)
 endif()

@@ -11,7 +11,7 @@ set_tests_properties(docs.snippets.control PROPERTIES PASS_REGULAR_EXPRESSION "a
 if(TARGET meshax::checkpoint)
   meshax_join_sources(joined docs.cpp snippets.cpp own_transport.cpp)
   meshax_add_test_program(test_snippets ${joined})
-  target_link_libraries(test_snippets PRIVATE meshax::checkpoint)
+  target_link_libraries(test_snippets PRIVATE meshax_compiled_checkpoint)
   target_compile_options(test_snippets PRIVATE -O0)
   add_test(NAME docs.snippets.run COMMAND test_snippets)
 endif()

@@ -29,7 +29,7 @@ endif()
 # A library that NumPy and JAX exchange tensors with.
 function(add_dlpack_peer name)
   add_library(${name} MODULE peer.cpp)
-  target_link_libraries(${name} PRIVATE meshax::meshax meshax_warnings)
+  target_link_libraries(${name} PRIVATE meshax_compiled_base meshax_warnings)
   target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name}
     COMMAND ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python ${CMAKE_CURRENT_SOURCE_DIR}/peer.py $<TARGET_FILE:${name}>)

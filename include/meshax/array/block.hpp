@@ -31,18 +31,9 @@ struct block_state {
   }
 };
 
-inline block_state allocate_block(const std::shared_ptr<device_backend>& backend, const dims& shape,
-                                  std::size_t element_bytes) {
-  auto storage = std::make_shared<const buffer>(backend, byte_size(shape, element_bytes));
-  std::byte* data = storage->data();
-  return {backend, std::move(storage), data, shape, element_bytes};
-}
-
-inline block_state clone(const block_state& from) {
-  block_state to = allocate_block(from.backend, from.shape, from.element_bytes);
-  from.backend->copy_bytes(to.data, from.data, from.bytes());
-  return to;
-}
+MESHAX_INLINE block_state allocate_block(const std::shared_ptr<device_backend>& backend, const dims& shape,
+                                         std::size_t element_bytes);
+MESHAX_INLINE block_state clone(const block_state& from);
 
 inline bool overlap(const block_state& a, const block_state& b) {
   const std::less<> before;
@@ -152,9 +143,11 @@ constexpr bool check_target() {
   }
 }
 
-inline void require_on(const device_context& device, const block_state& values, std::string_view call) {
-  require(values.backend == device.backend(), call, ": the block belongs to another device, or was moved from");
-}
+MESHAX_INLINE void require_on(const device_context& device, const block_state& values, std::string_view call);
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/array/impl/block.ipp>
+#endif

@@ -17,28 +17,9 @@ namespace detail {
 /// The lengths of each ragged dimension's blocks: `{{3, 0, 5}}` for one such dimension on three devices.
 using ragged_lengths = std::vector<std::vector<index_t>>;
 
-inline array_state allocate_array(const mesh_state& on, const placement& where, std::size_t element_bytes) {
-  array_state state(on, where.cut());
-  state.known = where;
-  on.devices->run([&](int i, device_context& device) {
-    state.locals[i] = allocate_block(device.backend(), where.box_of(device.id()).shape, element_bytes);
-  });
-  return state;
-}
-
-inline void clear_array(const array_state& state) {
-  state.devices().run(
-      [&](int i, device_context& device) { device.backend()->fill(state.locals[i].data, 0, state.locals[i].bytes()); });
-}
-
-inline void write_array(const array_state& state, const strided<const std::byte>& host, const dims& shape) {
-  const placement& where = state.placed();
-  require(shape == where.shape(), "shard: host data of shape ", shape, " does not fit an array of shape ",
-          where.shape());
-  state.devices().run([&](int i, device_context& device) {
-    copy_from_host(device, state.locals[i], corner(host, where.box_of(device.id())));
-  });
-}
+MESHAX_INLINE array_state allocate_array(const mesh_state& on, const placement& where, std::size_t element_bytes);
+MESHAX_INLINE void clear_array(const array_state& state);
+MESHAX_INLINE void write_array(const array_state& state, const strided<const std::byte>& host, const dims& shape);
 
 template <class Spec, class... Lengths>
 ragged_lengths collect_lengths(const Lengths&... lengths) {
@@ -127,3 +108,7 @@ auto borrow(const Mesh& on, Buffers&& buffers) {
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/array/impl/shard.ipp>
+#endif

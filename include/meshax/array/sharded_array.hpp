@@ -38,28 +38,12 @@ struct array_state {
 
   array_state(const mesh_state& on, const sharding& how) : mesh(on), cut(how), locals(on.devices->local_size()) {}
 
-  cluster& devices() const {
-    require(mesh.devices != nullptr, "the array was moved from");
-    return *mesh.devices;
-  }
+  MESHAX_INLINE cluster& devices() const;
 
   /// Across processes, the first call is collective.
-  const placement& placed(std::string_view what = "the array") const {
-    if (known) return *known;
-    if (devices().all_local()) {
-      return known.emplace(placement::of_blocks(cut, [&](int id) -> const dims& { return locals[id].shape; }, what));
-    }
-    return agree_on_placement(what);
-  }
+  MESHAX_INLINE const placement& placed(std::string_view what = "the array") const;
 
-  [[gnu::cold]] const placement& agree_on_placement(std::string_view what) const {
-    std::vector<dims> shapes;
-    devices().run([&](int i, device_context& device) {
-      shapes = device.gather_on_host({"agreeing on an array's shape"}, devices().everyone(device.id()),
-                                     std::span(&locals[i].shape, 1));
-    });
-    return known.emplace(placement::of_blocks(cut, [&](int id) -> const dims& { return shapes[id]; }, what));
-  }
+  [[gnu::cold]] MESHAX_INLINE const placement& agree_on_placement(std::string_view what) const;
 
   /// Checks the blocks' shapes now, if that needs no other process.
   void place_if_local(std::string_view what) const {
@@ -68,14 +52,7 @@ struct array_state {
 };
 
 /// The devices with `device`'s replica id, which between them hold the array once.
-inline device_group one_copy_group(const sharding& cut, int device) {
-  device_group group;
-  for (int id = 0; id < cut.mesh.devices(); ++id) {
-    if (id == device) group.me = group.size();
-    if (cut.replica_id(id) == cut.replica_id(device)) group.members.push_back(id);
-  }
-  return group;
-}
+MESHAX_INLINE device_group one_copy_group(const sharding& cut, int device);
 
 template <class Spec, class Mesh>
 sharding sharding_on(const Mesh& on) {
@@ -188,3 +165,7 @@ auto unreplicate(Array&& array) {
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/array/impl/sharded_array.ipp>
+#endif

@@ -12,38 +12,11 @@ namespace meshax {
 namespace detail {
 
 /// Fetches the blocks that this process lacks, from the replicas that share its replica id, one distance at a time.
-[[gnu::cold]] inline void read_remote_blocks(device_context& device, const array_state& state, const box& region,
-                                             const strided<std::byte>& host) {
-  const placement& where = state.placed();
-  const block_state& local = state.locals.front();
-  const device_group holders = one_copy_group(state.cut, device.id());
-  const box own = where.box_of(device.id());
-  const block_state outgoing = packed(local, relative_to(intersect(own, region), own));
-  for (int distance = 1, n = holders.size(); distance < n; ++distance) {
-    const int source = holders.members[(holders.me + n - distance) % n];
-    const box part = intersect(where.box_of(source), region);
-    const block_state incoming = allocate_block(device.backend(), part.shape, local.element_bytes);
-    exchange link(device, {"to_host", {}, region.shape});
-    link.post(holders,
-              std::array{send_to(holders.members[(holders.me + distance) % n], outgoing.data, outgoing.bytes()),
-                         receive_from(source, incoming.data, incoming.bytes())});
-    link.finish();
-    copy_to_host(device, corner(host, relative_to(part, region)), incoming, whole(part.shape));
-  }
-}
+[[gnu::cold]] MESHAX_INLINE void read_remote_blocks(device_context& device, const array_state& state, const box& region,
+                                                    const strided<std::byte>& host);
 
 /// Only devices that hold some of `region` are touched, and only one replica of each part.
-inline void read_region(const array_state& state, const box& region, const strided<std::byte>& host) {
-  const placement& where = state.placed();
-  const bool all_local = state.devices().all_local();
-  state.devices().run([&](int i, device_context& device) {
-    if (!all_local) read_remote_blocks(device, state, region, host);
-    const box own = where.box_of(device.id());
-    const box part = intersect(own, region);
-    if (part.empty() || (all_local && state.cut.replica_id(device.id()) != 0)) return;
-    copy_to_host(device, corner(host, relative_to(part, region)), state.locals[i], relative_to(part, own));
-  });
-}
+MESHAX_INLINE void read_region(const array_state& state, const box& region, const strided<std::byte>& host);
 
 }  // namespace detail
 
@@ -88,3 +61,7 @@ host_array<typename Array::value_type, Array::rank> to_host(const Array& array, 
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/array/impl/to_host.ipp>
+#endif

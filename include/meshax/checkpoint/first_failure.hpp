@@ -30,37 +30,16 @@ std::vector<T> gather_from_processes(cluster& devices, std::string_view call, co
 class first_failure {
  public:
   /// Any thread may call it.
-  void attempt(function_ref<void()> work) {
-    try {
-      work();
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      if (!cause_) cause_ = std::current_exception();
-    }
-  }
+  MESHAX_INLINE void attempt(function_ref<void()> work);
 
-  void attempt_on_each(cluster& devices, function_ref<void(int, device_context&)> work) {
-    devices.run([&](int i, device_context& device) { attempt([&] { work(i, device); }); });
-  }
-
-  bool failed() const {
-    const std::lock_guard lock(mutex_);
-    return cause_ != nullptr;
-  }
+  MESHAX_INLINE void attempt_on_each(cluster& devices, function_ref<void(int, device_context&)> work);
+  MESHAX_INLINE bool failed() const;
 
   /// Marks this process's failure as a mere result of another's.
   void blame_others() { follows_ = true; }
 
   /// Collective. Throws in every process if any has failed. Otherwise returns the first process's `value`.
-  std::uint64_t agree(cluster& devices, std::string_view call, std::uint64_t value = 0) const {
-    const std::vector<brief> briefs = gather_from_processes(devices, call, brief{value, blame()});
-    const auto worst = std::ranges::max_element(briefs, {}, &brief::blame);
-    if (worst->blame == 0) return briefs.front().value;
-    const auto culprit = worst - briefs.begin();
-    const std::vector<report> reports = gather_from_processes(devices, call, describe());
-    if (blame() == worst->blame) std::rethrow_exception(cause_);
-    fail(call, " failed in the process of device ", culprit, ": ", reports[culprit].data());
-  }
+  MESHAX_INLINE std::uint64_t agree(cluster& devices, std::string_view call, std::uint64_t value = 0) const;
 
  private:
   struct brief {
@@ -71,17 +50,7 @@ class first_failure {
 
   std::uint64_t blame() const { return !failed() ? 0 : follows_ ? 1 : 2; }
 
-  report describe() const {
-    report text{};
-    try {
-      if (cause_) std::rethrow_exception(cause_);
-    } catch (const std::exception& cause) {
-      std::string_view(cause.what()).copy(text.data(), text.size() - 1);
-    } catch (...) {
-      std::string_view("an exception of unknown type").copy(text.data(), text.size() - 1);
-    }
-    return text;
-  }
+  MESHAX_INLINE report describe() const;
 
   mutable std::mutex mutex_;
   std::exception_ptr cause_;
@@ -89,12 +58,11 @@ class first_failure {
 };
 
 /// Collective. Throws in every process unless all have the same `fingerprint` of `what`.
-inline void require_same_everywhere(cluster& devices, std::string_view call, std::uint64_t fingerprint,
-                                    std::string_view what) {
-  const std::vector<std::uint64_t> all = gather_from_processes(devices, call, fingerprint);
-  for (std::size_t device = 1; device < all.size(); ++device) {
-    require(all[device] == all[0], call, ": the processes of devices 0 and ", device, " disagree on ", what);
-  }
-}
+MESHAX_INLINE void require_same_everywhere(cluster& devices, std::string_view call, std::uint64_t fingerprint,
+                                           std::string_view what);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/first_failure.ipp>
+#endif

@@ -22,24 +22,7 @@ struct item_state {
   std::function<restore_commit(const std::string&, const stored_folder&)> prepare;
 };
 
-inline item_state array_item(std::string name, const data_type& type, const array_state& state, bool writable) {
-  state.devices();  // Refuses an array that was moved from.
-  item_state item{std::move(name), state.mesh.devices};
-  const auto current = [array = &state, devices = item.devices](const std::string& as) -> const array_state& {
-    require(&array->devices() == devices.get(), "the array ", in_quotes(as),
-            " has been replaced with one on other devices since its checkpoint item was made");
-    array->placed();
-    return *array;
-  };
-  item.collect = [current, type](const std::string& as, save_list& list) {
-    list.arrays.push_back({as, type, current(as)});
-  };
-  if (!writable) return item;
-  item.prepare = [current, type](const std::string& as, const stored_folder& from) {
-    return prepare_restore(from, as, type, current(as));
-  };
-  return item;
-}
+MESHAX_INLINE item_state array_item(std::string name, const data_type& type, const array_state& state, bool writable);
 
 /// Specialised, with a static `make`, for what else a checkpoint can hold.
 template <class T>
@@ -82,15 +65,11 @@ using checkpoint_items = std::vector<checkpoint_item>;
 
 namespace detail {
 
-inline const std::shared_ptr<cluster>& devices_of_items(const checkpoint_items& items, std::string_view call) {
-  require(!items.empty(), call, ": the list of arrays is empty");
-  const item_state& first = access::state(items.front());
-  for (const checkpoint_item& item : items) {
-    require(access::state(item).devices == first.devices, call, ": ", in_quotes(access::state(item).name), " and ",
-            in_quotes(first.name), " lie on different sets of devices; make their meshes from the same set");
-  }
-  return first.devices;
-}
+MESHAX_INLINE const std::shared_ptr<cluster>& devices_of_items(const checkpoint_items& items, std::string_view call);
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/item.ipp>
+#endif

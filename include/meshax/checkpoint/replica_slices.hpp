@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <limits>
 #include <optional>
-#include <tuple>
 #include <vector>
 
 #include <meshax/array/sharded_array.hpp>
@@ -44,19 +43,8 @@ namespace detail {
 class slice_plan {
  public:
   /// The replica `first_replica` takes a block's first slice, and those after it the others.
-  slice_plan(const placement& where, std::size_t element_bytes, const replica_options& options, int first_replica = 0)
-      : where_(where), element_bytes_(element_bytes), block_(where.shape()) {
-    require(options.max_writers >= 1, "replica_options::max_writers is ", options.max_writers, "; it must be positive");
-    require(first_replica >= 0, "the first replica is ", first_replica, "; it cannot be negative");
-    byte_size(where.shape(), element_bytes);
-    for (int d = 0; d < block_.rank; ++d) block_[d] = greater(1, ceil_div(block_[d], where.cut().blocks(d)));
-    slice_ = block_;
-    if (options.mode == replica_mode::single) return;
-    first_ = first_replica % replicas();
-    std::size_t writers = lesser(replicas(), options.max_writers);
-    if (options.min_slice_bytes != 0) writers = std::min(writers, bytes_of(block_) / options.min_slice_bytes);
-    search(0, block_, static_cast<index_t>(writers));
-  }
+  MESHAX_INLINE slice_plan(const placement& where, std::size_t element_bytes, const replica_options& options,
+                           int first_replica = 0);
 
   const placement& where() const { return where_; }
   int replicas() const { return where_.cut().mesh.size(where_.cut().replicated); }
@@ -64,57 +52,18 @@ class slice_plan {
   /// The device that takes the first slice of the first block, even if that is empty.
   int first_writer() const { return where_.cut().replica(0, first_); }
 
-  std::optional<box> slice_of(int device) const {
-    index_t position = (where_.cut().replica_id(device) - first_ + replicas()) % replicas();
-    const box block = where_.box_of(device);
-    box part = block;
-    for (int d = block_.rank - 1; d >= 0; --d) {
-      const index_t cuts = ceil_div(block_[d], slice_[d]);
-      part.shape[d] = where_.cut().ragged[d] ? ceil_div(block.shape[d], cuts) : slice_[d];
-      part.start[d] += position % cuts * part.shape[d];
-      position /= cuts;
-    }
-    part = intersect(part, block);
-    return position == 0 && !part.empty() ? std::optional(part) : std::nullopt;
-  }
+  MESHAX_INLINE std::optional<box> slice_of(int device) const;
 
   /// The shape of a regular grid's chunks, of about `target_bytes` at most where the slices allow. A chunk lies within
   /// one slice, except along ragged dimensions. Those are cut first, so that little lies across a border.
-  dims chunk_shape(std::size_t target_bytes) const {
-    dims chunk = slice_;
-    for (const bool ragged : {true, false}) {
-      for (int d = 0; d < chunk.rank; ++d) {
-        if (where_.cut().ragged[d] != ragged || bytes_of(chunk) <= target_bytes) continue;
-        const index_t longest = greater(1, static_cast<index_t>(target_bytes / bytes_of(chunk.with(d, 1))));
-        const index_t fewest = ceil_div(chunk[d], longest);
-        index_t cuts = fewest;
-        while (!ragged && chunk[d] < where_.shape()[d] && chunk[d] % cuts != 0) {
-          if (++cuts > 8 * fewest) return chunk;  // One large file is better than very many small ones.
-        }
-        chunk[d] = ceil_div(chunk[d], cuts);
-      }
-    }
-    return chunk;
-  }
+  MESHAX_INLINE dims chunk_shape(std::size_t target_bytes) const;
 
  private:
   std::size_t bytes_of(const dims& shape) const { return byte_size(shape, element_bytes_); }
 
   /// Finds the smallest slice that `writers` can reach by cutting dimensions `d` and later. Outer dimensions keep
   /// slices contiguous, so they are tried first and stay unless another cut gains more than a thousandth.
-  void search(int d, const dims& candidate, index_t writers) {
-    const auto gains = [&](index_t size) { return size < slice_.product() - slice_.product() / 1024; };
-    if (gains(candidate.product())) slice_ = candidate;
-    if (d == block_.rank) return;
-    // Slices of a sharded dimension must tile its blocks, or they would not lie on one grid of chunks.
-    const bool must_divide = !where_.cut().ragged[d] && block_[d] < where_.shape()[d];
-    for (index_t cuts = lesser(writers, block_[d]); cuts >= 1; --cuts) {
-      if (!gains(ceil_div(candidate.product(), writers))) return;
-      const index_t length = ceil_div(block_[d], cuts);
-      cuts = ceil_div(block_[d], length);
-      if (!must_divide || block_[d] % length == 0) search(d + 1, candidate.with(d, length), writers / cuts);
-    }
-  }
+  MESHAX_INLINE void search(int d, const dims& candidate, index_t writers);
 
   placement where_;
   std::size_t element_bytes_;
@@ -157,3 +106,7 @@ std::vector<replica_slice<Array::rank>> replica_slices(const Array& array, const
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/replica_slices.ipp>
+#endif

@@ -23,19 +23,12 @@ class checkpoint {
     return state_.contents() ? std::optional(state_.contents()->step) : std::nullopt;
   }
 
-  std::map<std::string, std::string> metadata() const {
-    return state_.contents() ? state_.contents()->metadata : detail::text_map{};
-  }
-
-  std::vector<std::string> names() const { return state_.names(); }
-
-  std::vector<index_t> extents(const std::string& name) const {
-    const detail::dims extents = state_.describe(name).shape;
-    return {extents.at, extents.at + extents.rank};
-  }
+  MESHAX_INLINE std::map<std::string, std::string> metadata() const;
+  MESHAX_INLINE std::vector<std::string> names() const;
+  MESHAX_INLINE std::vector<index_t> extents(const std::string& name) const;
 
   /// Zarr's name for the array's elements, such as "float32".
-  std::string data_type(const std::string& name) const { return std::string(state_.describe(name).type.name); }
+  MESHAX_INLINE std::string data_type(const std::string& name) const;
 
  private:
   friend detail::access;
@@ -54,23 +47,10 @@ sharded_array<T, Spec, Mesh> restore(const Mesh& on, const checkpoint& saved, co
 
 /// Overwrites existing arrays of the saved types and shapes, and replaces the contents of tables. All of it is read
 /// into host memory and verified first, so an error leaves every item as it was. Collective; blocks.
-inline void restore(const checkpoint& saved, const checkpoint_items& items) {
-  const detail::stored_folder& folder = detail::access::state(saved);
-  detail::cluster& devices = *detail::devices_of_items(items, detail::restore_call);
-  std::uint64_t names = 0;
-  for (const checkpoint_item& item : items) {
-    const detail::item_state& state = detail::access::state(item);
-    detail::require(state.prepare != nullptr, detail::restore_call, ": ", detail::in_quotes(state.name),
-                    " is read-only");
-    names = detail::fingerprint(names, detail::crc32c(state.name));
-  }
-  detail::require_same_checkpoint(devices, folder, names);
-  std::vector<detail::restore_commit> commits;
-  for (const checkpoint_item& item : items) {
-    const detail::item_state& state = detail::access::state(item);
-    commits.push_back(state.prepare(state.name, folder));
-  }
-  for (const detail::restore_commit& commit : commits) commit();
-}
+MESHAX_INLINE void restore(const checkpoint& saved, const checkpoint_items& items);
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/restore.ipp>
+#endif

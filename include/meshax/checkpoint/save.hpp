@@ -17,11 +17,7 @@ class pending_save {
 
   /// Waits for the save that this one replaces, and throws its error.
   // NOLINTNEXTLINE(performance-noexcept-move-constructor)
-  pending_save& operator=(pending_save&& next) {
-    pending_save replaced(std::exchange(state_, std::move(next.state_)));
-    replaced.wait();
-    return *this;
-  }
+  MESHAX_INLINE pending_save& operator=(pending_save&& next);
 
   /// Waits for this process's writes, but has no way to report an error. Call wait first.
   ~pending_save() = default;
@@ -43,24 +39,15 @@ class pending_save {
 
 namespace detail {
 
-inline std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items,
-                                             const save_options& options) {
-  const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
-  save_list list;
-  list.arrays.reserve(items.size());
-  for (const checkpoint_item& item : items) access::state(item).collect(access::state(item).name, list);
-  return std::make_unique<save_task>(devices, list, std::move(target), options);
-}
+MESHAX_INLINE std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items,
+                                                    const save_options& options);
 
 inline pending_save continue_in_background(std::unique_ptr<save_task> task) {
   task->start();
   return access::make<pending_save>(std::move(task));
 }
 
-inline save_target lone_target(const std::filesystem::path& given, index_t step) {
-  const std::filesystem::path path = checkpoint_path(given);
-  return {path, step, [own = path.filename().native()](std::string_view name) { return name == own; }};
-}
+MESHAX_INLINE save_target lone_target(const std::filesystem::path& given, index_t step);
 
 }  // namespace detail
 
@@ -79,3 +66,7 @@ inline void save_checkpoint(const std::filesystem::path& path, index_t step, con
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/save.ipp>
+#endif

@@ -27,31 +27,8 @@ struct save_target {
 class save_task {
  public:
   /// Collective.
-  save_task(std::shared_ptr<cluster> devices, const save_list& list, save_target target, save_options options)
-      : devices_(std::move(devices)),
-        target_(std::move(target)),
-        options_(std::move(options)),
-        staging_(target_.path, 0),
-        writers_(devices_->local_size()) {
-    failure_.attempt([&] { plan_ = plan_save(list, target_.step, options_, devices_->size()); });
-    const std::uint64_t token = failure_.agree(*devices_, call, fresh_token());
-    require_same_everywhere(*devices_, call, plan_.fingerprint, "the step, the options or the arrays");
-    staging_ = staging_folder(target_.path, token);
-    devices_->run([&](int i, device_context& device) {
-      const device_group everyone = devices_->everyone(device.id());
-      writers_[i].reserve(plan_.arrays.size());
-      for (std::size_t a = 0; a < plan_.arrays.size(); ++a) {
-        writers_[i].emplace_back(plan_.arrays[a], device, list.arrays[a].state.locals[i]).fetch_borders(everyone);
-      }
-    });
-    if (leads()) failure_.attempt([&] { prepare_folder(); });
-    agree();
-    failure_.attempt([&] {
-      require(is_folder(staging_.path()), "save_checkpoint: device ", devices_->first_local(), " cannot see ",
-              staging_.path(), "; all processes need the same path on a file system that they share");
-    });
-    agree();
-  }
+  MESHAX_INLINE save_task(std::shared_ptr<cluster> devices, const save_list& list, save_target target,
+                          save_options options);
 
   save_task(const save_task&) = delete;
   save_task& operator=(const save_task&) = delete;
@@ -60,22 +37,10 @@ class save_task {
   }
 
   /// Collective; blocks until the checkpoint is durable.
-  void run() {
-    failure_.attempt_on_each(*devices_, [&](int i, device_context& /*device*/) { write(i); });
-    agree();
-    if (leads()) failure_.attempt([&] { commit(); });
-    agree();
-  }
+  MESHAX_INLINE void run();
 
   /// Collective; blocks for the snapshot.
-  void start() {
-    failure_.attempt_on_each(*devices_, [&](int i, device_context& /*device*/) {
-      for (array_writer& writer : writers_[i]) writer.snapshot(options_.buffer_bytes);
-    });
-    agree();
-    failure_.attempt([&] { background_ = std::thread([this] { run_in_background(); }); });
-    if (!background_.joinable()) end_background();
-  }
+  MESHAX_INLINE void start();
 
   bool finished() const { return finished_.load(); }
 
@@ -90,72 +55,14 @@ class save_task {
 
   bool leads() const { return devices_->first_local() == 0; }
 
-  void agree() {
-    try {
-      failure_.agree(*devices_, call);
-    } catch (...) {
-      if (leads()) staging_.discard();
-      // No process returns before the folder is gone, unless the link itself has failed.
-      if (!devices_->all_local()) first_failure().attempt([&] { gather_from_processes(*devices_, call, 0); });
-      throw;
-    }
-  }
-
-  void prepare_folder() {
-    sweep_partial_saves(target_.path.parent_path(), target_.sweeps);
-    lock_.emplace(staging_.create());
-    for (const std::string& group : plan_.groups) make_folder(concat(staging_.path(), "/", group));
-  }
-
-  void write(int i) {
-    // A process may usually have 1024 files open, and most of those are the caller's.
-    write_tools tools(options_, std::clamp(192 / devices_->local_size(), 1, 96));
-    for (array_writer& writer : writers_[i]) {
-      if (failure_.failed()) return;
-      writer.write(staging_.path(), tools);
-    }
-    tools.unsynced.drain();
-  }
-
-  void commit() {
-    sync_queue unsynced(32);
-    for (const std::string& group : plan_.groups) {
-      unsynced.add_text(concat(staging_.path(), "/", group, "/zarr.json"), plain_group_text);
-      unsynced.add(file::folder(concat(staging_.path(), "/", group)));
-    }
-    unsynced.add_text(staging_.path() + "/_METADATA", plan_.orbax_file);
-    unsynced.add_text(staging_.path() + "/zarr.json", plan_.manifest_file);
-    unsynced.drain();
-    staging_.publish();
-    lock_.reset();
-    if (target_.after_commit) target_.after_commit();
-  }
-
-  void run_in_background() {
-    std::vector<std::thread> others;
-    failure_.attempt([&] {
-      for (int i = 1; i < devices_->local_size(); ++i) {
-        others.emplace_back([this, i] { failure_.attempt([&] { write(i); }); });
-      }
-      write(0);
-    });
-    for (std::thread& other : others) other.join();
-    if (!failure_.failed()) {
-      failure_.attempt([&] {
-        if (!leads()) return staging_.report_done(devices_->first_local());
-        if (!devices_->all_local()) staging_.await_others(devices_->size(), devices_->options().deadline);
-        commit();
-      });
-    }
-    end_background();
-  }
+  MESHAX_INLINE void agree();
+  MESHAX_INLINE void prepare_folder();
+  MESHAX_INLINE void write(int i);
+  MESHAX_INLINE void commit();
+  MESHAX_INLINE void run_in_background();
 
   /// The first process to fail takes the folder away, which stops the others.
-  void end_background() {
-    if (failure_.failed() && !staging_.discard()) failure_.blame_others();
-    writers_.clear();
-    finished_ = true;
-  }
+  MESHAX_INLINE void end_background();
 
   std::shared_ptr<cluster> devices_;
   save_target target_;
@@ -170,3 +77,7 @@ class save_task {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/save_task.ipp>
+#endif

@@ -14,110 +14,31 @@
 
 namespace meshax::detail {
 
-inline void refuse_other_formats(const std::string& folder) {
-  require(!path_exists(folder + "/manifest.ocdbt"), folder,
-          " is in the OCDBT format, which is not supported; restore it with Orbax, and save it again with "
-          "PyTreeCheckpointHandler(use_ocdbt=False, use_zarr3=True)");
-  require(path_exists(folder + "/zarr.json") || !(path_exists(folder + "/.zarray") || path_exists(folder + "/.zgroup")),
-          folder, " is in the Zarr v2 format, which is not supported", how_to_convert,
-          ", or save it again from Orbax with use_ocdbt=False, use_zarr3=True");
-}
-
-inline bool has_our_mark(const std::string& folder) {
-  return read_metadata_file(folder + "/_METADATA").value_or("").find(our_mark) != std::string::npos;
-}
+MESHAX_INLINE void refuse_other_formats(const std::string& folder);
+MESHAX_INLINE bool has_our_mark(const std::string& folder);
 
 class stored_folder {
  public:
-  explicit stored_folder(const std::filesystem::path& given) : path_(checkpoint_path(given)) {
-    std::error_code unreadable;
-    require(std::filesystem::is_directory(path_, unreadable), "there is no checkpoint at ", path(),
-            ": it is not a folder");
-    require(!names_unfinished_save(path_.filename().native()), path(), " is a save that has not finished");
-    refuse_other_formats(path());
-    const std::string root = path() + "/zarr.json";
-    const std::optional<std::string> text = read_metadata_file(root);
-    if (text) manifest_ = parse_manifest(*text, root);
-    if (manifest_) return;
-    require(!has_our_mark(path()), root, text ? " is damaged: it has lost its manifest" : " is missing");
-    require(text || !names().empty(), "there is no checkpoint at ", path(),
-            ": neither it nor a folder in it has a zarr.json");
-  }
-
-  const std::string& path() const { return path_.native(); }
-  std::string path_of(const std::string& name) const { return concat(path(), "/", name); }
+  explicit MESHAX_INLINE stored_folder(const std::filesystem::path& given);
+  MESHAX_INLINE const std::string& path() const;
+  MESHAX_INLINE std::string path_of(const std::string& name) const;
 
   /// Null unless the checkpoint is ours.
   const manifest* contents() const { return manifest_ ? &*manifest_ : nullptr; }
 
-  std::vector<std::string> names() const {
-    std::vector<std::string> found;
-    if (!manifest_) {
-      find_arrays("", found);
-    } else {
-      for (const auto& entry : manifest_->arrays) found.push_back(entry.first);
-    }
-    return found;
-  }
-
-  zarr_array describe(const std::string& name) const {
-    check_name_stays_inside(name, path());
-    if (manifest_ && !manifest_->arrays.contains(name)) fail_unknown(name);
-    for (std::size_t slash = 0; slash != std::string::npos;) {
-      slash = name.find('/', slash + 1);
-      const std::string folder = path_of(name.substr(0, slash));
-      require(is_folder(folder) || !path_exists(folder), folder,
-              " is a link or a file; an array must be a folder within the checkpoint");
-    }
-    const std::string where = path_of(name) + "/zarr.json";
-    const std::optional<std::string> text = read_metadata_file(where);
-    if (!text) {
-      require(!manifest_, where, " is missing");
-      refuse_other_formats(path_of(name));
-      fail_unknown(name);
-    }
-    zarr_array array = parse_zarr_array(*text, where);
-    if (!manifest_) return array;
-    const manifest_array& promised = manifest_->arrays.at(name);
-    require(array.type == promised.type && array.shape == promised.shape && array.chunk_shape == promised.chunk_shape &&
-                array.codecs.crc32c && !array.shards,
-            where, " is damaged: it does not match the manifest, which promises ", promised.type.name, " of shape ",
-            promised.shape, " in chunks of ", promised.chunk_shape, " with checksums");
-    array.complete = true;
-    return array;
-  }
+  MESHAX_INLINE std::vector<std::string> names() const;
+  MESHAX_INLINE zarr_array describe(const std::string& name) const;
 
  private:
-  void find_arrays(const std::string& prefix, std::vector<std::string>& found) const {
-    for (const std::string& entry : list_folder(path_of(prefix))) {
-      const std::string name = prefix + entry;
-      if (!is_folder(path_of(name))) continue;
-      refuse_other_formats(path_of(name));
-      const std::string where = path_of(name) + "/zarr.json";
-      const std::optional<std::string> text = read_metadata_file(where);
-      if (!text) continue;
-      const json document = parse_json(*text, where);
-      if (json_field(document, where)["node_type"].text() == "array") {
-        found.push_back(name);
-      } else {
-        find_arrays(name + "/", found);
-      }
-    }
-  }
-
-  [[noreturn]] void fail_unknown(const std::string& name) const {
-    constexpr std::size_t most_listed = 12;
-    const std::vector<std::string> known = names();
-    std::string list;
-    for (std::size_t i = 0; i < std::min(known.size(), most_listed); ++i) {
-      list += concat(i == 0 ? "" : ", ", in_quotes(known[i]));
-    }
-    fail(path(), " has no array ", in_quotes(name), "; it has ", known.empty() ? "none" : list,
-         known.size() > most_listed ? concat(" and ", known.size() - most_listed, " more") : "");
-  }
+  MESHAX_INLINE void find_arrays(const std::string& prefix, std::vector<std::string>& found) const;
+  [[noreturn]] MESHAX_INLINE void fail_unknown(const std::string& name) const;
 
   std::filesystem::path path_;
   std::optional<manifest> manifest_;
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/stored_folder.ipp>
+#endif

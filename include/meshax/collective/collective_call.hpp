@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string_view>
@@ -14,25 +13,7 @@
 
 namespace meshax::detail {
 
-inline device_group select_group(const device_group& all, const index_groups& split, std::string_view call) {
-  std::vector<bool> seen(all.members.size());
-  device_group mine;
-  for (const std::vector<int>& group : split.groups) {
-    for (const int index : group) {
-      require(index >= 0 && index < all.size(), call, ": index_groups names index ", index, " of ", all.size(),
-              " devices");
-      require(!seen[index], call, ": index_groups names index ", index, " twice");
-      seen[index] = true;
-    }
-    const auto found = std::ranges::find(group, all.me);
-    if (found == group.end()) continue;
-    mine.me = static_cast<int>(found - group.begin());
-    for (const int index : group) mine.members.push_back(all.members[index]);
-  }
-  const auto missing = std::find(seen.begin(), seen.end(), false);
-  require(missing == seen.end(), call, ": index_groups leaves out index ", missing - seen.begin());
-  return mine;
-}
+MESHAX_INLINE device_group select_group(const device_group& all, const index_groups& split, std::string_view call);
 
 /// `part` of dimension `d`, and all of the others.
 inline box slab(const dims& shape, int d, interval part) {
@@ -40,83 +21,38 @@ inline box slab(const dims& shape, int d, interval part) {
 }
 
 /// Whether slabs of dimension `d` are contiguous.
-inline bool is_outermost(const dims& shape, int d) {
-  return std::all_of(shape.at, shape.at + d, [](index_t extent) { return extent == 1; });
-}
+MESHAX_INLINE bool is_outermost(const dims& shape, int d);
 
-inline dims inserted(const dims& shape, int d, index_t extent) {
-  dims result{shape.rank + 1};
-  for (int i = 0; i < result.rank; ++i) result[i] = i == d ? extent : shape[i < d ? i : i - 1];
-  return result;
-}
-
-inline dims removed(const dims& shape, int d) {
-  dims result{shape.rank - 1};
-  for (int i = 0; i < result.rank; ++i) result[i] = shape[i < d ? i : i + 1];
-  return result;
-}
+MESHAX_INLINE dims inserted(const dims& shape, int d, index_t extent);
+MESHAX_INLINE dims removed(const dims& shape, int d);
 
 /// One device's part in one collective, on bytes. A collective describes its first transfers and posts them; whatever
 /// has to follow them runs in finish, so the same code serves the blocking and the asynchronous form.
 class collective_call {
  public:
   /// `target` is the caller's block for the result, if there is one.
-  collective_call(device_context& on, device_group members, const operation& what, block_state from,
-                  const block_state* target)
-      : device(on), group(std::move(members)), op(what), input(std::move(from)) {
-    require_on(device, input, op.name);
-    op.arguments = fingerprint(op.arguments, group.fingerprint());
-    if (target == nullptr) return;
-    require_on(device, *target, op.name);
-    target_ = *target;
-    if (overlap(input, *target)) input = clone(input);
-  }
+  MESHAX_INLINE collective_call(device_context& on, device_group members, const operation& what, block_state from,
+                                const block_state* target);
   collective_call(const collective_call&) = delete;
   collective_call& operator=(const collective_call&) = delete;
 
-  int checked_dimension(int d, int rank) const {
-    require(d >= 0 && d < rank, op.name, ": dimension ", d, " is out of range for a block of shape ", input.shape);
-    return d;
-  }
+  MESHAX_INLINE int checked_dimension(int d, int rank) const;
 
   /// Without `tiled`, a dimension that is dealt out has one index for each member.
-  void require_one_each(int d, bool is_tiled) const {
-    require(is_tiled || input.shape[d] == group.size(), op.name, ": dimension ", d, " of a block of shape ",
-            input.shape, " must have one index for each of ", group.size(),
-            " devices; pass tiled to cut it into blocks");
-  }
+  MESHAX_INLINE void require_one_each(int d, bool is_tiled) const;
 
   /// Every member's extent of dimension `d`. The other extents must agree. Blocks.
-  std::vector<index_t> gather_lengths(int d) {
-    op.shape.reset();
-    op.arguments = fingerprint(op.arguments, d);
-    const std::vector<dims> shapes = device.gather_on_host(op, group, std::span<const dims>(&input.shape, 1));
-    std::vector<index_t> lengths(shapes.size());
-    for (int i = 0; i < group.size(); ++i) {
-      require(shapes[i].with(d, 0) == input.shape.with(d, 0), op.name, ": device ", device.id(),
-              " has a block of shape ", input.shape, " and device ", group.members[i], " one of shape ", shapes[i],
-              "; only dimension ", d, " may differ");
-      lengths[i] = shapes[i][d];
-    }
-    return lengths;
-  }
+  MESHAX_INLINE std::vector<index_t> gather_lengths(int d);
 
   /// Makes the block that finish returns. `output` is then the same memory, which a collective may reshape.
-  void make_result(const dims& shape, std::size_t element_bytes) {
-    if (target_) {
-      require(target_->shape == shape, op.name, ": a result of shape ", shape, " does not fit the buffer of shape ",
-              target_->shape);
-    }
-    output = target_ ? std::move(*target_) : allocate_block(input.backend, shape, element_bytes);
-    result_ = output;
-  }
+  MESHAX_INLINE void make_result(const dims& shape, std::size_t element_bytes);
   void make_result(const dims& shape) { make_result(shape, input.element_bytes); }
 
   /// Keeps a block alive until the transfers are over.
-  block_state hold(block_state values) { return held_.emplace_back(std::move(values)); }
+  MESHAX_INLINE block_state hold(block_state values);
   block_state scratch(const dims& shape) { return hold(allocate_block(input.backend, shape, input.element_bytes)); }
 
-  void add(const transfer& t) { transfers_.push_back(t); }
+  MESHAX_INLINE void add(const transfer& t);
   void send(int member, const block_state& dense) { add(send_to(group.members[member], dense.data, dense.bytes())); }
   void receive(int member, const block_state& dense) {
     add(receive_from(group.members[member], dense.data, dense.bytes()));
@@ -124,23 +60,10 @@ class collective_call {
 
   void send_part(int member, const box& part) { send(member, hold(packed(input, part))); }
 
-  void receive_part(int member, const box& part) {
-    std::byte* place = output.at(part).data;
-    strided_copy unpack = plan_unpack(place, part);
-    if (!unpack.contiguous()) {
-      unpack.from = place = scratch(part.shape).data;
-      unpacks_.push_back(unpack);
-    }
-    add(receive_from(group.members[member], place, byte_size(part.shape, output.element_bytes)));
-  }
+  MESHAX_INLINE void receive_part(int member, const box& part);
 
   /// Copies within the device. The boxes hold the same elements in the same order.
-  void keep_part(const box& from, const box& to) {
-    if (from.shape == to.shape)
-      return input.backend->copy(plan_copy(output.at(to), input.read_at(from), to.shape, input.element_bytes));
-    const block_state dense = packed(input, from);
-    input.backend->copy(plan_unpack(dense.data, to));
-  }
+  MESHAX_INLINE void keep_part(const box& from, const box& to);
 
   /// Starts the transfers added since the last post.
   void post() {
@@ -149,30 +72,15 @@ class collective_call {
   }
 
   /// Says whether the transport took the call. If so, counts the bytes that a ring algorithm moves.
-  bool post_native(const native_collective& native, std::uint64_t sent, std::uint64_t received) {
-    if (!link().post_native(group, native)) return false;
-    device.count_exchange(sent, received);
-    return true;
-  }
+  MESHAX_INLINE bool post_native(const native_collective& native, std::uint64_t sent, std::uint64_t received);
 
   /// Orders the compute stream after everything posted.
-  void join() {
-    if (link_) link_->finish();
-    for (const strided_copy& unpack : unpacks_) input.backend->copy(unpack);
-    unpacks_.clear();
-  }
+  MESHAX_INLINE void join();
 
   /// Adds a step for finish to run, after the transfers of the step before it.
-  void then(std::function<void()> step) { steps_.push_back(std::move(step)); }
+  MESHAX_INLINE void then(std::function<void()> step);
 
-  block_state finish() {
-    join();
-    for (const auto& step : steps_) {
-      step();
-      join();
-    }
-    return std::move(result_);
-  }
+  MESHAX_INLINE block_state finish();
 
   device_context& device;
   device_group group;
@@ -182,7 +90,7 @@ class collective_call {
   std::function<void(index_t, const std::byte*)> land;  // a sink that lasts as long as the call
 
  private:
-  exchange& link() { return link_ ? *link_ : link_.emplace(device, op); }
+  MESHAX_INLINE exchange& link();
 
   strided_copy plan_unpack(const std::byte* dense, const box& part) const {
     return plan_copy(output.at(part), {dense, dense_strides(part.shape, output.element_bytes)}, part.shape,
@@ -199,3 +107,7 @@ class collective_call {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/collective/impl/collective_call.ipp>
+#endif

@@ -31,24 +31,15 @@ struct index_run {
   index_t length;
 };
 
-inline std::vector<index_run> runs_of(shift move, index_t extent) {
-  if (extent == 0 || (!move.wrap && (move.by >= extent || move.by <= -extent))) return {};
-  const index_t by = (move.by % extent + extent) % extent;
-  const index_run up{0, by, extent - by};
-  const index_run down{extent - by, 0, by};
-  if (move.wrap) return {up, down};
-  return {move.by >= 0 ? up : down};
-}
+MESHAX_INLINE std::vector<index_run> runs_of(shift move, index_t extent);
 
 inline permutation pairs_of(const permutation& pairs, int /*devices*/) { return pairs; }
 
-inline permutation pairs_of(shift move, int devices) {
-  permutation pairs;
-  for (const index_run& run : runs_of(move, devices)) {
-    for (index_t i = 0; i < run.length; ++i) pairs.emplace_back(run.from + i, run.to + i);
-  }
-  return pairs;
-}
+MESHAX_INLINE permutation pairs_of(shift move, int devices);
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/collective/impl/permutation.ipp>
+#endif

@@ -12,46 +12,11 @@ namespace meshax {
 namespace detail {
 
 /// Reduces `call.input` into `call.output`.
-inline void start_all_reduce(collective_call& call, const reduction& how) {
-  const int n = call.group.size();
-  const std::size_t bytes = call.input.bytes();
-  const std::uint64_t moved = 2 * bytes * (n - 1) / n;
-  if (call.post_native(how.call(native_collective::kind::all_reduce, call.input.data, call.output.data, bytes), moved,
-                       moved))
-    return;
-
-  const dims flat = call.input.shape = call.output.shape = make_dims(call.input.shape.product());
-  // Sending everything to everyone takes one round instead of two, and between two devices no more bytes.
-  constexpr std::size_t small = 128 << 10;
-  if (n <= 2 || bytes * n <= small)
-    return reduce_parts(call, how, [&](int /*member*/) { return whole(flat); }, call.output);
-
-  const auto part_of = [flat, n](int member) { return slab(flat, 0, block_interval(flat[0], n, member)); };
-  const block_state reduced = packed(call.output, part_of(call.group.me));
-  reduce_parts(call, how, part_of, reduced);
-  call.then([&call, part_of, reduced] {
-    for (int i = 0; i < call.group.size(); ++i) {
-      if (i == call.group.me) continue;
-      call.send(i, reduced);
-      call.receive_part(i, part_of(i));
-    }
-    call.post();
-  });
-}
+MESHAX_INLINE void start_all_reduce(collective_call& call, const reduction& how);
 
 /// Reduces a few bytes between the threads of one process, and blocks. Says whether they were few enough. It pairs up
 /// with a peer's start_all_reduce.
-inline bool reduce_at_once(collective_call& call, const reduction& how) {
-  constexpr std::size_t room = 4096;
-  const int n = call.group.size();
-  const std::size_t bytes = call.input.bytes();
-  if (bytes * n > room || call.device.tracing() != nullptr) return false;
-  alignas(allocation_alignment) std::byte all[room];
-  call.device.link().exchange_on_host(call.op, call.group, {call.input.data, bytes}, {all, bytes * n});
-  call.device.count_exchange(bytes * (n - 1), bytes * (n - 1));
-  how.fold({call.output.data, nullptr, all, n, n, static_cast<index_t>(bytes)});
-  return true;
-}
+MESHAX_INLINE bool reduce_at_once(collective_call& call, const reduction& how);
 
 template <class Over, class Mesh, class Block, class... Options>
 auto all_reduce(std::string_view name, const device<Mesh>& self, const Block& values, const reduction& how,
@@ -103,3 +68,7 @@ auto preduce(const device<Mesh>& self, const Block& values, const Op& op, const 
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/collective/impl/psum.ipp>
+#endif

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include <meshax/core/config.hpp>
+
 namespace meshax {
 
 /// What meshax throws for bad arguments, devices that disagree, and failed CUDA or NCCL calls.
@@ -34,8 +36,7 @@ void append(std::string& text, const T& part) {
 /// A borrowed part of a message. It hides the part's type, so that the code that builds strings is compiled once.
 class text_part {
  public:
-  text_part(const char* part)
-      : part_(part), append_([](std::string& text, const void* chars) { text += static_cast<const char*>(chars); }) {}
+  MESHAX_INLINE text_part(const char* part);
 
   template <class T>
   text_part(const T& part)
@@ -49,11 +50,7 @@ class text_part {
   void (*append_)(std::string&, const void*);
 };
 
-[[gnu::noinline]] inline std::string join_parts(std::initializer_list<text_part> parts) {
-  std::string text;
-  for (const text_part& part : parts) part.append_to(text);
-  return text;
-}
+[[gnu::noinline]] MESHAX_INLINE std::string join_parts(std::initializer_list<text_part> parts);
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(std::initializer_list<text_part> parts) {
   throw error("meshax: " + join_parts(parts));
@@ -92,3 +89,7 @@ std::uint64_t type_fingerprint() {
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/core/impl/error.ipp>
+#endif

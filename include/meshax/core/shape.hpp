@@ -43,26 +43,11 @@ constexpr dims make_dims(I... values) {
   return {static_cast<int>(sizeof...(I)), {static_cast<index_t>(values)...}};
 }
 
-inline int checked_dimension(int d, int rank) {
-  require(d >= 0 && d < rank, "there is no dimension ", d, " in an array of rank ", rank);
-  return d;
-}
-
-inline std::string to_string(const dims& values) {
-  std::string text = "(";
-  for (int d = 0; d < values.rank; ++d) text += concat(d == 0 ? "" : ", ", values[d]);
-  return text + ")";
-}
+MESHAX_INLINE int checked_dimension(int d, int rank);
+MESHAX_INLINE std::string to_string(const dims& values);
 
 /// The size of a dense array. Refuses negative extents and sizes that overflow.
-inline std::size_t byte_size(const dims& shape, std::size_t element_bytes) {
-  auto bytes = static_cast<index_t>(element_bytes);
-  for (int d = 0; d < shape.rank; ++d) {
-    require(shape[d] >= 0, "the shape ", shape, " has a negative extent");
-    require(!__builtin_mul_overflow(bytes, shape[d], &bytes), "the shape ", shape, " is too large to address");
-  }
-  return static_cast<std::size_t>(bytes);
-}
+MESHAX_INLINE std::size_t byte_size(const dims& shape, std::size_t element_bytes);
 
 /// Row-major strides, in bytes.
 constexpr dims dense_strides(const dims& shape, std::size_t element_bytes) {
@@ -103,3 +88,7 @@ constexpr box relative_to(box part, const box& outer) {
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/core/impl/shape.ipp>
+#endif

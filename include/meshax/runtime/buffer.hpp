@@ -19,12 +19,7 @@ class buffer {
         data_(std::exchange(other.data_, nullptr)),
         bytes_(std::exchange(other.bytes_, 0)) {}
 
-  buffer& operator=(buffer other) noexcept {
-    std::swap(backend_, other.backend_);
-    std::swap(data_, other.data_);
-    std::swap(bytes_, other.bytes_);
-    return *this;
-  }
+  MESHAX_INLINE buffer& operator=(buffer other) noexcept;
 
   ~buffer() {
     if (data_ != nullptr) backend_->deallocate(data_, bytes_);
@@ -58,3 +53,7 @@ class buffer {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/buffer.ipp>
+#endif

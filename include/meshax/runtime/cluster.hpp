@@ -4,8 +4,6 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <numeric>
-#include <stdexcept>
 #include <string>
 #include <typeinfo>
 #include <utility>
@@ -25,49 +23,18 @@ void rethrow_as_same_type(const std::exception& original, const std::string& mes
 }
 
 /// Rethrows a device's exception with its type intact. A message can be extended only where we can build that type.
-[[noreturn]] inline void rethrow_from_device(const std::exception_ptr& cause, int device) {
-  try {
-    std::rethrow_exception(cause);
-  } catch (const std::exception& original) {
-    rethrow_as_same_type<error, std::runtime_error, std::logic_error, std::invalid_argument, std::out_of_range,
-                         std::length_error, std::domain_error, std::range_error, std::overflow_error,
-                         std::underflow_error>(original, concat("device ", device, ": ", original.what()));
-    throw;
-  }
-}
+[[noreturn]] MESHAX_INLINE void rethrow_from_device(const std::exception_ptr& cause, int device);
 
-inline std::string describe(const std::exception_ptr& cause) {
-  try {
-    std::rethrow_exception(cause);
-  } catch (const std::exception& original) {
-    return original.what();
-  } catch (...) {
-    return "an exception that is no std::exception";
-  }
-}
-
-inline device_options validated(device_options options) {
-  require(options.deadline.count() > 0, "device_options::deadline is ", options.deadline.count(),
-          " ms; it must be positive");
-  // A longer one would overflow the clock's nanoseconds.
-  options.deadline = std::min<std::chrono::milliseconds>(options.deadline, std::chrono::years(100));
-  return options;
-}
+MESHAX_INLINE std::string describe(const std::exception_ptr& cause);
+MESHAX_INLINE device_options validated(device_options options);
 
 /// A set of devices: all of them in this process, or one in each process.
 class cluster {
  public:
-  cluster(int size, int first_local, int local_size, const device_options& options)
-      : size_(size),
-        first_local_(first_local),
-        options_(validated(options)),
-        threads_(local_size, first_local, options_.deadline) {}
+  MESHAX_INLINE cluster(int size, int first_local, int local_size, const device_options& options);
 
   /// Adds the next local device.
-  void add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link) {
-    const int id = first_local_ + static_cast<int>(locals_.size());
-    locals_.push_back(std::make_unique<device_context>(id, std::move(backend), std::move(link), options_));
-  }
+  MESHAX_INLINE void add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link);
 
   int size() const { return size_; }
   int first_local() const { return first_local_; }
@@ -82,42 +49,11 @@ class cluster {
 
   device_context& local(int i) const { return *locals_[i]; }
 
-  int local_index(int id) const {
-    require(id >= 0 && id < size_, "there is no device ", id, " among ", size_, " devices");
-    require(id >= first_local_ && id < first_local_ + local_size(), "device ", id, " belongs to another process");
-    return id - first_local_;
-  }
-
-  device_group everyone(int id) const {
-    device_group group{std::vector<int>(size_), id};
-    std::iota(group.members.begin(), group.members.end(), 0);
-    return group;
-  }
+  MESHAX_INLINE int local_index(int id) const;
+  MESHAX_INLINE device_group everyone(int id) const;
 
   /// Calls `body(local index, context)` on each local device's thread, with that device current.
-  void run(function_ref<void(int, device_context&)> body) {
-    require(being_captured() == nullptr || being_captured() == this || local(0).backend()->on_host(),
-            "a call on other devices than the graph's cannot be captured in a CUDA graph; make it before or after");
-    const run_failure failure = threads_.run([&](int i) {
-      device_context& device = local(i);
-      device.link().check_health();
-      const auto work = [&] {
-        const traced span(device.tracing(), "call");
-        device.forget_pending();
-        body(i, device);
-        device.require_nothing_pending();
-      };
-      if (i == 0) return device.backend()->as_current(work);
-      device.backend()->make_current();
-      work();
-    });
-    if (!failure.cause) return;
-    // Other processes cannot know where this one stopped, so their next exchange with it would not pair up.
-    if (!all_local()) local(0).link().give_up(describe(failure.cause));
-    if (on_failure_) on_failure_();
-    failed_device_ = first_local_ + failure.member;
-    rethrow_from_device(failure.cause, first_local_ + failure.member);
-  }
+  MESHAX_INLINE void run(function_ref<void(int, device_context&)> body);
 
  private:
   int size_;
@@ -130,3 +66,7 @@ class cluster {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/cluster.ipp>
+#endif

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <thread>
-
 #ifdef __linux__
 #include <sched.h>
 #endif
@@ -12,13 +9,7 @@
 namespace meshax::detail {
 
 /// The cores that this thread may run on, which a launcher or a container can make fewer than the machine's.
-inline int usable_cores() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
+MESHAX_INLINE int usable_cores();
 
 /// The core that this thread is on, or -1 where that is unknown.
 inline int current_core() {
@@ -30,14 +21,10 @@ inline int current_core() {
 }
 
 /// If this thread is on `core`, moves it to another that it may use. Its affinity ends as it began.
-inline void leave_core([[maybe_unused]] int core) {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (core < 0 || current_core() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
-#endif
-}
+MESHAX_INLINE void leave_core(int core);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/cores.ipp>
+#endif

@@ -2,11 +2,9 @@
 
 // No wait is endless. Each has a deadline, and those for things that cannot wake a thread poll.
 
-#include <algorithm>
 #include <chrono>
 #include <string>
 #include <string_view>
-#include <thread>
 
 #include <meshax/core/error.hpp>
 #include <meshax/core/function_ref.hpp>
@@ -27,9 +25,7 @@ class deadline {
   bool passed() const { return clock::now() >= end(); }
 
   /// `waiting` is a phrase such as "waiting for device 3".
-  std::string complaint(std::string_view waiting) const {
-    return concat("gave up after ", allowed_.count(), " ms ", waiting);
-  }
+  MESHAX_INLINE std::string complaint(std::string_view waiting) const;
 
   /// Throws, with the parts of such a phrase.
   template <class... Parts>
@@ -53,34 +49,19 @@ struct poll_pace {
   std::chrono::microseconds awake{5000};
   std::chrono::microseconds longest_sleep{50};
 
-  void pause(deadline::clock::duration waited) const {
-    using std::chrono::microseconds;
-    if (waited > awake) {
-      std::this_thread::sleep_for(std::min<deadline::clock::duration>(waited / 2 + microseconds(20), longest_sleep));
-    } else if (waited > microseconds(10)) {
-      std::this_thread::yield();
-    }
-  }
+  MESHAX_INLINE void pause(deadline::clock::duration waited) const;
 };
 
 /// Called again and again during a wait. It throws to end the wait.
 using watchdog = function_ref<void()>;
 
-inline void poll_until(function_ref<bool()> done, watchdog watch, const poll_pace& pace = {}) {
-  if (done()) return;
-  const auto start = deadline::clock::now();
-  do {
-    watch();
-    pace.pause(deadline::clock::now() - start);
-  } while (!done());
-}
+MESHAX_INLINE void poll_until(function_ref<bool()> done, watchdog watch, const poll_pace& pace = {});
 
 /// For clean-up, which has nobody to throw to. Says whether `done` came true in time.
-inline bool poll_for(std::chrono::milliseconds allowed, function_ref<bool()> done, const poll_pace& pace = {}) {
-  const deadline limit(allowed);
-  bool came = false;
-  poll_until([&] { return (came = done()) || limit.passed(); }, [] {}, pace);
-  return came;
-}
+MESHAX_INLINE bool poll_for(std::chrono::milliseconds allowed, function_ref<bool()> done, const poll_pace& pace = {});
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/deadline.ipp>
+#endif

@@ -38,13 +38,7 @@ class stream_watchdog {
   stream_watchdog(transport& link, std::chrono::milliseconds allowed, std::string_view awaited)
       : link_(link), limit_(allowed), awaited_(awaited) {}
 
-  void operator()() const {
-    link_.check_health();
-    if (!limit_.passed()) return;
-    const std::string waiting = concat("waiting for ", awaited_, link_.awaited(), ": a kernel or a peer has stalled");
-    link_.give_up(limit_.complaint(waiting));
-    limit_.expire(waiting);
-  }
+  MESHAX_INLINE void operator()() const;
 
  private:
   transport& link_;
@@ -82,25 +76,13 @@ class alignas(128) device_context {
     const traced span(tracing(), "upload");
     if (bytes != 0) backend_->upload(to, host, bytes, watch());
   }
-  void download(std::byte* host, const std::byte* from, std::size_t bytes) {
-    const traced span(tracing(), "download");
-    if (bytes != 0) backend_->download(host, from, bytes, watch());
-    link_->check_health();
-  }
-  void synchronize() {
-    const traced span(tracing(), "synchronize");
-    backend_->synchronize(watch());
-    link_->check_health();
-  }
+  MESHAX_INLINE void download(std::byte* host, const std::byte* from, std::size_t bytes);
+  MESHAX_INLINE void synchronize();
 
   /// Counts the asynchronous collectives that the current body has started and not waited for.
   void count_pending(int change) { pending_ += change; }
   void forget_pending() { pending_ = 0; }
-  void require_nothing_pending() {
-    if (pending_ <= 0) return;
-    link_->abandon();
-    fail("the body left a collective unfinished; call wait() on every pending before the body returns");
-  }
+  MESHAX_INLINE void require_nothing_pending();
 
   /// Every member's `mine`, one after the other. Collective; blocks.
   template <element T>
@@ -128,3 +110,7 @@ class alignas(128) device_context {
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/device_context.ipp>
+#endif

@@ -15,15 +15,10 @@ struct account {
   std::size_t bytes = 0;
 };
 
-[[noreturn]] inline void fail_disagreement(account a, account b) {
-  if (b.device < a.device) std::swap(a, b);
-  const bool same = a.operation == b.operation;
-  const auto side = [&](const account& end) {
-    return concat("device ", end.device, " is in ", end.operation,
-                  same && a.bytes != b.bytes ? concat(" with ", end.bytes, " bytes") : "");
-  };
-  fail("devices disagree: ", side(a), ", but ", side(b),
-       same && a.bytes == b.bytes ? " with other axes, groups or options" : "");
-}
+[[noreturn]] MESHAX_INLINE void fail_disagreement(account a, account b);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/disagreement.ipp>
+#endif

@@ -21,42 +21,13 @@ class exchange {
     if (open_) device_->link().abandon();
   }
 
-  ticket post(const device_group& group, std::span<const transfer> transfers) {
-    post_uncounted(group, transfers);
-    std::uint64_t sent = 0;
-    std::uint64_t received = 0;
-    for (const transfer& t : transfers) (t.sends ? sent : received) += t.bytes;
-    device_->count_exchange(sent, received);
-    return last_;
-  }
-
-  ticket post_uncounted(const device_group& group, std::span<const transfer> transfers) {
-    if (group.size() == 1) return last_;
-    open_ = true;
-    const auto start = [&] { return last_ = device_->link().post(op_, group, transfers); };
-    device_->tracing() == nullptr || transfers.empty() ? void(start())
-                                                       : device_->tracing()->record_post(op_, group, transfers, start);
-    return last_;
-  }
+  MESHAX_INLINE ticket post(const device_group& group, std::span<const transfer> transfers);
+  MESHAX_INLINE ticket post_uncounted(const device_group& group, std::span<const transfer> transfers);
 
   /// Says whether the transport took the call.
-  bool post_native(const device_group& group, const native_collective& call) {
-    if (group.size() == 1) return false;
-    const bool was_open = std::exchange(open_, true);
-    std::optional<ticket> posted;
-    const auto start = [&] { return (posted = device_->link().post_native(op_, group, call)).value_or(0); };
-    device_->tracing() == nullptr ? void(start()) : device_->tracing()->record_post(op_, group, {}, start);
-    open_ = was_open || posted.has_value();
-    last_ = posted.value_or(last_);
-    return posted.has_value();
-  }
+  MESHAX_INLINE bool post_native(const device_group& group, const native_collective& call);
 
-  void join(ticket posted) {
-    if (posted == 0) return;
-    const traced span(device_->tracing(), "wait");
-    device_->link().join(posted);
-    if (trace_hook* hook = device_->tracing()) hook->note_joined(posted);
-  }
+  MESHAX_INLINE void join(ticket posted);
 
   /// Orders the compute stream after everything posted.
   void finish() {
@@ -72,3 +43,7 @@ class exchange {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/exchange.ipp>
+#endif

@@ -31,13 +31,14 @@ class graph {
   }
 
   /// Does the work, on what the arrays hold by then. Collective, in stream order.
-  void launch() const {
-    detail::require(launch_ != nullptr, "the graph was moved from");
-    launch_();
-  }
+  MESHAX_INLINE void launch() const;
 
  private:
   std::function<void()> launch_;
 };
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/graph.ipp>
+#endif

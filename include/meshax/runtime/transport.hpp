@@ -25,18 +25,10 @@ struct device_group {
 
   int size() const { return static_cast<int>(members.size()); }
 
-  std::uint64_t fingerprint() const {
-    std::uint64_t hash = 0;
-    for (const int id : members) hash = detail::fingerprint(hash, id);
-    return hash;
-  }
+  MESHAX_INLINE std::uint64_t fingerprint() const;
 };
 
-inline device_group group_along(const mesh_shape& mesh, int device, const axis_list& over) {
-  device_group group{std::vector<int>(mesh.size(over)), mesh.index(device, over)};
-  for (int i = 0; i < group.size(); ++i) group.members[i] = mesh.peer(device, over, i);
-  return group;
-}
+MESHAX_INLINE device_group group_along(const mesh_shape& mesh, int device, const axis_list& over);
 
 /// What a device believes that it is doing. Both ends of a transfer must believe the same. The texts are static.
 struct operation {
@@ -48,9 +40,7 @@ struct operation {
   friend bool operator==(const operation&, const operation&) = default;
 };
 
-inline std::string to_string(const operation& op) {
-  return concat(op.name, op.type.empty() ? "" : " of ", op.type, op.shape ? concat(" ", *op.shape) : "");
-}
+MESHAX_INLINE std::string to_string(const operation& op);
 
 /// Host code that takes the place of a receive's copy, so that threads hand data over without one. It gets the
 /// transfer's cookie and the sender's bytes, runs on either device's thread, and does not throw.
@@ -76,25 +66,11 @@ inline transfer receive_from(int peer, sink land, index_t cookie, std::size_t by
 }
 
 /// The transfers of exchange_on_host, but for the caller's own record.
-inline std::vector<transfer> record_transfers(const device_group& group, std::span<const std::byte> mine,
-                                              std::span<std::byte> all) {
-  const std::size_t bytes = all.size() / group.members.size();
-  const std::size_t stride = mine.size() == all.size() ? bytes : 0;
-  std::vector<transfer> transfers;
-  transfers.reserve(2 * group.members.size());
-  for (int i = 0; i < group.size(); ++i) {
-    if (i == group.me) continue;
-    transfers.push_back(send_to(group.members[i], mine.data() + i * stride, bytes));
-    transfers.push_back(receive_from(group.members[i], all.data() + i * bytes, bytes));
-  }
-  return transfers;
-}
+MESHAX_INLINE std::vector<transfer> record_transfers(const device_group& group, std::span<const std::byte> mine,
+                                                     std::span<std::byte> all);
 
-inline void copy_own_record(const device_group& group, std::span<const std::byte> mine, std::span<std::byte> all) {
-  const std::size_t bytes = all.size() / group.members.size();
-  const std::size_t offset = group.me * bytes;
-  std::ranges::copy(mine.subspan(mine.size() == all.size() ? offset : 0, bytes), all.subspan(offset).begin());
-}
+MESHAX_INLINE void copy_own_record(const device_group& group, std::span<const std::byte> mine,
+                                   std::span<std::byte> all);
 
 enum class scalar_type { other, i8, u8, i32, u32, i64, u64, f16, bf16, f32, f64 };
 
@@ -151,10 +127,14 @@ class transport {
   virtual void give_up(const std::string& /*reason*/) noexcept {}
 
   /// The oldest post that a stream still waits for, and its peers, for an error message. Empty if unknown.
-  virtual std::string awaited() { return {}; }
+  virtual MESHAX_INLINE std::string awaited();
 
   /// Null where the host's clock times everything.
   virtual std::unique_ptr<stream_timer> make_timer() { return nullptr; }
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/runtime/impl/transport.ipp>
+#endif

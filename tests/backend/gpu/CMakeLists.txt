@@ -7,7 +7,7 @@ if(NOT meshax_lacks_simulator)
     device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp strides.cpp
     unusable_gpus.cpp ${from_mpi})
   meshax_add_test_program(test_gpu_backend ${joined})
-  target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax::mpi>)
+  target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax_compiled_mpi>)
   target_compile_definitions(test_gpu_backend PRIVATE MESHAX_TEST_GPU)
   meshax_link_simulator(test_gpu_backend)
 endif()
@@ -47,7 +47,7 @@ endif()
 
 if(MESHAX_HAS_NCCL)
   meshax_add_test_program(nccl_rank nccl_rank.cu)
-  target_link_libraries(nccl_rank PRIVATE meshax::gpu meshax_real_gpus)
+  target_link_libraries(nccl_rank PRIVATE meshax_compiled_gpu meshax_real_gpus)
   target_compile_definitions(nccl_rank PRIVATE MESHAX_TEST_GPU)
   # The linter has seen rank.hpp in the tests above.
   set_target_properties(nccl_rank PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

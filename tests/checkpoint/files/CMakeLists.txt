@@ -1,7 +1,7 @@
 # What checkpoints do with files, whatever the devices. The folder above has what depends on the devices.
 meshax_join_sources(joined checkpoint_files.cpp slices.cpp folders.cpp damage.cpp crash.cpp format.cpp)
 meshax_add_test_program(test_checkpoint_files ${joined} system_calls.cpp)
-target_link_libraries(test_checkpoint_files PRIVATE meshax::checkpoint)
+target_link_libraries(test_checkpoint_files PRIVATE meshax_compiled_checkpoint)
 target_compile_definitions(test_checkpoint_files PRIVATE MESHAX_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 add_test(NAME checkpoint.files COMMAND test_checkpoint_files)
 set_tests_properties(checkpoint.files PROPERTIES LABELS cpu TIMEOUT 600)
@@ -38,4 +38,4 @@ endif()
 
 # Never built. It tells clang-tidy how to compile the fuzzer.
 add_library(fuzz_checkpoint_source OBJECT EXCLUDE_FROM_ALL fuzz.cpp)
-target_link_libraries(fuzz_checkpoint_source PRIVATE meshax::checkpoint meshax_warnings)
+target_link_libraries(fuzz_checkpoint_source PRIVATE meshax_compiled_checkpoint meshax_warnings)

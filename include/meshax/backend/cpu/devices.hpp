@@ -3,7 +3,6 @@
 #include <memory>
 
 #include <meshax/backend/cpu/platform.hpp>
-#include <meshax/backend/in_process/thread_transport.hpp>
 #include <meshax/runtime/cores.hpp>
 #include <meshax/runtime/mesh.hpp>
 
@@ -13,15 +12,10 @@ namespace meshax::cpu {
 inline constexpr int max_devices = 4096;
 
 /// `count` devices, each a thread; by default one a core. There may be more devices than cores.
-inline device_set<platform> devices(int count = detail::usable_cores(), const device_options& options = {}) {
-  detail::require(count >= 1 && count <= max_devices, "cpu::devices: ", count,
-                  " devices were asked for; the count must be 1 to ", max_devices);
-  auto all = std::make_shared<detail::cluster>(count, 0, count, options);
-  const auto board = std::make_shared<detail::switchboard>(all->threads());
-  for (int id = 0; id < count; ++id) {
-    all->add(std::make_shared<detail::cpu_backend>(), std::make_unique<detail::thread_transport>(board, id));
-  }
-  return detail::access::make<device_set<platform>>(std::move(all));
-}
+MESHAX_INLINE device_set<platform> devices(int count = detail::usable_cores(), const device_options& options = {});
 
 }  // namespace meshax::cpu
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/cpu/impl/devices.ipp>
+#endif

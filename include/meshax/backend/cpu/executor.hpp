@@ -15,7 +15,7 @@ struct cpu_executor {
   explicit cpu_executor(cpu::stream /*stream*/ = {}) {}
 
   static cpu::stream stream() { return {}; }
-  static void check_pointer(const std::byte* data) { require(data != nullptr, "the buffer is a null pointer"); }
+  static MESHAX_INLINE void check_pointer(const std::byte* data);
 };
 
 template <>
@@ -29,3 +29,7 @@ struct default_executor<memory_space::host> {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/cpu/impl/executor.ipp>
+#endif

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <cstdlib>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -31,44 +30,14 @@ class memory_pool {
   memory_pool& operator=(const memory_pool&) = delete;
   ~memory_pool() { trim(0); }
 
-  std::byte* allocate(std::size_t requested) {
-    const std::size_t bytes = size_class(requested);
-    const std::lock_guard lock(mutex_);
-    std::byte* data = take_cached(bytes);
-    if (data == nullptr) data = fresh(bytes);
-    if (data == nullptr) {
-      trim(0);
-      data = fresh(bytes);
-    }
-    require(data != nullptr, "out of host memory: cannot allocate ", requested, " bytes");
-    show_sanitizer(data, requested, bytes);
-    live_bytes_ += bytes;
-    peak_bytes_ = std::max(peak_bytes_, live_bytes_);
-    return data;
-  }
-
-  void deallocate(std::byte* data, std::size_t requested) noexcept {
-    const std::size_t bytes = size_class(requested);
-    const std::lock_guard lock(mutex_);
-    live_bytes_ -= bytes;
-    if (any_retired_ && blocks_.find(data)->second.retired) return;
-    show_sanitizer(data, 0, bytes);
-    cached_bytes_ += bytes;
-    cached_.push_back({data, bytes});
-    trim(peak_bytes_);
-  }
+  MESHAX_INLINE std::byte* allocate(std::size_t requested);
+  MESHAX_INLINE void deallocate(std::byte* data, std::size_t requested) noexcept;
 
   /// Whether `data` points into one of the pool's blocks.
-  bool holds(const std::byte* data) {
-    const std::lock_guard lock(mutex_);
-    return block_around(data) != nullptr;
-  }
+  MESHAX_INLINE bool holds(const std::byte* data);
 
   /// The block around `data` will never be reused or freed, because something that cannot be stopped may touch it.
-  void retire(const std::byte* data) noexcept {
-    const std::lock_guard lock(mutex_);
-    if (block_info* block = block_around(data)) any_retired_ = block->retired = true;
-  }
+  MESHAX_INLINE void retire(const std::byte* data) noexcept;
 
  private:
   static constexpr std::size_t most_cached = 256;
@@ -84,12 +53,7 @@ class memory_pool {
     bool retired = false;
   };
 
-  block_info* block_around(const std::byte* data) {
-    const auto after = blocks_.upper_bound(data);
-    if (after == blocks_.begin()) return nullptr;
-    auto& [start, block] = *std::prev(after);
-    return std::less<>{}(data, start + block.bytes) ? &block : nullptr;
-  }
+  MESHAX_INLINE block_info* block_around(const std::byte* data);
 
   /// Otherwise AddressSanitizer would take cached blocks, and the slack of the others, for memory in use.
   static void show_sanitizer([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t used,
@@ -106,36 +70,11 @@ class memory_pool {
     return (bytes + step - 1) / step * step;
   }
 
-  std::byte* fresh(std::size_t bytes) {
-    void* data = nullptr;
-    if (posix_memalign(&data, bytes >= huge_page ? huge_page : allocation_alignment, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-    // Random access to a large block is bound by TLB misses. It is only advice, so a refusal is no error.
-    if (bytes >= huge_page) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-    blocks_.emplace(static_cast<std::byte*>(data), block_info{bytes});
-    return static_cast<std::byte*>(data);
-  }
-
-  std::byte* take_cached(std::size_t bytes) {
-    const auto found = std::find_if(cached_.rbegin(), cached_.rend(), [&](const entry& e) { return e.bytes == bytes; });
-    if (found == cached_.rend()) return nullptr;
-    std::byte* data = found->data;
-    cached_.erase(std::next(found).base());
-    cached_bytes_ -= bytes;
-    return data;
-  }
+  MESHAX_INLINE std::byte* fresh(std::size_t bytes);
+  MESHAX_INLINE std::byte* take_cached(std::size_t bytes);
 
   /// Frees the oldest blocks.
-  [[gnu::noinline]] void trim(std::size_t most_bytes) noexcept {
-    auto kept = cached_.begin();
-    for (; cached_bytes_ > most_bytes || cached_.end() - kept > std::ptrdiff_t{most_cached}; ++kept) {
-      cached_bytes_ -= kept->bytes;
-      blocks_.erase(kept->data);
-      std::free(kept->data);
-    }
-    cached_.erase(cached_.begin(), kept);
-  }
+  [[gnu::noinline]] MESHAX_INLINE void trim(std::size_t most_bytes) noexcept;
 
   std::mutex mutex_;
   std::vector<entry> cached_;                      // oldest first
@@ -147,3 +86,7 @@ class memory_pool {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/cpu/impl/memory_pool.ipp>
+#endif

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <string>
 
 #include <meshax/backend/cpu/memory_pool.hpp>
@@ -12,24 +11,16 @@ namespace detail {
 
 class cpu_backend final : public device_backend {
  public:
-  std::string name() const override { return "CPU thread"; }
+  MESHAX_INLINE std::string name() const override;
   bool on_host() const override { return true; }
-  void as_current(function_ref<void()> f) override { f(); }
-
-  std::byte* allocate(std::size_t bytes) override { return pool_.allocate(bytes); }
-  void deallocate(std::byte* data, std::size_t bytes) noexcept override { pool_.deallocate(data, bytes); }
-  void check_pointer(const std::byte* data) const override { require(data != nullptr, "the buffer is a null pointer"); }
-
-  void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override {
-    if (bytes != 0) std::memset(data, value, bytes);
-  }
-  void copy(const strided_copy& plan) override { copy_on_host(plan); }
-  void upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog /*watch*/) override {
-    std::memcpy(to, host, bytes);
-  }
-  void download(std::byte* host, const std::byte* from, std::size_t bytes, watchdog /*watch*/) override {
-    std::memcpy(host, from, bytes);
-  }
+  MESHAX_INLINE void as_current(function_ref<void()> f) override;
+  MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
+  MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
+  MESHAX_INLINE void check_pointer(const std::byte* data) const override;
+  MESHAX_INLINE void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override;
+  MESHAX_INLINE void copy(const strided_copy& plan) override;
+  MESHAX_INLINE void upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) override;
+  MESHAX_INLINE void download(std::byte* host, const std::byte* from, std::size_t bytes, watchdog watch) override;
   void synchronize(watchdog /*watch*/) override {}
 
   memory_pool& memory() { return pool_; }
@@ -52,3 +43,7 @@ struct platform {
 
 }  // namespace cpu
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/cpu/impl/platform.ipp>
+#endif

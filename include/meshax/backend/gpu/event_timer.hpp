@@ -10,7 +10,6 @@ extern "C" __attribute__((cold)) void NVTX_VERSIONED_IDENTIFIER(nvtxInitOnce)();
 #endif
 #endif
 
-#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -25,41 +24,10 @@ namespace meshax::detail {
 class event_timer final : public stream_timer {
  public:
   /// The streams' GPU is current, and the compute stream is idle.
-  event_timer(cudaStream_t compute, cudaStream_t communication) : compute_(compute), communication_(communication) {
-    mark(lane::compute);
-    check_marks();
-    check_cuda(cudaEventSynchronize(marks_[0].get()), "cudaEventSynchronize");
-    times_.push_back(now_ns());
-  }
+  MESHAX_INLINE event_timer(cudaStream_t compute, cudaStream_t communication);
 
-  std::int64_t mark(lane stream) noexcept override {
-    if (failure_ != cudaSuccess) return 0;
-    // A captured event has no time, so captured work gets spans of no length.
-    if (capture_or_none(compute_)) return static_cast<std::int64_t>(marks_.size()) - 1;
-    cudaEvent_t event = nullptr;
-    failure_ = cudaEventCreateWithFlags(&event, cudaEventDefault);
-    if (failure_ == cudaSuccess) {
-      marks_.emplace_back(event);
-      failure_ = cudaEventRecord(event, stream == lane::compute ? compute_ : communication_);
-    }
-    ignore_cuda(failure_);
-    return static_cast<std::int64_t>(marks_.size()) - 1;
-  }
-
-  std::vector<std::int64_t> times(watchdog watch) override {
-    check_marks();
-    const beside_captures scope;
-    while (times_.size() < marks_.size()) {
-      const owned_event& event = marks_[times_.size()];
-      poll_until([&] { return has_passed(event); }, watch);
-      float ms = 0;
-      check_cuda(cudaEventElapsedTime(&ms, marks_[anchor_].get(), event.get()), "cudaEventElapsedTime");
-      times_.push_back(times_[anchor_] + std::llround(double{ms} * 1e6));
-      // A float has too few digits for microseconds over minutes.
-      if (ms > 100) anchor_ = times_.size() - 1;
-    }
-    return times_;
-  }
+  MESHAX_INLINE std::int64_t mark(lane stream) noexcept override;
+  MESHAX_INLINE std::vector<std::int64_t> times(watchdog watch) override;
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
   void push_range(const std::string& name) noexcept override { nvtxRangePushA(name.c_str()); }
@@ -70,7 +38,7 @@ class event_timer final : public stream_timer {
 #endif
 
  private:
-  void check_marks() const { check_cuda(failure_, "recording an event for the trace"); }
+  MESHAX_INLINE void check_marks() const;
 
   cudaStream_t compute_;
   cudaStream_t communication_;
@@ -81,3 +49,7 @@ class event_timer final : public stream_timer {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/gpu/impl/event_timer.ipp>
+#endif

@@ -2,7 +2,6 @@
 
 #include <cuda_runtime.h>
 
-#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -25,106 +24,30 @@ class ordered_memory {
   ordered_memory& operator=(const ordered_memory&) = delete;
 
   /// What a graph of the caller's still uses stays allocated.
-  ~ordered_memory() {
-    const beside_captures scope;
-    ignore_cuda(cudaStreamSynchronize(compute_));
-    wait_for_graphs([&] { return graphs_.all_gone(); });
-    collect();
-  }
+  MESHAX_INLINE ~ordered_memory();
 
-  std::byte* allocate(std::size_t bytes) {
-    const capture current = capture_on(compute_);
-    if (!current) collect();
-    std::unique_lock lock(mutex_);
-    const bool guest_captured = !current && static_cast<bool>(obstacle_among_guests());
-    std::byte* data = current          ? allocate_for(current, bytes)
-                      : guest_captured ? allocate_aside(bytes)
-                                       : allocate_on(compute_, bytes);
-    try {
-      for (const caller_stream& guest : guests_) {
-        if (shares(current, guest)) order(compute_, guest.get());
-      }
-    } catch (const error&) {
-      lock.unlock();
-      release({data, bytes});
-      throw;
-    }
-    return data;
-  }
+  MESHAX_INLINE std::byte* allocate(std::size_t bytes);
 
   /// Frees a block after the work so far. For a foreign owner, which knows nothing of streams, it waits for that work.
-  void release(graph_memory::holding dropped) noexcept {
-    const beside_captures scope;
-    std::unique_lock lock(mutex_);
-    const capture current = capture_or_none(compute_);
-    for (const caller_stream& guest : guests_) follow_locked(current, guest);
-    try {
-      if (graphs_.keep(current ? current : obstacle_among_guests(), dropped)) return;
-    } catch (const error&) {
-      // Without a word from the graph, there is no safe time.
-      return;
-    }
-    for (const owned_event& event : std::exchange(owed_, {})) {
-      if (cudaStreamWaitEvent(compute_, event.get(), 0) != cudaSuccess) ignore_cuda(cudaEventSynchronize(event.get()));
-    }
-    if (dropped.data != nullptr) return ignore_cuda(cudaFreeAsync(dropped.data, compute_));
-    lock.unlock();
-    ignore_cuda(cudaStreamSynchronize(compute_));
-  }
+  MESHAX_INLINE void release(graph_memory::holding dropped) noexcept;
 
   /// Frees what was kept for graphs that are gone.
-  void collect() noexcept {
-    postponed::resume(compute_);
-    std::unique_lock lock(mutex_);
-    std::vector<graph_memory::holding> released = graphs_.take_released();
-    lock.unlock();
-    for (graph_memory::holding& each : released) release(std::move(each));
-  }
+  MESHAX_INLINE void collect() noexcept;
 
   /// Makes the caller's stream and the compute stream wait for each other. From entering until leaving, allocations and
   /// frees are ordered on both. If one of the two is being captured, the other joins that capture instead.
-  void join_with(cudaStream_t other, bool entering) {
-    postponed::resume(other);
-    const std::lock_guard lock(mutex_);
-    const caller_stream guest(other);
-    if (const auto found = std::ranges::find(guests_, guest); !entering && found != guests_.end()) guests_.erase(found);
-    const current_gpu scope(ordinal_);
-    const capture theirs = capture_on(other);
-    const capture ours = capture_on(compute_);
-    require(!theirs || !ours || theirs == ours, "the caller's stream and the device's are in different captures");
-    require(!ours || !is_legacy(other), "the default stream cannot be captured in a CUDA graph; give another stream");
-    if (theirs) graphs_.life_of(theirs);
-    if (theirs || !ours) order(other, compute_);
-    if (ours || !theirs) order(compute_, other);
-    if (entering) guests_.push_back(guest);
-  }
+  MESHAX_INLINE void join_with(cudaStream_t other, bool entering);
 
   /// Makes the caller's stream wait for the compute stream's work so far.
-  void precede(const caller_stream& other) {
-    postponed::resume(other.get());
-    const std::lock_guard lock(mutex_);
-    const current_gpu scope(ordinal_);
-    require_same_capture(compute_, other.get());
-    order(compute_, other.get());
-  }
+  MESHAX_INLINE void precede(const caller_stream& other);
 
   /// The reverse, before a free. `other` is not being captured.
-  void follow(const caller_stream& other) noexcept {
-    const std::lock_guard lock(mutex_);
-    follow_locked(capture_or_none(compute_), other);
-  }
+  MESHAX_INLINE void follow(const caller_stream& other) noexcept;
 
   /// Makes this compute stream wait for another device's, and so join its capture if it is in one.
-  void follow(ordered_memory& other) {
-    const std::scoped_lock lock(mutex_, other.mutex_);
-    record_event(other.joint_, other.compute_);
-    wait_for_event(compute_, other.joint_);
-  }
+  MESHAX_INLINE void follow(ordered_memory& other);
 
-  graph_life life_of(const capture& current) {
-    const std::lock_guard lock(mutex_);
-    return graphs_.life_of(current);
-  }
+  MESHAX_INLINE graph_life life_of(const capture& current);
 
   /// Hold it to begin or end a capture, so that another thread's free falls wholly inside or outside.
   std::mutex& mutex() { return mutex_; }
@@ -132,31 +55,11 @@ class ordered_memory {
  private:
   // The rest runs under mutex_.
 
-  std::byte* allocate_on(cudaStream_t stream, std::size_t bytes) {
-    void* data = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool_, stream);
-    if (status != cudaSuccess) check_cuda(status, concat("cudaMallocFromPoolAsync of ", bytes, " bytes"));
-    return static_cast<std::byte*>(data);
-  }
-
-  std::byte* allocate_for(const capture& current, std::size_t bytes) {
-    if (std::byte* spare = graphs_.reuse(current, bytes)) return spare;
-    std::byte* data = allocate_aside(bytes);
-    graphs_.note_allocation(current, data);
-    return data;
-  }
+  MESHAX_INLINE std::byte* allocate_on(cudaStream_t stream, std::size_t bytes);
+  MESHAX_INLINE std::byte* allocate_for(const capture& current, std::size_t bytes);
 
   /// Memory that any stream or graph may use at once.
-  std::byte* allocate_aside(std::size_t bytes) {
-    const beside_captures beside;
-    const current_gpu scope(ordinal_);
-    if (!aside_) aside_ = make_stream(false);
-    std::byte* data = allocate_on(aside_.get(), bytes);
-    const cudaError_t status = cudaStreamSynchronize(aside_.get());
-    if (status != cudaSuccess) ignore_cuda(cudaFreeAsync(data, aside_.get()));
-    check_cuda(status, "cudaStreamSynchronize");
-    return data;
-  }
+  MESHAX_INLINE std::byte* allocate_aside(std::size_t bytes);
 
   /// An event can order two streams only if both are in the same capture, or in none.
   bool shares(const capture& current, const caller_stream& other) const {
@@ -164,36 +67,12 @@ class ordered_memory {
     return obstacle_on(other.get()) == current;
   }
 
-  capture obstacle_among_guests() const {
-    for (const caller_stream& guest : guests_) {
-      const current_gpu scope(ordinal_);
-      if (const capture theirs = obstacle_on(guest.get())) return theirs;
-    }
-    return {};
-  }
+  MESHAX_INLINE capture obstacle_among_guests() const;
 
   /// Does nothing if `other` is in a capture of its own; the memory must then be kept.
-  void follow_locked(const capture& current, const caller_stream& other) noexcept {
-    capture theirs = current;
-    try {
-      const current_gpu scope(ordinal_);
-      theirs = obstacle_on(other.get());
-      if (theirs == current && current.id != capture::broken) return order(other.get(), compute_);
-      if (theirs) return;
-      owned_event done = make_event();
-      record_event(done, other.get());
-      owed_.push_back(std::move(done));
-    } catch (const error&) {
-      if (!theirs) ignore_cuda(cudaStreamSynchronize(other.get()));
-    }
-  }
+  MESHAX_INLINE void follow_locked(const capture& current, const caller_stream& other) noexcept;
 
-  void order(cudaStream_t earlier, cudaStream_t later) {
-    // The default stream's handle means that of the current GPU.
-    const current_gpu scope(ordinal_);
-    record_event(joint_, earlier);
-    wait_for_event(later, joint_);
-  }
+  MESHAX_INLINE void order(cudaStream_t earlier, cudaStream_t later);
 
   int ordinal_;
   cudaStream_t compute_;
@@ -208,3 +87,7 @@ class ordered_memory {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/gpu/impl/ordered_memory.ipp>
+#endif

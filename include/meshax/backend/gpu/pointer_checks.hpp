@@ -8,11 +8,7 @@
 
 namespace meshax::detail {
 
-inline cudaPointerAttributes attributes_of(const void* data) {
-  cudaPointerAttributes attributes{};
-  check_cuda(cudaPointerGetAttributes(&attributes, data), "cudaPointerGetAttributes");
-  return attributes;
-}
+MESHAX_INLINE cudaPointerAttributes attributes_of(const void* data);
 
 inline bool is_gpu_memory(const void* data) { return attributes_of(data).type == cudaMemoryTypeDevice; }
 
@@ -22,13 +18,7 @@ inline bool is_pageable(const void* data, cudaStream_t stream) {
 }
 
 /// Whether the current GPU shares the host's page tables.
-inline bool reads_pageable_memory() {
-  int ordinal = 0;
-  check_cuda(cudaGetDevice(&ordinal), "cudaGetDevice");
-  int reads = 0;
-  ignore_cuda(cudaDeviceGetAttribute(&reads, cudaDevAttrPageableMemoryAccess, ordinal));
-  return reads != 0;
-}
+MESHAX_INLINE bool reads_pageable_memory();
 
 /// Throws if a struct that a kernel on `stream` is about to get has a view that the GPU cannot follow.
 template <class T>
@@ -42,3 +32,7 @@ void check_member_views(const T& value, cudaStream_t stream) {
 }
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/gpu/impl/pointer_checks.ipp>
+#endif

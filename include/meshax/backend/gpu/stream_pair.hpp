@@ -25,13 +25,7 @@ class stream_pair {
   const std::shared_ptr<gpu_backend>& backend() const { return backend_; }
 
   /// Every post starts here. Returns the capture that it will be in.
-  capture open_post() {
-    const capture current = capture_on(backend_->stream());
-    if (current && !captured_) captured_ = std::make_unique<track>();
-    now_ = current ? captured_.get() : &uncaptured_;
-    if (std::exchange(now_->capture_id, current.id) != current.id) now_->joined = now_->posts;
-    return current;
-  }
+  MESHAX_INLINE capture open_post();
 
   /// The stream of the open post.
   cudaStream_t communication() const { return now_->stream.get(); }
@@ -44,44 +38,24 @@ class stream_pair {
   ticket latest() const { return now_->posts | (now_ == &uncaptured_ ? 0 : in_capture); }
 
   /// A ticket for what the communication stream holds now.
-  ticket close_post() {
-    record_event(now_->passed[(now_->posts + 1) % events], communication());
-    ++now_->posts;
-    return latest();
-  }
+  MESHAX_INLINE ticket close_post();
 
   /// An old ticket's event may have gone to a later one, which implies it.
-  void join(ticket posted) {
-    track& from = (posted & in_capture) == 0 ? uncaptured_ : *captured_;
-    posted &= ~in_capture;
-    if (posted <= from.joined) return;
-    require(capture_on(backend_->stream()).id == from.capture_id,
-            "a collective cannot be half captured in a CUDA graph; start it and wait for it within the same capture");
-    wait_for_event(backend_->stream(), from.passed[posted % events]);
-    from.joined = posted;
-  }
+  MESHAX_INLINE void join(ticket posted);
 
   /// Joins whatever has been captured, without which the capture could not end.
-  void rejoin_capture() noexcept {
-    if (!captured_ || !capture_or_none(captured_->stream.get())) return;
-    ignore_cuda(cudaEventRecord(captured_->ready.get(), captured_->stream.get()));
-    ignore_cuda(cudaStreamWaitEvent(backend_->stream(), captured_->ready.get(), 0));
-  }
+  MESHAX_INLINE void rejoin_capture() noexcept;
 
   /// For one of the latest `events` posts that were not captured.
   bool has_finished(ticket posted) const { return has_passed(uncaptured_.passed[posted % events]); }
 
-  std::unique_ptr<stream_timer> make_timer() const {
-    return std::make_unique<event_timer>(backend_->stream(), uncaptured());
-  }
+  MESHAX_INLINE std::unique_ptr<stream_timer> make_timer() const;
 
  private:
   static constexpr ticket in_capture = ticket{1} << 63;
 
   struct track {
-    track() {
-      for (owned_event& event : passed) event = make_event();
-    }
+    MESHAX_INLINE track();
 
     owned_stream stream = make_stream(true);
     owned_event ready = make_event();
@@ -109,17 +83,11 @@ class gpu_transport : public transport {
 
 /// Calls `enqueue` on all of a group's threads or on none, and returns on each only when all have returned. So no
 /// thread goes on to something that synchronises its GPU while a transfer still waits for a peer to enqueue its half.
-inline void enqueue_together(device_threads& threads, const operation& op, const device_group& group,
-                             function_ref<void()> enqueue) {
-  const int me = group.members[group.me];
-  threads.meet(me, group.members, [&] { return concat("waiting in ", op, " for the rest of its group"); });
-  try {
-    enqueue();
-  } catch (...) {
-    threads.part(me, group.members, true);
-    throw;
-  }
-  if (threads.part(me, group.members, false)) throw run_aborted{};
-}
+MESHAX_INLINE void enqueue_together(device_threads& threads, const operation& op, const device_group& group,
+                                    function_ref<void()> enqueue);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/gpu/impl/stream_pair.ipp>
+#endif

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -26,63 +25,25 @@ class note_board {
   static constexpr int most_devices = 64;
   static constexpr std::size_t most_bytes = 240;
 
-  explicit note_board(device_threads& threads)
-      : threads_(threads), size_(threads.size() <= most_devices ? threads.size() : 0), lanes_(size_ * size_) {
-    threads.after_abort([this] {
-      for (lane& each : lanes_) each.reset();
-    });
-  }
+  explicit MESHAX_INLINE note_board(device_threads& threads);
   note_board(const note_board&) = delete;
   note_board& operator=(const note_board&) = delete;
 
   bool takes(std::size_t bytes) const { return size_ != 0 && bytes <= most_bytes; }
 
   /// Hashes where the texts lie. If equal texts lie apart, that only declines a note.
-  static std::uint64_t subject_of(const operation& op, std::size_t bytes) {
-    std::uint64_t hash = op.arguments;
-    const auto add = [&hash](std::uint64_t value) { hash = mix(hash + value); };
-    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the text is not read
-    for (const std::string_view text : {op.name, op.type}) add(address_of(text.data()) ^ text.size() << 48);
-    add(bytes << 8 | (op.shape ? op.shape->rank + 1 : 0));
-    for (int d = 0; op.shape && d < op.shape->rank; ++d) add((*op.shape)[d]);
-    return hash;
-  }
+  static MESHAX_INLINE std::uint64_t subject_of(const operation& op, std::size_t bytes);
 
   /// Call it for every message that is posted.
-  void count_message(int me, int peer) {
-    if (size_ == 0) return;
-    lane& out = between(me, peer);
-    const std::uint64_t place = out.place++;
-    out.posted_until.store(out.place);
-    if (between(peer, me).notes[out.turn].place.load() >= place) threads_.nudge(peer);
-  }
+  MESHAX_INLINE void count_message(int me, int peer);
 
-  void leave(int me, int peer, std::uint64_t subject, std::span<const std::byte> bytes) {
-    lane& out = between(me, peer);
-    note& mine = out.notes[out.turn];
-    mine.subject = subject;
-    if (!bytes.empty()) std::memcpy(mine.bytes, bytes.data(), bytes.size());
-    mine.place.store(out.place);
-    threads_.nudge(peer);
-  }
+  MESHAX_INLINE void leave(int me, int peer, std::uint64_t subject, std::span<const std::byte> bytes);
 
   /// Whether the peer has come to the place of the note that was left for it.
-  bool answered(int me, int peer) const {
-    const lane& out = lanes_[me * size_ + peer];
-    const lane& in = lanes_[peer * size_ + me];
-    return in.notes[out.turn].place.load() == out.place || in.posted_until.load() > out.place;
-  }
+  MESHAX_INLINE bool answered(int me, int peer) const;
 
   /// Once answered: copies the peer's note, or says that the two messages must be posted.
-  bool take(int me, int peer, std::uint64_t subject, std::span<std::byte> bytes) {
-    lane& out = between(me, peer);
-    const note& theirs = between(peer, me).notes[out.turn];
-    if (theirs.place.load() != out.place || theirs.subject != subject) return false;
-    if (!bytes.empty()) std::memcpy(bytes.data(), theirs.bytes, bytes.size());
-    out.place += 2;
-    out.turn ^= 1;
-    return true;
-  }
+  MESHAX_INLINE bool take(int me, int peer, std::uint64_t subject, std::span<std::byte> bytes);
 
  private:
   struct alignas(128) note {
@@ -101,11 +62,7 @@ class note_board {
     alignas(128) std::uint64_t place = 1;
     int turn = 0;
 
-    void reset() {
-      notes[0].place = notes[1].place = posted_until = 0;
-      place = 1;
-      turn = 0;
-    }
+    MESHAX_INLINE void reset();
   };
 
   lane& between(int from, int to) { return lanes_[from * size_ + to]; }
@@ -116,3 +73,7 @@ class note_board {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/in_process/impl/note_board.ipp>
+#endif

@@ -13,15 +13,12 @@ class thread_transport final : public transport {
  public:
   thread_transport(std::shared_ptr<switchboard> board, int me) : board_(std::move(board)), me_(me) {}
 
-  ticket post(const operation& op, const device_group& /*group*/, std::span<const transfer> transfers) override {
-    return board_->post(me_, op, transfers);
-  }
-  void join(ticket posted) override { board_->join(me_, posted); }
-  void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
-                        std::span<std::byte> all) override {
-    board_->exchange_records(me_, op, group, mine, all);
-  }
-  void abandon() noexcept override { board_->abandon(me_); }
+  MESHAX_INLINE ticket post(const operation& op, const device_group& group,
+                            std::span<const transfer> transfers) override;
+  MESHAX_INLINE void join(ticket posted) override;
+  MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
+                                      std::span<std::byte> all) override;
+  MESHAX_INLINE void abandon() noexcept override;
 
  private:
   std::shared_ptr<switchboard> board_;
@@ -29,3 +26,7 @@ class thread_transport final : public transport {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/in_process/impl/thread_transport.ipp>
+#endif

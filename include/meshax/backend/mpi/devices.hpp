@@ -5,29 +5,21 @@
 #include <memory>
 #include <utility>
 
-#include <meshax/backend/mpi/transport.hpp>
+#include <meshax/backend/cpu/platform.hpp>
 #include <meshax/runtime/mesh.hpp>
 
 namespace meshax::mpi {
 
 /// One CPU device for each process of `comm`, numbered by rank. Collective; blocks. It initialises MPI unless the
 /// caller has. Transfers advance during a functor only if MPI provides MPI_THREAD_MULTIPLE. The caller may free `comm`.
-inline device_set<cpu::platform> devices(MPI_Comm comm = MPI_COMM_WORLD, const device_options& options = {}) {
-  auto ours = detail::private_comm::of(comm, "mpi::devices", detail::validated(options).deadline);
-  auto all = std::make_shared<detail::cluster>(ours->size(), ours->rank(), 1, options);
-  const auto backend = std::make_shared<detail::cpu_backend>();
-  all->add(backend, std::make_unique<detail::mpi_transport>(*all, backend, std::move(ours)));
-  return detail::access::make<device_set<cpu::platform>>(std::move(all));
-}
+MESHAX_INLINE device_set<cpu::platform> devices(MPI_Comm comm = MPI_COMM_WORLD, const device_options& options = {});
 
 /// Makes devices usable again after a call has failed on any of them. Their arrays and other state are kept.
 /// Collective; blocks.
-inline void reconnect(const device_set<cpu::platform>& devices) {
-  detail::cluster& all = *detail::access::state(devices);
-  auto* link = dynamic_cast<detail::mpi_transport*>(&all.local(0).link());
-  detail::require(link != nullptr, "mpi::reconnect: these devices do not come from mpi::devices");
-  const detail::run_failure failure = all.threads().run([&](int /*i*/) { link->connect("mpi::reconnect"); });
-  if (failure.cause) std::rethrow_exception(failure.cause);
-}
+MESHAX_INLINE void reconnect(const device_set<cpu::platform>& devices);
 
 }  // namespace meshax::mpi
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/mpi/impl/devices.ipp>
+#endif

@@ -3,7 +3,6 @@
 #include <mpi.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <mutex>
 #include <set>
 #include <string>
@@ -13,36 +12,11 @@
 
 namespace meshax::detail {
 
-inline std::string mpi_error_text(int status) {
-  char text[MPI_MAX_ERROR_STRING] = {};
-  int length = 0;
-  return MPI_Error_string(status, text, &length) == MPI_SUCCESS ? std::string(text, length) : concat("error ", status);
-}
-
-inline void check_mpi(int status, std::string_view call) {
-  if (status != MPI_SUCCESS) fail(call, " failed: ", mpi_error_text(status));
-}
-
-inline bool mpi_has_ended() {
-  int ended = 0;
-  MPI_Finalized(&ended);
-  return ended != 0;
-}
-
-inline int mpi_thread_level() {
-  int level = MPI_THREAD_SINGLE;
-  check_mpi(MPI_Query_thread(&level), "MPI_Query_thread");
-  return level;
-}
-
-inline void require_mpi_usable(int thread_level) {
-  require(!mpi_has_ended(), "MPI_Finalize was called before this use of MPI devices");
-  if (thread_level >= MPI_THREAD_SERIALIZED) return;
-  int main = 0;
-  check_mpi(MPI_Is_thread_main(&main), "MPI_Is_thread_main");
-  require(main != 0, "MPI was initialised for its main thread only, and this is another; ",
-          "ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
-}
+MESHAX_INLINE std::string mpi_error_text(int status);
+MESHAX_INLINE void check_mpi(int status, std::string_view call);
+MESHAX_INLINE bool mpi_has_ended();
+MESHAX_INLINE int mpi_thread_level();
+MESHAX_INLINE void require_mpi_usable(int thread_level);
 
 /// The communicators on which this process has given up since it last met their members. Like MPI itself, it is one to
 /// a process.
@@ -57,22 +31,12 @@ class mpi_doubts {
   /// A number that stands for one communicator.
   int new_key() { return ++keys_; }
 
-  void add(int key) {
-    const std::lock_guard lock(mutex_);
-    doubted_.insert(key);
-  }
+  MESHAX_INLINE void add(int key);
 
   /// A meeting vouches only for those who came to it.
-  void met(int key, bool whole_world) {
-    const std::lock_guard lock(mutex_);
-    doubted_.erase(key);
-    if (whole_world) doubted_.clear();
-  }
+  MESHAX_INLINE void met(int key, bool whole_world);
 
-  bool any() {
-    const std::lock_guard lock(mutex_);
-    return !doubted_.empty();
-  }
+  MESHAX_INLINE bool any();
 
  private:
   std::atomic<int> keys_ = 0;
@@ -81,19 +45,10 @@ class mpi_doubts {
 };
 
 /// Initialises MPI unless the caller has, and in that case finalises it at exit.
-inline void start_mpi() {
-  [[maybe_unused]] static const bool once = [] {
-    int started = 0;
-    check_mpi(MPI_Initialized(&started), "MPI_Initialized");
-    if (started != 0) return true;
-    int level = 0;
-    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level), "MPI_Init_thread");
-    // MPI_Finalize would wait for a stalled peer for ever. An exit without it makes the launcher end the job.
-    return 0 == std::atexit([] {
-             if (!mpi_doubts::of_process().any() && !mpi_has_ended()) MPI_Finalize();
-           });
-  }();
-  require_mpi_usable(mpi_thread_level());
-}
+MESHAX_INLINE void start_mpi();
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/mpi/impl/environment.ipp>
+#endif

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include <meshax/core/config.hpp>
+
 namespace meshax::detail {
 
 /// Most MPI libraries move a large message only while some thread is inside them. This thread looks in at short
@@ -15,37 +17,18 @@ namespace meshax::detail {
 class progress_thread {
  public:
   /// `advance()` says whether anything is still in flight.
-  explicit progress_thread(std::function<bool()> advance) : advance_(std::move(advance)), thread_([this] { run(); }) {}
+  explicit MESHAX_INLINE progress_thread(std::function<bool()> advance);
   progress_thread(const progress_thread&) = delete;
   progress_thread& operator=(const progress_thread&) = delete;
 
-  ~progress_thread() {
-    stopping_ = true;
-    wake();
-    thread_.join();
-  }
-
-  void wake() {
-    if (wanted_.exchange(true)) return;
-    const std::lock_guard lock(mutex_);
-    woken_.notify_one();
-  }
+  MESHAX_INLINE ~progress_thread();
+  MESHAX_INLINE void wake();
 
  private:
   // Each look interrupts the functor, and socket buffers hold more than this much of a fast link.
   static constexpr std::chrono::microseconds interval{1000};
 
-  void run() {
-    while (!stopping_) {
-      {
-        std::unique_lock lock(mutex_);
-        woken_.wait(lock, [&] { return wanted_ || stopping_; });
-      }
-      std::this_thread::sleep_for(interval);
-      wanted_ = false;
-      if (advance_()) wanted_ = true;
-    }
-  }
+  MESHAX_INLINE void run();
 
   std::function<bool()> advance_;
   std::mutex mutex_;
@@ -56,3 +39,7 @@ class progress_thread {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/mpi/impl/progress_thread.ipp>
+#endif

@@ -2,14 +2,12 @@
 
 #include <nccl.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -22,11 +20,7 @@
 namespace meshax::detail {
 
 /// A blocking communicator cannot be aborted safely, so ours never are.
-inline ncclConfig_t non_blocking_config() {
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  return config;
-}
+MESHAX_INLINE ncclConfig_t non_blocking_config();
 
 /// NCCL lets this variable override non_blocking_config.
 inline bool blocking_is_forced() {
@@ -51,20 +45,8 @@ class communicators {
   communicators(const communicators&) = delete;
   communicators& operator=(const communicators&) = delete;
 
-  ~communicators() {
-    const bool unused = wait_for_graphs([&] { return !in_any_graph(); });
-    if (!unused) abort_all({});
-    try {
-      if (!broken_) close_all();
-    } catch (const error&) {
-      abort_all({});
-    }
-    if (aborter_.joinable()) unused ? aborter_.join() : aborter_.detach();
-  }
-
-  void check_unbroken() const {
-    if (broken_) fail(reason_, "; NCCL's communicators were aborted, so make new devices");
-  }
+  MESHAX_INLINE ~communicators();
+  MESHAX_INLINE void check_unbroken() const;
 
   /// Calls `use(that device's communicators)`, which no other thread touches meanwhile. If it throws, all are aborted.
   template <class Use>
@@ -80,62 +62,20 @@ class communicators {
   }
 
   /// Says that a graph has captured one of the device's communicators. Call it within with_slot.
-  void note_graph(int local_device, const graph_life& life) {
-    std::vector<graph_life>& graphs = slots_[local_device].graphs;
-    std::erase_if(graphs, [&](const graph_life& known) { return known.expired() || known.lock() == life.lock(); });
-    graphs.push_back(life);
-  }
+  MESHAX_INLINE void note_graph(int local_device, const graph_life& life);
 
   /// Throws, and aborts all, if one of the device's communicators has an asynchronous error.
-  void check_health(int local_device) {
-    with_slot(local_device, [](const std::vector<ncclComm_t>& mine) {
-      for (const ncclComm_t comm : mine) status_of(comm, "an NCCL transfer");
-    });
-  }
+  MESHAX_INLINE void check_health(int local_device);
 
   /// Waits for a non-blocking call to finish on the host.
-  void settle(ncclComm_t comm, std::string_view call) const {
-    const deadline limit(deadline_);
-    poll_until([&] { return status_of(comm, call) == ncclSuccess; },
-               [&] {
-                 check_unbroken();
-                 limit.check("waiting for ", call);
-               });
-  }
+  MESHAX_INLINE void settle(ncclComm_t comm, std::string_view call) const;
 
   /// Success or in progress; anything else throws.
-  static ncclResult_t status_of(ncclComm_t comm, std::string_view call) {
-    ncclResult_t status = ncclSuccess;
-    check_nccl(nccl().ncclCommGetAsyncError(comm, &status), "ncclCommGetAsyncError");
-    check_nccl(status, call);
-    return status;
-  }
+  static MESHAX_INLINE ncclResult_t status_of(ncclComm_t comm, std::string_view call);
 
   /// When it returns, on any thread, the communicators are gone. Or a graph has captured them: then ncclCommAbort ends
   /// their kernels but returns only once the graph is destroyed, so it gets a thread of its own.
-  [[gnu::cold]] void abort_all(std::string_view reason) noexcept {
-    const std::lock_guard only_one(abort_mutex_);
-    if (broken_) return;
-    constexpr std::string_view prefix = "meshax: ";
-    reason_ = reason.substr(reason.starts_with(prefix) ? prefix.size() : 0);
-    broken_ = true;
-    // A thread that holds its slot polls broken_, and lets go. None uses it again after that.
-    for (slot& s : slots_) const std::lock_guard wait(s.mutex);
-    std::vector<ncclComm_t> all;
-    for_each_comm([&](ncclComm_t comm) { all.push_back(comm); });
-    const auto abort_each = [all] {
-      const beside_captures scope;
-      const bool grouped = nccl().ncclGroupStart() == ncclSuccess;
-      for (const ncclComm_t comm : all) (void)nccl().ncclCommAbort(comm);
-      if (grouped) (void)nccl().ncclGroupEnd();
-    };
-    if (!in_any_graph()) return abort_each();
-    try {
-      aborter_ = std::thread(abort_each);
-    } catch (const std::system_error&) {
-      abort_each();
-    }
-  }
+  [[gnu::cold]] MESHAX_INLINE void abort_all(std::string_view reason) noexcept;
 
   /// Calls `calls` between ncclGroupStart and ncclGroupEnd. The group is closed even if it throws.
   template <class Calls>
@@ -157,11 +97,7 @@ class communicators {
     std::vector<graph_life> graphs;
   };
 
-  bool in_any_graph() const {
-    // Not &graph_life::expired: with --expt-relaxed-constexpr, nvcc would want that in device code.
-    const auto lives = [](const graph_life& graph) { return !graph.expired(); };
-    return std::ranges::any_of(slots_, [&lives](const slot& s) { return std::ranges::any_of(s.graphs, lives); });
-  }
+  MESHAX_INLINE bool in_any_graph() const;
 
   template <class F>
   void for_each_comm(const F& f) {
@@ -173,14 +109,7 @@ class communicators {
   }
 
   /// Finalising flushes what other processes have yet to receive. One thread's calls may hang unless they are grouped.
-  void close_all() {
-    grouped([&] {
-      for_each_comm([](ncclComm_t& comm) { check_nccl(nccl().ncclCommFinalize(comm), "ncclCommFinalize"); });
-    });
-    for_each_comm([&](ncclComm_t& comm) { settle(comm, "ncclCommFinalize"); });
-    for_each_comm(
-        [](ncclComm_t& comm) { check_nccl(nccl().ncclCommDestroy(std::exchange(comm, nullptr)), "ncclCommDestroy"); });
-  }
+  MESHAX_INLINE void close_all();
 
   std::vector<slot> slots_;
   std::chrono::milliseconds deadline_;
@@ -191,3 +120,7 @@ class communicators {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/nccl/impl/communicators.ipp>
+#endif

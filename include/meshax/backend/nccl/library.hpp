@@ -25,40 +25,12 @@ struct nccl_library {
 };
 
 /// Finds every function at once, so that none can turn out to be missing during a transfer. The library stays loaded.
-inline nccl_library load_nccl(const char* file) {
-  void* const handle = dlopen(file, RTLD_NOW);
-  if (handle == nullptr) {
-    const char* const cause = dlerror();
-    fail("cannot load NCCL (", cause, "); add its folder to LD_LIBRARY_PATH, or compile with -DMESHAX_NO_NCCL to ",
-         "join the GPUs of one process with copies");
-  }
-  const auto find = [&](const char* name) {
-    void* const address = dlsym(handle, name);
-    require(address != nullptr, file, " has no ", name, "; NCCL 2.18 or later is needed");
-    return address;
-  };
-#define MESHAX_DETAIL_FIND(name) reinterpret_cast<decltype(&::name)>(find(#name)),
-  return {MESHAX_DETAIL_NCCL_FUNCTIONS(MESHAX_DETAIL_FIND)};
-#undef MESHAX_DETAIL_FIND
-}
+MESHAX_INLINE nccl_library load_nccl(const char* file);
 
 /// Throws if NCCL cannot be loaded; once it has returned, it never does.
-inline const nccl_library& nccl() {
-#ifdef MESHAX_LINK_NCCL
-#define MESHAX_DETAIL_ADDRESS(name) &::name,
-  static const nccl_library library{MESHAX_DETAIL_NCCL_FUNCTIONS(MESHAX_DETAIL_ADDRESS)};
-#undef MESHAX_DETAIL_ADDRESS
-#else
-  static const nccl_library library = load_nccl("libnccl.so.2");
-#endif
-  return library;
-}
+MESHAX_INLINE const nccl_library& nccl();
 
-inline void check_nccl(ncclResult_t status, std::string_view call) {
-  if (status == ncclSuccess || status == ncclInProgress) return;
-  const std::string_view more = nccl().ncclGetLastError(nullptr);
-  fail(call, " failed: ", nccl().ncclGetErrorString(status), more.empty() ? "" : "; ", more);
-}
+MESHAX_INLINE void check_nccl(ncclResult_t status, std::string_view call);
 
 /// A communicator means nothing to another copy of NCCL. Each copy returns its own string constants.
 inline void require_linked_nccl(const nccl_library& library) {
@@ -69,4 +41,6 @@ inline void require_linked_nccl(const nccl_library& library) {
 
 }  // namespace meshax::detail
 
-#undef MESHAX_DETAIL_NCCL_FUNCTIONS
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/nccl/impl/library.ipp>
+#endif

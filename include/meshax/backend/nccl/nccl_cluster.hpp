@@ -4,12 +4,10 @@
 
 #include <nccl.h>
 
-#include <array>
 #include <memory>
 #include <span>
 
 #include <meshax/backend/gpu/gpu_backend.hpp>
-#include <meshax/backend/nccl/transport.hpp>
 #include <meshax/runtime/cluster.hpp>
 
 namespace meshax::detail {
@@ -17,35 +15,19 @@ namespace meshax::detail {
 class nccl_transport;
 
 /// Gives the cluster a device for each ordinal, and calls `connect` on each device's thread.
-inline void add_nccl_devices(cluster& all, std::span<const int> ordinals, copy_launcher launch_copy,
-                             function_ref<void(nccl_transport&)> connect) {
-  (void)nccl();  // fails here, and not in a destructor
-  require(!blocking_is_forced(), blocking_refusal);
-  const auto fabric = std::make_shared<nccl_fabric>(all);
-  int id = all.first_local();
-  for (const int ordinal : ordinals) {
-    const current_gpu scope(ordinal);
-    auto backend = std::make_shared<gpu_backend>(ordinal, ordinals, launch_copy);
-    all.add(backend, std::make_unique<nccl_transport>(fabric, backend, id++));
-  }
-  all.run([&](int /*i*/, device_context& device) { connect(static_cast<nccl_transport&>(device.link())); });
-}
+MESHAX_INLINE void add_nccl_devices(cluster& all, std::span<const int> ordinals, copy_launcher launch_copy,
+                                    function_ref<void(nccl_transport&)> connect);
 
 /// `parent` is the caller's communicator, or null within one process.
-inline void link_with_nccl(cluster& all, std::span<const int> ordinals, ncclComm_t parent, copy_launcher launch_copy) {
-  require(parent != nullptr || !ids_are_fixed(),
-          "NCCL_COMM_ID is set, so the GPUs of this process would look for each other at that address; unset it, or "
-          "pass gpu::devices a communicator");
-  add_nccl_devices(all, ordinals, launch_copy,
-                   [&](nccl_transport& link) { parent == nullptr ? link.connect() : link.connect(parent); });
-}
+MESHAX_INLINE void link_with_nccl(cluster& all, std::span<const int> ordinals, ncclComm_t parent,
+                                  copy_launcher launch_copy);
 
 /// This process's GPU as one of `ranks` that share `id`. Collective; blocks.
-inline std::shared_ptr<cluster> nccl_rank(const ncclUniqueId& id, int rank, int ranks, int ordinal,
-                                          const device_options& options, copy_launcher launch_copy) {
-  auto all = std::make_shared<cluster>(ranks, rank, 1, options);
-  add_nccl_devices(*all, std::array{ordinal}, launch_copy, [&](nccl_transport& link) { link.connect(id); });
-  return all;
-}
+MESHAX_INLINE std::shared_ptr<cluster> nccl_rank(const ncclUniqueId& id, int rank, int ranks, int ordinal,
+                                                 const device_options& options, copy_launcher launch_copy);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/nccl/impl/nccl_cluster.ipp>
+#endif

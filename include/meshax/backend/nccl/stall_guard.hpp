@@ -23,28 +23,12 @@ namespace meshax::detail {
 /// may be stuck inside CUDA: in a kernel's first launch, or in the caller's cudaMalloc or cudaStreamSynchronize.
 class stall_guard {
  public:
-  stall_guard(communicators& comms, int slot, const stream_pair& streams, post_log& log,
-              std::chrono::milliseconds deadline)
-      : comms_(comms),
-        slot_(slot),
-        ordinal_(streams.backend()->ordinal()),
-        stream_(streams.uncaptured()),
-        log_(log),
-        deadline_(deadline),
-        thread_([this] { guard(); }) {
-    started_.wait(false);
-  }
+  MESHAX_INLINE stall_guard(communicators& comms, int slot, const stream_pair& streams, post_log& log,
+                            std::chrono::milliseconds deadline);
   stall_guard(const stall_guard&) = delete;
   stall_guard& operator=(const stall_guard&) = delete;
 
-  ~stall_guard() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    stop_.notify_one();
-    thread_.join();
-  }
+  MESHAX_INLINE ~stall_guard();
 
   /// Call it once a transfer is on the stream.
   void note_post() { posts_.fetch_add(1, std::memory_order_release); }
@@ -62,25 +46,10 @@ class stall_guard {
       if (thread.joinable()) thread.join();
     }
 
-    std::uint64_t take() {
-      thread.join();
-      answered = false;
-      if (failure) std::rethrow_exception(failure);
-      return finished;
-    }
+    MESHAX_INLINE std::uint64_t take();
   };
 
-  [[gnu::cold]] void guard() noexcept {
-    stream_query query;
-    try {
-      enter_gpu();
-      announce_start();
-      watch(query);
-    } catch (const std::exception& cause) {
-      comms_.abort_all(cause.what());
-      announce_start();
-    }
-  }
+  [[gnu::cold]] MESHAX_INLINE void guard() noexcept;
 
   void announce_start() {
     started_ = true;
@@ -88,51 +57,13 @@ class stall_guard {
   }
 
   /// It counts periods rather than time, so that a process that was suspended does not give up when it resumes.
-  void watch(stream_query& query) {
-    using namespace std::chrono_literals;
-    constexpr auto period = 50ms;
-    // A device's thread that is not stuck gives up first, and can say what it was waiting for.
-    constexpr auto grace = 500ms;
-    std::uint64_t seen = 0;
-    std::uint64_t finished = 0;
-    auto waited = 0ms;
-    while (!stops_within(period)) {
-      if (query.answered) finished = query.take();
-      const std::uint64_t posts = posts_.load(std::memory_order_acquire);
-      // A device that goes on posting is not stuck, and is left alone.
-      waited = std::exchange(seen, posts) == posts ? waited + period : std::chrono::milliseconds(0);
-      if (waited == 0ms || finished == posts) continue;
-      comms_.check_health(slot_);
-      if (waited > deadline_ + grace) {
-        deadline(deadline_).expire("waiting for a transfer", log_.awaited(), ": a kernel or a peer has stalled");
-      }
-      if (!query.thread.joinable()) query.thread = std::thread([this, &query, posts] { answer(query, posts); });
-    }
-  }
+  MESHAX_INLINE void watch(stream_query& query);
 
-  bool stops_within(std::chrono::milliseconds period) {
-    std::unique_lock lock(mutex_);
-    return stop_.wait_for(lock, period, [this] { return stopping_; });
-  }
-
-  [[gnu::cold]] void answer(stream_query& query, std::uint64_t posts) noexcept {
-    try {
-      enter_gpu();
-      const bool idle = is_idle(stream_);
-      if (!idle) log_.refresh();
-      query.finished = idle ? posts : 0;
-    } catch (...) {
-      query.failure = std::current_exception();
-    }
-    query.answered = true;
-  }
+  MESHAX_INLINE bool stops_within(std::chrono::milliseconds period);
+  [[gnu::cold]] MESHAX_INLINE void answer(stream_query& query, std::uint64_t posts) noexcept;
 
   /// A new thread would otherwise make a context on GPU 0, and its queries would spoil the caller's graph captures.
-  void enter_gpu() const {
-    check_cuda(cudaSetDevice(ordinal_), "cudaSetDevice");
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), "cudaThreadExchangeStreamCaptureMode");
-  }
+  MESHAX_INLINE void enter_gpu() const;
 
   communicators& comms_;
   int slot_;
@@ -149,3 +80,7 @@ class stall_guard {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/nccl/impl/stall_guard.ipp>
+#endif

@@ -2,7 +2,6 @@
 
 // Orbax's _METADATA, which lets it restore a checkpoint of ours.
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,37 +11,16 @@
 namespace meshax::detail {
 
 /// Orbax joins the keys of a tree with dots. A name that would nest inside another array stays one key.
-inline std::vector<std::string> orbax_keys(const std::string& name, const manifest& contents) {
-  std::vector<std::string> keys;
-  for (std::size_t start = 0; start <= name.size();) {
-    const std::size_t dot = std::min(name.find('.', start), name.size());
-    if (dot == start || (dot < name.size() && contents.arrays.contains(name.substr(0, dot)))) return {name};
-    keys.push_back(name.substr(start, dot - start));
-    start = dot + 1;
-  }
-  return keys;
-}
+MESHAX_INLINE std::vector<std::string> orbax_keys(const std::string& name, const manifest& contents);
 
 /// Says that a checkpoint is ours even if its manifest is lost.
 inline constexpr std::string_view our_mark = R"("custom_metadata":{"meshax":)";
 
 /// Names that we save need no escapes.
-inline std::string orbax_metadata_text(const manifest& contents) {
-  std::string tree;
-  for (const auto& entry : contents.arrays) {
-    const std::vector<std::string> keys = orbax_keys(entry.first, contents);
-    std::string tuple;
-    std::string list;
-    for (const std::string& key : keys) {
-      tuple += concat(tuple.empty() ? "'" : ", '", key, "'");
-      list += concat(list.empty() ? "" : ",", R"({"key":")", key, R"(","key_type":2})");
-    }
-    tree += concat(tree.empty() ? "\"(" : ",\"(", tuple, keys.size() == 1 ? "," : "", ")\":{\"key_metadata\":[", list,
-                   R"(],"value_metadata":{"value_type":"np.ndarray","skip_deserialize":false}})");
-  }
-  return concat("{", our_mark, R"({"format_version":)", checkpoint_format_version,
-                R"(}},"use_ocdbt":false,"use_zarr3":true,"store_array_data_equal_to_fill_value":true,)",
-                R"("tree_metadata":{)", tree, "}}\n");
-}
+MESHAX_INLINE std::string orbax_metadata_text(const manifest& contents);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
+#endif

@@ -15,34 +15,10 @@ namespace meshax::detail {
 /// Where each inner chunk lies in a `sharding_indexed` file.
 class shard_index {
  public:
-  shard_index(const stored_bytes& shard, const shard_layout& layout, const dims& file_shape)
-      : shard_(shard), grid_(grid_of(file_shape, layout.inner_shape)) {
-    const std::size_t entry_bytes = byte_size(grid_, 2 * sizeof(std::uint64_t));
-    const std::size_t bytes = entry_bytes + (layout.index_crc32c ? sizeof(std::uint32_t) : 0);
-    require(shard.size >= bytes, shard.where, " is truncated: it has ", shard.size, " bytes, and its index needs ",
-            bytes);
-    entries_.resize(bytes);
-    shard.read(layout.index_at_start ? 0 : shard.size - bytes, entries_);
-    require(!layout.index_crc32c ||
-                crc32c(std::span(entries_).first(entry_bytes)) == load_bytes<std::uint32_t>(&entries_[entry_bytes]),
-            shard.where, " is damaged or truncated: the CRC-32C checksum of its index does not match");
-    data_start_ = layout.index_at_start ? bytes : 0;
-    data_stop_ = data_start_ + shard.size - bytes;
-  }
+  MESHAX_INLINE shard_index(const stored_bytes& shard, const shard_layout& layout, const dims& file_shape);
 
   /// Nothing for a chunk that is absent.
-  std::optional<stored_bytes> find(const dims& position) const {
-    index_t entry = 0;
-    for (int d = 0; d < grid_.rank; ++d) entry = entry * grid_[d] + position[d];
-    stored_bytes chunk = shard_;
-    chunk.offset = load_bytes<std::uint64_t>(&entries_[16 * entry]);
-    chunk.size = load_bytes<std::uint64_t>(&entries_[16 * entry + 8]);
-    if ((chunk.offset & chunk.size) == ~std::uint64_t{0}) return std::nullopt;
-    require(chunk.offset >= data_start_ && chunk.offset <= data_stop_ && chunk.size <= data_stop_ - chunk.offset,
-            shard_.where, " is damaged: its index puts ", chunk.size, " bytes at offset ", chunk.offset,
-            ", outside its data");
-    return chunk;
-  }
+  MESHAX_INLINE std::optional<stored_bytes> find(const dims& position) const;
 
  private:
   stored_bytes shard_;
@@ -56,41 +32,20 @@ class array_reader {
  public:
   explicit array_reader(const zarr_array& array) : array_(array) {}
 
-  void read(const std::string& folder, const host_box& to) {
-    for_each_tile(to.part, array_.chunk_shape, [&](const dims& position, const box& chunk) {
-      const std::string path = concat(folder, "/", array_.chunk_key(position));
-      const std::optional<file> stored = file::open(path);
-      if (!stored) return fill(path, chunk, to);
-      const auto read_bytes = [&source = *stored](std::uint64_t offset, std::span<std::byte> bytes) {
-        source.read(offset, bytes);
-      };
-      read_file({path, read_bytes, 0, stored->size()}, chunk, to);
-    });
-  }
+  MESHAX_INLINE void read(const std::string& folder, const host_box& to);
 
   /// Reads from the one file that holds `chunk`.
-  void read_file(const stored_bytes& from, const box& chunk, const host_box& to) {
-    if (!array_.shards) return decoder_.decode(from, array_.codecs, chunk, to);
-    const shard_layout& layout = *array_.shards;
-    const shard_index index(from, layout, array_.chunk_shape);
-    for_each_tile(relative_to(intersect(chunk, to.part), chunk), layout.inner_shape,
-                  [&](const dims& position, box inner) {
-                    for (int d = 0; d < position.rank; ++d) inner.start[d] += chunk.start[d];
-                    const std::optional<stored_bytes> stored = index.find(position);
-                    if (!stored) return fill(from.where, inner, to);
-                    decoder_.decode(*stored, array_.codecs, inner, to);
-                  });
-  }
+  MESHAX_INLINE void read_file(const stored_bytes& from, const box& chunk, const host_box& to);
 
  private:
-  void fill(std::string_view where, const box& chunk, const host_box& to) const {
-    require(!array_.complete, where, " is missing; a checkpoint that meshax wrote has every chunk");
-    const box part = intersect(chunk, to.part);
-    copy_on_host(plan_copy(to.at(part), {array_.fill.data(), dims{part.shape.rank}}, part.shape, to.element_bytes));
-  }
+  MESHAX_INLINE void fill(std::string_view where, const box& chunk, const host_box& to) const;
 
   zarr_array array_;
   chunk_decoder decoder_;
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/zarr/impl/array_reader.ipp>
+#endif

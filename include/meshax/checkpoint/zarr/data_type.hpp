@@ -12,6 +12,8 @@
 
 namespace meshax::detail {
 
+using element_bytes_value = std::array<std::byte, 16>;
+
 static_assert(std::endian::native == std::endian::little, "meshax: checkpoints need a little-endian host");
 
 /// An element type under its Zarr name.

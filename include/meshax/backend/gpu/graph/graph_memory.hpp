@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -34,41 +33,17 @@ class graph_memory {
   graph_life life_of(const capture& current) { return record_of(current).life; }
 
   /// A block of this size that the capture has allocated and dropped, or null.
-  std::byte* reuse(const capture& current, std::size_t bytes) {
-    record& graph = record_of(current);
-    const auto found = std::ranges::find_if(
-        graph.dropped, [&](const holding& h) { return h.bytes == bytes && graph.allocated.contains(h.data); });
-    if (found == graph.dropped.end()) return nullptr;
-    std::byte* data = found->data;
-    graph.dropped.erase(found);
-    return data;
-  }
+  MESHAX_INLINE std::byte* reuse(const capture& current, std::size_t bytes);
 
   void note_allocation(const capture& current, std::byte* data) { record_of(current).allocated.insert(data); }
 
   /// Takes `dropped` and says so, if a graph may use it: if a capture is under way, or one allocated it.
-  bool keep(const capture& current, holding& dropped) {
-    const auto found =
-        std::ranges::find_if(records_, [&](const record& r) { return r.allocated.contains(dropped.data); });
-    if (!current && found == records_.end()) return false;
-    (current ? record_of(current) : *found).dropped.push_back(std::move(dropped));
-    return true;
-  }
+  MESHAX_INLINE bool keep(const capture& current, holding& dropped);
 
   /// What was kept for graphs that are gone.
-  std::vector<holding> take_released() {
-    std::vector<holding> released;
-    for (auto graph = records_.begin(); graph != records_.end();) {
-      const bool gone = graph->life.expired();
-      if (gone) std::ranges::move(graph->dropped, std::back_inserter(released));
-      graph = gone ? records_.erase(graph) : graph + 1;
-    }
-    return released;
-  }
+  MESHAX_INLINE std::vector<holding> take_released();
 
-  bool all_gone() const {
-    return std::ranges::all_of(records_, [](const record& r) { return r.life.expired(); });
-  }
+  MESHAX_INLINE bool all_gone() const;
 
  private:
   struct record {
@@ -78,13 +53,13 @@ class graph_memory {
     std::vector<holding> dropped{};
   };
 
-  record& record_of(const capture& current) {
-    const auto found = std::ranges::find(records_, current.id, &record::id);
-    if (found != records_.end()) return *found;
-    return records_.emplace_back(record{current.id, give_to_graph(current, std::make_shared<char>())});
-  }
+  MESHAX_INLINE record& record_of(const capture& current);
 
   std::vector<record> records_;
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/gpu/graph/impl/graph_memory.ipp>
+#endif

@@ -41,19 +41,7 @@ class postponed {
 
   /// Retries what waits for `alive` or for a default stream. The caller may have destroyed any other stream by now.
   /// Call it with no lock held.
-  static void resume(cudaStream_t alive) noexcept {
-    postponed& all = instance();
-    if (!all.any_.load()) return;
-    std::list<task> due;  // They run as this is destroyed, after the lock.
-    const std::lock_guard lock(all.mutex_);
-    for (auto next = all.tasks_.begin(); next != all.tasks_.end();) {
-      const auto each = next++;
-      const cudaStream_t stream = each->stream.get();
-      const bool exists = stream == alive || is_legacy(stream) || is_per_thread(stream);
-      if (exists && each->graph.expired()) due.splice(due.end(), all.tasks_, each);
-    }
-    all.any_ = !all.tasks_.empty();
-  }
+  static MESHAX_INLINE void resume(cudaStream_t alive) noexcept;
 
  private:
   struct task {
@@ -68,12 +56,7 @@ class postponed {
     return *all;
   }
 
-  static void add(task later) {
-    postponed& all = instance();
-    const std::lock_guard lock(all.mutex_);
-    all.tasks_.push_back(std::move(later));
-    all.any_ = true;
-  }
+  static MESHAX_INLINE void add(task later);
 
   std::mutex mutex_;
   std::list<task> tasks_;
@@ -81,3 +64,7 @@ class postponed {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/backend/gpu/graph/impl/postponed_cleanup.ipp>
+#endif

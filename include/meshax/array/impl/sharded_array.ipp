@@ -1,0 +1,38 @@
+#pragma once
+
+#include <meshax/array/sharded_array.hpp>
+
+namespace meshax::detail {
+
+cluster& array_state::devices() const {
+  require(mesh.devices != nullptr, "the array was moved from");
+  return *mesh.devices;
+}
+
+const placement& array_state::placed(std::string_view what) const {
+  if (known) return *known;
+  if (devices().all_local()) {
+    return known.emplace(placement::of_blocks(cut, [&](int id) -> const dims& { return locals[id].shape; }, what));
+  }
+  return agree_on_placement(what);
+}
+
+const placement& array_state::agree_on_placement(std::string_view what) const {
+  std::vector<dims> shapes;
+  devices().run([&](int i, device_context& device) {
+    shapes = device.gather_on_host({"agreeing on an array's shape"}, devices().everyone(device.id()),
+                                   std::span(&locals[i].shape, 1));
+  });
+  return known.emplace(placement::of_blocks(cut, [&](int id) -> const dims& { return shapes[id]; }, what));
+}
+
+device_group one_copy_group(const sharding& cut, int device) {
+  device_group group;
+  for (int id = 0; id < cut.mesh.devices(); ++id) {
+    if (id == device) group.me = group.size();
+    if (cut.replica_id(id) == cut.replica_id(device)) group.members.push_back(id);
+  }
+  return group;
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstring>
+#include <limits>
+
+#include <meshax/backend/gpu/gpu_backend.hpp>
+
+namespace meshax::detail {
+
+gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher launch_copy)
+    : ordinal_(ordinal),
+      launch_copy_(launch_copy),
+      pool_(make_pool(ordinal)),
+      compute_(make_stream(false)),
+      memory_(ordinal, stream(), pool_.get()) {
+  check_cuda(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, ordinal),
+             "cudaDeviceGetAttribute");
+  for (const int peer : peers) share_pool_with(peer);
+  void* pinned = nullptr;
+  check_cuda(cudaMallocHost(&pinned, pinned_bytes), "cudaMallocHost");
+  pinned_.reset(static_cast<std::byte*>(pinned));
+}
+
+launch_shape gpu_backend::grid_for(index_t items) const {
+  constexpr int threads = 256;
+  constexpr index_t blocks_a_multiprocessor = 32;
+  const index_t blocks = lesser(ceil_div(items, threads), multiprocessors_ * blocks_a_multiprocessor);
+  return {static_cast<int>(greater(1, blocks)), threads};
+}
+
+std::string gpu_backend::name() const {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, ordinal_), "cudaGetDeviceProperties");
+  return concat("GPU ", ordinal_, " (", static_cast<const char*>(properties.name), ")");
+}
+
+void gpu_backend::as_current(function_ref<void()> f) {
+  const current_gpu scope(ordinal_);
+  const gpu_body_scope body(&is_gpu_memory);
+  f();
+}
+
+void gpu_backend::make_current() {
+  check_cuda(cudaSetDevice(ordinal_), "cudaSetDevice");
+  gpu_memory_test() = &is_gpu_memory;
+}
+
+std::byte* gpu_backend::allocate(std::size_t bytes) { return memory_.allocate(bytes); }
+
+void gpu_backend::deallocate(std::byte* data, std::size_t bytes) noexcept { memory_.release({data, bytes}); }
+
+void gpu_backend::refuse_capture(std::string_view what) const { refuse_capture_on(stream(), what); }
+
+void gpu_backend::check_pointer(const std::byte* data) const {
+  const cudaPointerAttributes attributes = attributes_of(data);
+  if (attributes.type == cudaMemoryTypeManaged) return;
+  require(attributes.type == cudaMemoryTypeDevice, "host memory was given to GPU ", ordinal_,
+          "; pass device memory, or copy it there with shard");
+  require(attributes.device == ordinal_, "memory of GPU ", attributes.device, " was given to GPU ", ordinal_);
+}
+
+void gpu_backend::fill(std::byte* data, std::uint8_t value, std::size_t bytes) {
+  if (bytes != 0) check_cuda(cudaMemsetAsync(data, value, bytes, stream()), "cudaMemsetAsync");
+}
+
+void gpu_backend::copy(const strided_copy& plan) {
+  if (plan.run_bytes == 0) return;
+  if (plan.contiguous()) return enqueue_copy(plan.to, plan.from, plan.run_bytes, cudaMemcpyDeviceToDevice);
+  launch_copy_(*this, plan);
+}
+
+void gpu_backend::upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) {
+  refuse_capture("a copy from the host, as in shard and to_device,");
+  copy_with_host(to, host, bytes, cudaMemcpyHostToDevice, watch);
+}
+
+void gpu_backend::download(std::byte* host, const std::byte* from, std::size_t bytes, watchdog watch) {
+  refuse_capture("a copy to the host, as in to_host and checked mode,");
+  if (bytes > pinned_bytes) return copy_with_host(host, from, bytes, cudaMemcpyDeviceToHost, watch);
+  enqueue_copy(pinned_.get(), from, bytes, cudaMemcpyDeviceToHost);
+  synchronize(watch);
+  std::memcpy(host, pinned_.get(), bytes);
+}
+
+void gpu_backend::synchronize(watchdog watch) {
+  refuse_capture("a wait for the device, as in synchronize,");
+  poll_until([&] { return is_idle(stream()); }, watch);
+  memory_.collect();
+}
+
+owned_pool gpu_backend::make_pool(int ordinal) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = ordinal;
+  cudaMemPool_t pool = nullptr;
+  check_cuda(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
+  owned_pool owner(pool);
+  // By default a pool returns its memory to the driver at every synchronisation.
+  std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
+  check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep), "cudaMemPoolSetAttribute");
+  return owner;
+}
+
+void gpu_backend::share_pool_with(int peer) {
+  if (is_open_to(peer)) return;
+  int reachable = 0;
+  check_cuda(cudaDeviceCanAccessPeer(&reachable, peer, ordinal_), "cudaDeviceCanAccessPeer");
+  if (reachable == 0) return;
+  cudaMemAccessDesc grant{};
+  grant.location.type = cudaMemLocationTypeDevice;
+  grant.location.id = peer;
+  grant.flags = cudaMemAccessFlagsProtReadWrite;
+  check_cuda(cudaMemPoolSetAccess(pool_.get(), &grant, 1), "cudaMemPoolSetAccess");
+  open_to_.push_back(peer);
+}
+
+void gpu_backend::enqueue_copy(std::byte* to, const std::byte* from, std::size_t bytes, cudaMemcpyKind kind) {
+  check_cuda(cudaMemcpyAsync(to, from, bytes, kind, stream()), "cudaMemcpyAsync");
+}
+
+void gpu_backend::copy_with_host(std::byte* to, const std::byte* from, std::size_t bytes, cudaMemcpyKind kind,
+                                 watchdog watch) {
+  synchronize(watch);
+  enqueue_copy(to, from, bytes, kind);
+  check_cuda(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <meshax/backend/nccl/library.hpp>
+
+namespace meshax::detail {
+
+nccl_library load_nccl(const char* file) {
+  void* const handle = dlopen(file, RTLD_NOW);
+  if (handle == nullptr) {
+    const char* const cause = dlerror();
+    fail("cannot load NCCL (", cause, "); add its folder to LD_LIBRARY_PATH, or compile with -DMESHAX_NO_NCCL to ",
+         "join the GPUs of one process with copies");
+  }
+  const auto find = [&](const char* name) {
+    void* const address = dlsym(handle, name);
+    require(address != nullptr, file, " has no ", name, "; NCCL 2.18 or later is needed");
+    return address;
+  };
+#define MESHAX_DETAIL_FIND(name) reinterpret_cast<decltype(&::name)>(find(#name)),
+  return {MESHAX_DETAIL_NCCL_FUNCTIONS(MESHAX_DETAIL_FIND)};
+#undef MESHAX_DETAIL_FIND
+}
+
+const nccl_library& nccl() {
+#ifdef MESHAX_LINK_NCCL
+#define MESHAX_DETAIL_ADDRESS(name) &::name,
+  static const nccl_library library{MESHAX_DETAIL_NCCL_FUNCTIONS(MESHAX_DETAIL_ADDRESS)};
+#undef MESHAX_DETAIL_ADDRESS
+#else
+  static const nccl_library library = load_nccl("libnccl.so.2");
+#endif
+  return library;
+}
+
+void check_nccl(ncclResult_t status, std::string_view call) {
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  const std::string_view more = nccl().ncclGetLastError(nullptr);
+  fail(call, " failed: ", nccl().ncclGetErrorString(status), more.empty() ? "" : "; ", more);
+}
+
+}  // namespace meshax::detail

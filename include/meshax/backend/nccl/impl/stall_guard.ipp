@@ -1,0 +1,92 @@
+#pragma once
+
+#include <meshax/backend/nccl/stall_guard.hpp>
+
+namespace meshax::detail {
+
+stall_guard::stall_guard(communicators& comms, int slot, const stream_pair& streams, post_log& log,
+                         std::chrono::milliseconds deadline)
+    : comms_(comms),
+      slot_(slot),
+      ordinal_(streams.backend()->ordinal()),
+      stream_(streams.uncaptured()),
+      log_(log),
+      deadline_(deadline),
+      thread_([this] { guard(); }) {
+  started_.wait(false);
+}
+
+stall_guard::~stall_guard() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  stop_.notify_one();
+  thread_.join();
+}
+
+std::uint64_t stall_guard::stream_query::take() {
+  thread.join();
+  answered = false;
+  if (failure) std::rethrow_exception(failure);
+  return finished;
+}
+
+void stall_guard::guard() noexcept {
+  stream_query query;
+  try {
+    enter_gpu();
+    announce_start();
+    watch(query);
+  } catch (const std::exception& cause) {
+    comms_.abort_all(cause.what());
+    announce_start();
+  }
+}
+
+void stall_guard::watch(stream_query& query) {
+  using namespace std::chrono_literals;
+  constexpr auto period = 50ms;
+  // A device's thread that is not stuck gives up first, and can say what it was waiting for.
+  constexpr auto grace = 500ms;
+  std::uint64_t seen = 0;
+  std::uint64_t finished = 0;
+  auto waited = 0ms;
+  while (!stops_within(period)) {
+    if (query.answered) finished = query.take();
+    const std::uint64_t posts = posts_.load(std::memory_order_acquire);
+    // A device that goes on posting is not stuck, and is left alone.
+    waited = std::exchange(seen, posts) == posts ? waited + period : std::chrono::milliseconds(0);
+    if (waited == 0ms || finished == posts) continue;
+    comms_.check_health(slot_);
+    if (waited > deadline_ + grace) {
+      deadline(deadline_).expire("waiting for a transfer", log_.awaited(), ": a kernel or a peer has stalled");
+    }
+    if (!query.thread.joinable()) query.thread = std::thread([this, &query, posts] { answer(query, posts); });
+  }
+}
+
+bool stall_guard::stops_within(std::chrono::milliseconds period) {
+  std::unique_lock lock(mutex_);
+  return stop_.wait_for(lock, period, [this] { return stopping_; });
+}
+
+void stall_guard::answer(stream_query& query, std::uint64_t posts) noexcept {
+  try {
+    enter_gpu();
+    const bool idle = is_idle(stream_);
+    if (!idle) log_.refresh();
+    query.finished = idle ? posts : 0;
+  } catch (...) {
+    query.failure = std::current_exception();
+  }
+  query.answered = true;
+}
+
+void stall_guard::enter_gpu() const {
+  check_cuda(cudaSetDevice(ordinal_), "cudaSetDevice");
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), "cudaThreadExchangeStreamCaptureMode");
+}
+
+}  // namespace meshax::detail

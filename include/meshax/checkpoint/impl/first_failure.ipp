@@ -1,0 +1,55 @@
+#pragma once
+
+#include <meshax/checkpoint/first_failure.hpp>
+
+namespace meshax::detail {
+
+void first_failure::attempt(function_ref<void()> work) {
+  try {
+    work();
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!cause_) cause_ = std::current_exception();
+  }
+}
+
+void first_failure::attempt_on_each(cluster& devices, function_ref<void(int, device_context&)> work) {
+  devices.run([&](int i, device_context& device) { attempt([&] { work(i, device); }); });
+}
+
+bool first_failure::failed() const {
+  const std::lock_guard lock(mutex_);
+  return cause_ != nullptr;
+}
+
+std::uint64_t first_failure::agree(cluster& devices, std::string_view call, std::uint64_t value) const {
+  const std::vector<brief> briefs = gather_from_processes(devices, call, brief{value, blame()});
+  const auto worst = std::ranges::max_element(briefs, {}, &brief::blame);
+  if (worst->blame == 0) return briefs.front().value;
+  const auto culprit = worst - briefs.begin();
+  const std::vector<report> reports = gather_from_processes(devices, call, describe());
+  if (blame() == worst->blame) std::rethrow_exception(cause_);
+  fail(call, " failed in the process of device ", culprit, ": ", reports[culprit].data());
+}
+
+first_failure::report first_failure::describe() const {
+  report text{};
+  try {
+    if (cause_) std::rethrow_exception(cause_);
+  } catch (const std::exception& cause) {
+    std::string_view(cause.what()).copy(text.data(), text.size() - 1);
+  } catch (...) {
+    std::string_view("an exception of unknown type").copy(text.data(), text.size() - 1);
+  }
+  return text;
+}
+
+void require_same_everywhere(cluster& devices, std::string_view call, std::uint64_t fingerprint,
+                             std::string_view what) {
+  const std::vector<std::uint64_t> all = gather_from_processes(devices, call, fingerprint);
+  for (std::size_t device = 1; device < all.size(); ++device) {
+    require(all[device] == all[0], call, ": the processes of devices 0 and ", device, " disagree on ", what);
+  }
+}
+
+}  // namespace meshax::detail

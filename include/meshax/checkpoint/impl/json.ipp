@@ -1,0 +1,87 @@
+#pragma once
+
+#include <meshax/checkpoint/json.hpp>
+
+namespace meshax::detail {
+
+void check_json_depth(std::string_view text, std::string_view where) {
+  index_t depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && (text[i] == '[' || text[i] == '{')) {
+      require(++depth <= max_json_depth, where, " nests too deeply; the limit is ", max_json_depth, " levels");
+    } else if (!in_string && (text[i] == ']' || text[i] == '}')) {
+      --depth;
+    }
+  }
+}
+
+json parse_json(std::string_view text, std::string_view where) {
+  check_json_depth(text, where);
+  try {
+    return json::parse(text);
+  } catch (const json::exception& cause) {
+    fail(where, " is not valid JSON: ", in_quotes(cause.what()));
+  }
+}
+
+void json_field::expect(bool condition, std::string_view wanted) const {
+  if (!condition) fail(where_, ": ", in_quotes(key_), " must be ", wanted, ", not ", in_quotes(value_->dump()));
+}
+
+std::optional<json_field> json_field::find(std::string_view key) const {
+  expect(value_->is_object(), "an object");
+  const auto found = value_->find(std::string(key));
+  if (found == value_->end() || found->is_null()) return std::nullopt;
+  return json_field(*found, where_, found.key());
+}
+
+json_field json_field::operator[](std::string_view key) const {
+  const std::optional<json_field> found = find(key);
+  if (!found) fail(where_, ": ", in_quotes(key), " is missing");
+  return *found;
+}
+
+const std::string& json_field::text() const {
+  expect(value_->is_string(), "a string");
+  return value_->get_ref<const std::string&>();
+}
+
+std::string json_field::text_or(std::string_view key, std::string_view otherwise) const {
+  const std::optional<json_field> found = find(key);
+  return found ? found->text() : std::string(otherwise);
+}
+
+std::vector<json_field> json_field::elements() const {
+  expect(value_->is_array(), "a list");
+  std::vector<json_field> fields;
+  for (const json& element : *value_) fields.emplace_back(element, where_, key_);
+  return fields;
+}
+
+std::vector<json_field> json_field::members() const {
+  expect(value_->is_object(), "an object");
+  std::vector<json_field> fields;
+  for (auto it = value_->begin(); it != value_->end(); ++it) fields.emplace_back(*it, where_, it.key());
+  return fields;
+}
+
+dims json_field::extents() const {
+  expect(value_->is_array(), "a list");
+  check(value_->size() <= max_rank, in_quotes(key_), " has ", value_->size(), " dimensions; the limit is ", max_rank);
+  dims result;
+  for (const json_field& extent : elements()) result[result.rank++] = extent.count();
+  return result;
+}
+
+json json_of(const dims& values) {
+  json list = json::array();
+  for (int d = 0; d < values.rank; ++d) list.push_back(values[d]);
+  return list;
+}
+
+}  // namespace meshax::detail

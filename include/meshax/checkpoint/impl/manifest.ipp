@@ -1,0 +1,82 @@
+#pragma once
+
+#include <meshax/checkpoint/json.hpp>
+#include <meshax/checkpoint/manifest.hpp>
+
+namespace meshax::detail {
+
+inline json json_of(const text_map& texts) {
+  json object = json::object();
+  for (const auto& [key, text] : texts) object[key] = text;
+  return object;
+}
+
+std::string manifest_text(const manifest& contents) {
+  json body;
+  body["format_version"] = checkpoint_format_version;
+  body["step"] = contents.step;
+  body["metadata"] = json_of(contents.metadata);
+  body["arrays"] = body["tables"] = json::object();
+  for (const auto& [name, array] : contents.arrays) {
+    json& entry = body["arrays"][name];
+    entry["data_type"] = std::string(array.type.name);
+    entry["shape"] = json_of(array.shape);
+    entry["chunk_shape"] = json_of(array.chunk_shape);
+    entry["lengths"] = array.lengths;
+  }
+  for (const auto& [name, table] : contents.tables) body["tables"][name] = json_of(table);
+  try {
+    const std::uint32_t checksum = crc32c(body.dump());
+    body["crc32c"] = checksum;
+  } catch (const json::type_error&) {
+    fail("save_checkpoint: the metadata is not UTF-8 text; encode binary values, as hexadecimal for example");
+  }
+  return concat(R"({"zarr_format":3,"node_type":"group","attributes":{"meshax":)", body.dump(), "}}\n");
+}
+
+text_map parse_text_map(const json_field& object) {
+  text_map texts;
+  for (const json_field& field : object.members()) texts.emplace(field.key(), field.text());
+  return texts;
+}
+
+manifest_array parse_manifest_array(const json_field& entry) {
+  manifest_array array{parse_data_type(entry["data_type"]), entry["shape"].extents(), entry["chunk_shape"].extents()};
+  for (const json_field& dimension : entry["lengths"].elements()) {
+    std::vector<index_t>& lengths = array.lengths.emplace_back();
+    for (const json_field& length : dimension.elements()) lengths.push_back(length.count());
+  }
+  entry["lengths"].expect(std::ssize(array.lengths) == array.shape.rank, "one list for each dimension");
+  return array;
+}
+
+std::optional<manifest> parse_manifest(std::string_view text, std::string_view where) {
+  const json document = parse_json(text, where);
+  const json_field root(document, where);
+  check_zarr_version(root);
+  root.check(root["node_type"].text() == "group",
+             "this is not a Zarr group; for a single array, open the folder above it and restore it by name");
+  const std::optional<json_field> attributes = root.find("attributes");
+  const std::optional<json_field> found = attributes ? attributes->find("meshax") : std::nullopt;
+  if (found) check_format_version(*found);
+  refuse_unknown_fields(root, {"zarr_format", "node_type", "attributes", "consolidated_metadata"});
+  if (!found) return std::nullopt;
+  const json_field& body = *found;
+  const index_t checksum = body["crc32c"].count();
+  json covered = body.value();
+  covered.erase("crc32c");
+  require(crc32c(covered.dump()) == checksum, where, " is damaged: the manifest's CRC-32C checksum does not match");
+
+  manifest contents{body["step"].count(), parse_text_map(body["metadata"])};
+  for (const json_field& entry : body["arrays"].members()) {
+    check_name_stays_inside(entry.key(), where);
+    contents.arrays.emplace(entry.key(), parse_manifest_array(entry));
+  }
+  for (const json_field& entry : body["tables"].members()) {
+    text_map& settings = contents.tables[std::string(entry.key())];
+    for (const char* key : {"optimizer", "steps"}) settings[key] = entry[key].text();
+  }
+  return contents;
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <meshax/checkpoint/save.hpp>
+
+namespace meshax {
+
+pending_save& pending_save::operator=(pending_save&& next) {
+  pending_save replaced(std::exchange(state_, std::move(next.state_)));
+  replaced.wait();
+  return *this;
+}
+
+}  // namespace meshax
+
+namespace meshax::detail {
+
+std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options) {
+  const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
+  save_list list;
+  list.arrays.reserve(items.size());
+  for (const checkpoint_item& item : items) access::state(item).collect(access::state(item).name, list);
+  return std::make_unique<save_task>(devices, list, std::move(target), options);
+}
+
+save_target lone_target(const std::filesystem::path& given, index_t step) {
+  const std::filesystem::path path = checkpoint_path(given);
+  return {path, step, [own = path.filename().native()](std::string_view name) { return name == own; }};
+}
+
+}  // namespace meshax::detail

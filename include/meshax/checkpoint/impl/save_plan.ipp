@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+
+#include <meshax/checkpoint/save_plan.hpp>
+
+namespace meshax::detail {
+
+void check_save_options(const save_options& options) {
+  require(options.zstd_level >= ZSTD_minCLevel() && options.zstd_level <= ZSTD_maxCLevel(),
+          "save_options::zstd_level is ", options.zstd_level, "; it must be from ", ZSTD_minCLevel(), " to ",
+          ZSTD_maxCLevel());
+  require(options.chunk_bytes > 0, "save_options::chunk_bytes must be positive");
+  require(options.buffer_bytes > 0, "save_options::buffer_bytes must be positive");
+}
+
+array_plan plan_array(const array_to_save& array, const save_options& options, std::vector<std::size_t>& loads) {
+  constexpr std::size_t cost_of_files = std::size_t{1} << 20;  // in bytes that take as long to write
+  const placement& where = array.state.placed();
+  const sharding& cut = where.cut();
+  int first = 0;
+  for (int id = 1; id < cut.mesh.size(cut.replicated); ++id) {
+    if (loads[cut.replica(0, id)] < loads[cut.replica(0, first)]) first = id;
+  }
+  const slice_plan slices(where, array.type.bytes, options.replicas, first);
+  for (int device = 0; device < cut.mesh.devices(); ++device) {
+    const std::optional<box> part = slices.slice_of(device);
+    if (part) loads[device] += cost_of_files + byte_size(part->shape, array.type.bytes);
+  }
+  const zarr_array stored{
+      array.type, where.shape(), slices.chunk_shape(options.chunk_bytes), {options.zstd_level != 0, true}};
+  check_limits(stored, concat("save_checkpoint: the array ", in_quotes(array.name)));
+  return {array.name, slices, stored};
+}
+
+manifest_array manifest_entry(const array_plan& plan) {
+  const placement& where = plan.slices.where();
+  manifest_array entry{plan.stored.type, plan.stored.shape, plan.stored.chunk_shape};
+  entry.lengths.resize(entry.shape.rank);
+  for (int d = 0; d < entry.shape.rank; ++d) {
+    if (!where.cut().ragged[d]) continue;
+    for (int b = 0; b < where.cut().blocks(d); ++b) entry.lengths[d].push_back(where.span_of(d, b).size());
+  }
+  return entry;
+}
+
+std::uint64_t add_to_fingerprint(std::uint64_t hash, const array_plan& plan, int devices) {
+  hash = fingerprint(hash, crc32c(plan.name), crc32c(plan.stored.type.name), plan.slices.first_writer());
+  for (int d = 0; d < plan.stored.shape.rank; ++d) hash = fingerprint(hash, plan.stored.chunk_shape[d]);
+  for (int device = 0; device < devices; ++device) {
+    const box part = plan.slices.slice_of(device).value_or(box{});
+    for (int d = 0; d < part.shape.rank; ++d) hash = fingerprint(hash, device, part.start[d], part.shape[d]);
+  }
+  return hash;
+}
+
+save_plan plan_save(const save_list& list, index_t step, const save_options& options, int devices) {
+  require(step >= 0, "save_checkpoint: the step is ", step, "; it cannot be negative");
+  check_save_options(options);
+  save_plan plan;
+  plan.fingerprint = fingerprint(step, options.zstd_level);
+  manifest contents{step, options.metadata, {}, list.tables};
+  std::vector<std::size_t> loads(devices);
+  for (const array_to_save& array : list.arrays) {
+    check_name_to_save(array.name);
+    const array_plan& planned = plan.arrays.emplace_back(plan_array(array, options, loads));
+    require(contents.arrays.emplace(array.name, manifest_entry(planned)).second, "save_checkpoint: the name ",
+            in_quotes(array.name), " is used twice");
+    plan.fingerprint = add_to_fingerprint(plan.fingerprint, planned, devices);
+    for (std::size_t slash = 0; (slash = array.name.find('/', slash + 1)) != std::string::npos;) {
+      plan.groups.insert(array.name.substr(0, slash));
+    }
+  }
+  for (const std::string& group : plan.groups) {
+    require(!contents.arrays.contains(group), "save_checkpoint: ", in_quotes(group),
+            " cannot be both an array and the folder of another");
+  }
+  plan.manifest_file = manifest_text(contents);
+  plan.orbax_file = orbax_metadata_text(contents);
+  check_metadata_size(std::max(plan.manifest_file.size(), plan.orbax_file.size()),
+                      "save_checkpoint: the list of arrays with the caller's metadata");
+  return plan;
+}
+
+}  // namespace meshax::detail

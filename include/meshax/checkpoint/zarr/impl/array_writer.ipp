@@ -1,0 +1,119 @@
+#pragma once
+
+#include <meshax/checkpoint/zarr/array_writer.hpp>
+
+namespace meshax::detail {
+
+std::optional<box> array_plan::written_by(int device) const {
+  std::optional<box> part = slices.slice_of(device);
+  if (!part) return part;
+  for (int d = 0; d < stored.shape.rank; ++d) {
+    const index_t stop = round_up(part->start[d] + part->shape[d], stored.chunk_shape[d]);
+    part->start[d] = round_up(part->start[d], stored.chunk_shape[d]);
+    part->shape[d] = greater(0, lesser(stop, stored.shape[d]) - part->start[d]);
+  }
+  return part->empty() ? std::nullopt : part;
+}
+
+std::optional<box> array_plan::handed_over(int holder, int writer) const {
+  const std::optional<box> held = slices.slice_of(holder);
+  const std::optional<box> written = written_by(writer);
+  if (!held || !written || slices.where().box_of(holder) == slices.where().box_of(writer)) return std::nullopt;
+  const box part = intersect(*held, *written);
+  return part.empty() ? std::nullopt : std::optional(part);
+}
+
+array_writer::array_writer(const array_plan& plan, device_context& device, block_state block)
+    : plan_(&plan),
+      device_(&device),
+      block_(std::move(block)),
+      held_(plan.slices.where().box_of(device.id())),
+      written_(plan.written_by(device.id())) {}
+
+void array_writer::fetch_borders(const device_group& everyone) {
+  const sharding& cut = plan_->slices.where().cut();
+  if (std::ranges::count(cut.ragged, true) == 0) return;
+  std::vector<block_state> outgoing;
+  std::vector<std::pair<box, block_state>> incoming;
+  std::vector<transfer> transfers;
+  for (const int peer : everyone.members) {
+    if (const std::optional<box> part = plan_->handed_over(device_->id(), peer)) {
+      const block_state& dense = outgoing.emplace_back(packed(block_, relative_to(*part, held_)));
+      transfers.push_back(send_to(peer, dense.data, dense.bytes()));
+    }
+    if (const std::optional<box> part = plan_->handed_over(peer, device_->id())) {
+      const block_state& dense =
+          incoming.emplace_back(*part, allocate_block(device_->backend(), part->shape, element_bytes())).second;
+      transfers.push_back(receive_from(peer, dense.data, dense.bytes()));
+    }
+  }
+  exchange link(*device_, {"save_checkpoint", plan_->stored.type.name, plan_->stored.shape});
+  link.post(everyone, transfers);
+  link.finish();
+  for (const auto& [part, dense] : incoming) copy_to_host(*device_, keep(part).at(part), dense, whole(part.shape));
+}
+
+void array_writer::snapshot(std::size_t step_bytes) {
+  if (written_) {
+    const box part = intersect(*written_, held_);
+    const host_box copy = keep(part);
+    // In steps, because a GPU packs a strided box in memory of its own.
+    for_each_slab(part, element_bytes(), step_bytes, [&](const box& slab) { download(slab, copy); });
+  }
+  block_ = {};
+  on_device_ = false;
+}
+
+void array_writer::write(const std::string& root, write_tools& tools) {
+  const bool describes = plan_->slices.first_writer() == device_->id();
+  if (!written_ && !describes) return;
+  const std::string folder = concat(root, "/", plan_->name);
+  make_folder(folder);
+  if (describes) {
+    tools.unsynced.add_text(folder + "/zarr.json", zarr_array_text(plan_->stored, tools.options.zstd_level));
+  }
+  if (written_) {
+    for_each_tile(*written_, plan_->stored.chunk_shape, [&](const dims& position, const box& chunk) {
+      tools.unsynced.add(write_chunk(concat(folder, "/", plan_->stored.chunk_key(position)), chunk, tools));
+    });
+  }
+  tools.unsynced.add(file::folder(folder));
+  copies_.clear();
+  storage_.clear();
+}
+
+host_box array_writer::keep(const box& part) {
+  std::byte* data = storage_.emplace_back(allocate_host(byte_size(part.shape, element_bytes()))).get();
+  return copies_.emplace_back(host_box{part, data, element_bytes()});
+}
+
+const std::byte* array_writer::bytes_of(const box& slab, host_scratch& buffer) const {
+  const std::size_t bytes = byte_size(slab.shape, element_bytes());
+  if (on_device_ && device_->backend()->on_host() && intersect(slab, held_) == slab) {
+    if (const std::byte* run = host_box{{held_.start, block_.shape}, block_.data, element_bytes()}.run_of(slab)) {
+      device_->count_host_copy(0, bytes);
+      return run;
+    }
+  }
+  for (const host_box& copy : copies_) {
+    if (const std::byte* run = copy.run_of(slab)) return run;
+  }
+  const host_box gathered{slab, buffer.reserve(bytes), element_bytes()};
+  // Zarr stores whole chunks at the edges too.
+  if (intersect(slab, whole(plan_->stored.shape)) != slab) std::memset(gathered.data, 0, bytes);
+  if (on_device_) download(intersect(slab, held_), gathered);
+  for (const host_box& copy : copies_) gathered.copy_from(copy);
+  return gathered.data;
+}
+
+file array_writer::write_chunk(std::string path, const box& chunk, write_tools& tools) const {
+  file stored = file::create(std::move(path));
+  tools.encoder.start(byte_size(chunk.shape, element_bytes()));
+  for_each_slab(chunk, element_bytes(), tools.options.buffer_bytes, [&](const box& slab) {
+    tools.encoder.put(stored, {bytes_of(slab, tools.buffer), byte_size(slab.shape, element_bytes())});
+  });
+  tools.encoder.finish(stored);
+  return stored;
+}
+
+}  // namespace meshax::detail

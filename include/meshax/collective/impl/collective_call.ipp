@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+
+#include <meshax/collective/collective_call.hpp>
+
+namespace meshax::detail {
+
+device_group select_group(const device_group& all, const index_groups& split, std::string_view call) {
+  std::vector<bool> seen(all.members.size());
+  device_group mine;
+  for (const std::vector<int>& group : split.groups) {
+    for (const int index : group) {
+      require(index >= 0 && index < all.size(), call, ": index_groups names index ", index, " of ", all.size(),
+              " devices");
+      require(!seen[index], call, ": index_groups names index ", index, " twice");
+      seen[index] = true;
+    }
+    const auto found = std::ranges::find(group, all.me);
+    if (found == group.end()) continue;
+    mine.me = static_cast<int>(found - group.begin());
+    for (const int index : group) mine.members.push_back(all.members[index]);
+  }
+  const auto missing = std::find(seen.begin(), seen.end(), false);
+  require(missing == seen.end(), call, ": index_groups leaves out index ", missing - seen.begin());
+  return mine;
+}
+
+bool is_outermost(const dims& shape, int d) {
+  return std::all_of(shape.at, shape.at + d, [](index_t extent) { return extent == 1; });
+}
+
+dims inserted(const dims& shape, int d, index_t extent) {
+  dims result{shape.rank + 1};
+  for (int i = 0; i < result.rank; ++i) result[i] = i == d ? extent : shape[i < d ? i : i - 1];
+  return result;
+}
+
+dims removed(const dims& shape, int d) {
+  dims result{shape.rank - 1};
+  for (int i = 0; i < result.rank; ++i) result[i] = shape[i < d ? i : i + 1];
+  return result;
+}
+
+collective_call::collective_call(device_context& on, device_group members, const operation& what, block_state from,
+                                 const block_state* target)
+    : device(on), group(std::move(members)), op(what), input(std::move(from)) {
+  require_on(device, input, op.name);
+  op.arguments = fingerprint(op.arguments, group.fingerprint());
+  if (target == nullptr) return;
+  require_on(device, *target, op.name);
+  target_ = *target;
+  if (overlap(input, *target)) input = clone(input);
+}
+
+int collective_call::checked_dimension(int d, int rank) const {
+  require(d >= 0 && d < rank, op.name, ": dimension ", d, " is out of range for a block of shape ", input.shape);
+  return d;
+}
+
+void collective_call::require_one_each(int d, bool is_tiled) const {
+  require(is_tiled || input.shape[d] == group.size(), op.name, ": dimension ", d, " of a block of shape ", input.shape,
+          " must have one index for each of ", group.size(), " devices; pass tiled to cut it into blocks");
+}
+
+std::vector<index_t> collective_call::gather_lengths(int d) {
+  op.shape.reset();
+  op.arguments = fingerprint(op.arguments, d);
+  const std::vector<dims> shapes = device.gather_on_host(op, group, std::span<const dims>(&input.shape, 1));
+  std::vector<index_t> lengths(shapes.size());
+  for (int i = 0; i < group.size(); ++i) {
+    require(shapes[i].with(d, 0) == input.shape.with(d, 0), op.name, ": device ", device.id(), " has a block of shape ",
+            input.shape, " and device ", group.members[i], " one of shape ", shapes[i], "; only dimension ", d,
+            " may differ");
+    lengths[i] = shapes[i][d];
+  }
+  return lengths;
+}
+
+void collective_call::make_result(const dims& shape, std::size_t element_bytes) {
+  if (target_) {
+    require(target_->shape == shape, op.name, ": a result of shape ", shape, " does not fit the buffer of shape ",
+            target_->shape);
+  }
+  output = target_ ? std::move(*target_) : allocate_block(input.backend, shape, element_bytes);
+  result_ = output;
+}
+
+block_state collective_call::hold(block_state values) { return held_.emplace_back(std::move(values)); }
+
+void collective_call::add(const transfer& t) { transfers_.push_back(t); }
+
+void collective_call::receive_part(int member, const box& part) {
+  std::byte* place = output.at(part).data;
+  strided_copy unpack = plan_unpack(place, part);
+  if (!unpack.contiguous()) {
+    unpack.from = place = scratch(part.shape).data;
+    unpacks_.push_back(unpack);
+  }
+  add(receive_from(group.members[member], place, byte_size(part.shape, output.element_bytes)));
+}
+
+void collective_call::keep_part(const box& from, const box& to) {
+  if (from.shape == to.shape)
+    return input.backend->copy(plan_copy(output.at(to), input.read_at(from), to.shape, input.element_bytes));
+  const block_state dense = packed(input, from);
+  input.backend->copy(plan_unpack(dense.data, to));
+}
+
+bool collective_call::post_native(const native_collective& native, std::uint64_t sent, std::uint64_t received) {
+  if (!link().post_native(group, native)) return false;
+  device.count_exchange(sent, received);
+  return true;
+}
+
+void collective_call::join() {
+  if (link_) link_->finish();
+  for (const strided_copy& unpack : unpacks_) input.backend->copy(unpack);
+  unpacks_.clear();
+}
+
+void collective_call::then(std::function<void()> step) { steps_.push_back(std::move(step)); }
+
+block_state collective_call::finish() {
+  join();
+  for (const auto& step : steps_) {
+    step();
+    join();
+  }
+  return std::move(result_);
+}
+
+exchange& collective_call::link() { return link_ ? *link_ : link_.emplace(device, op); }
+
+}  // namespace meshax::detail

@@ -1,0 +1,122 @@
+#pragma once
+
+// The compiled mode. Define MESHAX_SEPARATE_COMPILATION in every file of a program, and include this header in one of
+// them. Each MESHAX_COMPILE_ macro is 1 or 0, and says whether that file compiles that part of meshax.
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#error "meshax: implementation.hpp is for the compiled mode; define MESHAX_SEPARATE_COMPILATION in every file"
+#endif
+
+#ifndef MESHAX_COMPILE_BASE
+#define MESHAX_COMPILE_BASE 1
+#endif
+
+#if !defined(MESHAX_COMPILE_GPU) && defined(__CUDACC__)
+#define MESHAX_COMPILE_GPU 1
+#endif
+
+#if MESHAX_COMPILE_BASE
+#include <meshax/array/impl/block.ipp>
+#include <meshax/array/impl/host_copy.ipp>
+#include <meshax/array/impl/placement.ipp>
+#include <meshax/array/impl/replica_check.ipp>
+#include <meshax/array/impl/shard.ipp>
+#include <meshax/array/impl/sharded_array.ipp>
+#include <meshax/array/impl/to_host.ipp>
+#include <meshax/array/impl/visualize.ipp>
+#include <meshax/backend/cpu/impl/devices.ipp>
+#include <meshax/backend/cpu/impl/executor.ipp>
+#include <meshax/backend/cpu/impl/memory_pool.ipp>
+#include <meshax/backend/cpu/impl/platform.ipp>
+#include <meshax/backend/in_process/impl/note_board.ipp>
+#include <meshax/backend/in_process/impl/switchboard.ipp>
+#include <meshax/backend/in_process/impl/thread_transport.ipp>
+#include <meshax/collective/impl/all_gather.ipp>
+#include <meshax/collective/impl/all_to_all.ipp>
+#include <meshax/collective/impl/collective_call.ipp>
+#include <meshax/collective/impl/pbroadcast.ipp>
+#include <meshax/collective/impl/permutation.ipp>
+#include <meshax/collective/impl/ppermute.ipp>
+#include <meshax/collective/impl/pscan.ipp>
+#include <meshax/collective/impl/psum.ipp>
+#include <meshax/collective/impl/psum_scatter.ipp>
+#include <meshax/collective/impl/reshard.ipp>
+#include <meshax/core/impl/error.ipp>
+#include <meshax/core/impl/shape.ipp>
+#include <meshax/core/impl/strided_copy.ipp>
+#include <meshax/runtime/impl/buffer.ipp>
+#include <meshax/runtime/impl/cluster.ipp>
+#include <meshax/runtime/impl/cores.ipp>
+#include <meshax/runtime/impl/deadline.ipp>
+#include <meshax/runtime/impl/device_context.ipp>
+#include <meshax/runtime/impl/device_threads.ipp>
+#include <meshax/runtime/impl/disagreement.ipp>
+#include <meshax/runtime/impl/exchange.ipp>
+#include <meshax/runtime/impl/graph.ipp>
+#include <meshax/runtime/impl/mesh.ipp>
+#include <meshax/runtime/impl/transport.ipp>
+#include <meshax/trace/impl/timeline.ipp>
+#include <meshax/trace/impl/trace.ipp>
+#include <meshax/trace/impl/trace_format.ipp>
+#endif
+
+#if defined(MESHAX_COMPILE_GPU) && MESHAX_COMPILE_GPU
+#include <meshax/backend/gpu/graph/impl/capture.ipp>
+#include <meshax/backend/gpu/graph/impl/graph_memory.ipp>
+#include <meshax/backend/gpu/graph/impl/postponed_cleanup.ipp>
+#include <meshax/backend/gpu/graph/impl/recording.ipp>
+#include <meshax/backend/gpu/impl/census.ipp>
+#include <meshax/backend/gpu/impl/copy_transport.ipp>
+#include <meshax/backend/gpu/impl/event_timer.ipp>
+#include <meshax/backend/gpu/impl/gpu_backend.ipp>
+#include <meshax/backend/gpu/impl/gpu_cluster.ipp>
+#include <meshax/backend/gpu/impl/handles.ipp>
+#include <meshax/backend/gpu/impl/ordered_memory.ipp>
+#include <meshax/backend/gpu/impl/pointer_checks.ipp>
+#include <meshax/backend/gpu/impl/stream_pair.ipp>
+#include <meshax/backend/nccl/config.hpp>
+#if MESHAX_HAS_NCCL
+#include <meshax/backend/nccl/impl/communicators.ipp>
+#include <meshax/backend/nccl/impl/library.ipp>
+#include <meshax/backend/nccl/impl/native_collectives.ipp>
+#include <meshax/backend/nccl/impl/nccl_cluster.ipp>
+#include <meshax/backend/nccl/impl/post_log.ipp>
+#include <meshax/backend/nccl/impl/stall_guard.ipp>
+#include <meshax/backend/nccl/impl/transport.ipp>
+#endif
+#endif
+
+#if defined(MESHAX_COMPILE_MPI) && MESHAX_COMPILE_MPI
+#include <meshax/backend/mpi/impl/devices.ipp>
+#include <meshax/backend/mpi/impl/environment.ipp>
+#include <meshax/backend/mpi/impl/mailbox.ipp>
+#include <meshax/backend/mpi/impl/private_comm.ipp>
+#include <meshax/backend/mpi/impl/progress_thread.ipp>
+#include <meshax/backend/mpi/impl/transport.ipp>
+#endif
+
+#if defined(MESHAX_COMPILE_CHECKPOINT) && MESHAX_COMPILE_CHECKPOINT
+#include <meshax/checkpoint/impl/file.ipp>
+#include <meshax/checkpoint/impl/first_failure.ipp>
+#include <meshax/checkpoint/impl/item.ipp>
+#include <meshax/checkpoint/impl/json.ipp>
+#include <meshax/checkpoint/impl/limits.ipp>
+#include <meshax/checkpoint/impl/manifest.ipp>
+#include <meshax/checkpoint/impl/replica_slices.ipp>
+#include <meshax/checkpoint/impl/restore.ipp>
+#include <meshax/checkpoint/impl/restore_array.ipp>
+#include <meshax/checkpoint/impl/save.ipp>
+#include <meshax/checkpoint/impl/save_plan.ipp>
+#include <meshax/checkpoint/impl/save_task.ipp>
+#include <meshax/checkpoint/impl/series.ipp>
+#include <meshax/checkpoint/impl/staging.ipp>
+#include <meshax/checkpoint/impl/stored_folder.ipp>
+#include <meshax/checkpoint/impl/tiles.ipp>
+#include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
+#include <meshax/checkpoint/zarr/impl/array_metadata.ipp>
+#include <meshax/checkpoint/zarr/impl/array_reader.ipp>
+#include <meshax/checkpoint/zarr/impl/array_writer.ipp>
+#include <meshax/checkpoint/zarr/impl/chunk_decoder.ipp>
+#include <meshax/checkpoint/zarr/impl/chunk_encoder.ipp>
+#include <meshax/checkpoint/zarr/impl/fill_value.ipp>
+#endif

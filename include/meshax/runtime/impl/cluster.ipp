@@ -1,0 +1,86 @@
+#pragma once
+
+#include <numeric>
+#include <stdexcept>
+
+#include <meshax/runtime/cluster.hpp>
+
+namespace meshax::detail {
+
+void rethrow_from_device(const std::exception_ptr& cause, int device) {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const std::exception& original) {
+    rethrow_as_same_type<error, std::runtime_error, std::logic_error, std::invalid_argument, std::out_of_range,
+                         std::length_error, std::domain_error, std::range_error, std::overflow_error,
+                         std::underflow_error>(original, concat("device ", device, ": ", original.what()));
+    throw;
+  }
+}
+
+std::string describe(const std::exception_ptr& cause) {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const std::exception& original) {
+    return original.what();
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+}
+
+device_options validated(device_options options) {
+  require(options.deadline.count() > 0, "device_options::deadline is ", options.deadline.count(),
+          " ms; it must be positive");
+  // A longer one would overflow the clock's nanoseconds.
+  options.deadline = std::min<std::chrono::milliseconds>(options.deadline, std::chrono::years(100));
+  return options;
+}
+
+cluster::cluster(int size, int first_local, int local_size, const device_options& options)
+    : size_(size),
+      first_local_(first_local),
+      options_(validated(options)),
+      threads_(local_size, first_local, options_.deadline) {}
+
+void cluster::add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link) {
+  const int id = first_local_ + static_cast<int>(locals_.size());
+  locals_.push_back(std::make_unique<device_context>(id, std::move(backend), std::move(link), options_));
+}
+
+int cluster::local_index(int id) const {
+  require(id >= 0 && id < size_, "there is no device ", id, " among ", size_, " devices");
+  require(id >= first_local_ && id < first_local_ + local_size(), "device ", id, " belongs to another process");
+  return id - first_local_;
+}
+
+device_group cluster::everyone(int id) const {
+  device_group group{std::vector<int>(size_), id};
+  std::iota(group.members.begin(), group.members.end(), 0);
+  return group;
+}
+
+void cluster::run(function_ref<void(int, device_context&)> body) {
+  require(being_captured() == nullptr || being_captured() == this || local(0).backend()->on_host(),
+          "a call on other devices than the graph's cannot be captured in a CUDA graph; make it before or after");
+  const run_failure failure = threads_.run([&](int i) {
+    device_context& device = local(i);
+    device.link().check_health();
+    const auto work = [&] {
+      const traced span(device.tracing(), "call");
+      device.forget_pending();
+      body(i, device);
+      device.require_nothing_pending();
+    };
+    if (i == 0) return device.backend()->as_current(work);
+    device.backend()->make_current();
+    work();
+  });
+  if (!failure.cause) return;
+  // Other processes cannot know where this one stopped, so their next exchange with it would not pair up.
+  if (!all_local()) local(0).link().give_up(describe(failure.cause));
+  if (on_failure_) on_failure_();
+  failed_device_ = first_local_ + failure.member;
+  rethrow_from_device(failure.cause, first_local_ + failure.member);
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <meshax/runtime/device_context.hpp>
+
+namespace meshax::detail {
+
+void stream_watchdog::operator()() const {
+  link_.check_health();
+  if (!limit_.passed()) return;
+  const std::string waiting = concat("waiting for ", awaited_, link_.awaited(), ": a kernel or a peer has stalled");
+  link_.give_up(limit_.complaint(waiting));
+  limit_.expire(waiting);
+}
+
+void device_context::download(std::byte* host, const std::byte* from, std::size_t bytes) {
+  const traced span(tracing(), "download");
+  if (bytes != 0) backend_->download(host, from, bytes, watch());
+  link_->check_health();
+}
+
+void device_context::synchronize() {
+  const traced span(tracing(), "synchronize");
+  backend_->synchronize(watch());
+  link_->check_health();
+}
+
+void device_context::require_nothing_pending() {
+  if (pending_ <= 0) return;
+  link_->abandon();
+  fail("the body left a collective unfinished; call wait() on every pending before the body returns");
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <meshax/runtime/exchange.hpp>
+
+namespace meshax::detail {
+
+ticket exchange::post(const device_group& group, std::span<const transfer> transfers) {
+  post_uncounted(group, transfers);
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  for (const transfer& t : transfers) (t.sends ? sent : received) += t.bytes;
+  device_->count_exchange(sent, received);
+  return last_;
+}
+
+ticket exchange::post_uncounted(const device_group& group, std::span<const transfer> transfers) {
+  if (group.size() == 1) return last_;
+  open_ = true;
+  const auto start = [&] { return last_ = device_->link().post(op_, group, transfers); };
+  device_->tracing() == nullptr || transfers.empty() ? void(start())
+                                                     : device_->tracing()->record_post(op_, group, transfers, start);
+  return last_;
+}
+
+bool exchange::post_native(const device_group& group, const native_collective& call) {
+  if (group.size() == 1) return false;
+  const bool was_open = std::exchange(open_, true);
+  std::optional<ticket> posted;
+  const auto start = [&] { return (posted = device_->link().post_native(op_, group, call)).value_or(0); };
+  device_->tracing() == nullptr ? void(start()) : device_->tracing()->record_post(op_, group, {}, start);
+  open_ = was_open || posted.has_value();
+  last_ = posted.value_or(last_);
+  return posted.has_value();
+}
+
+void exchange::join(ticket posted) {
+  if (posted == 0) return;
+  const traced span(device_->tracing(), "wait");
+  device_->link().join(posted);
+  if (trace_hook* hook = device_->tracing()) hook->note_joined(posted);
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <meshax/runtime/transport.hpp>
+
+namespace meshax::detail {
+
+std::uint64_t device_group::fingerprint() const {
+  std::uint64_t hash = 0;
+  for (const int id : members) hash = detail::fingerprint(hash, id);
+  return hash;
+}
+
+device_group group_along(const mesh_shape& mesh, int device, const axis_list& over) {
+  device_group group{std::vector<int>(mesh.size(over)), mesh.index(device, over)};
+  for (int i = 0; i < group.size(); ++i) group.members[i] = mesh.peer(device, over, i);
+  return group;
+}
+
+std::string to_string(const operation& op) {
+  return concat(op.name, op.type.empty() ? "" : " of ", op.type, op.shape ? concat(" ", *op.shape) : "");
+}
+
+std::vector<transfer> record_transfers(const device_group& group, std::span<const std::byte> mine,
+                                       std::span<std::byte> all) {
+  const std::size_t bytes = all.size() / group.members.size();
+  const std::size_t stride = mine.size() == all.size() ? bytes : 0;
+  std::vector<transfer> transfers;
+  transfers.reserve(2 * group.members.size());
+  for (int i = 0; i < group.size(); ++i) {
+    if (i == group.me) continue;
+    transfers.push_back(send_to(group.members[i], mine.data() + i * stride, bytes));
+    transfers.push_back(receive_from(group.members[i], all.data() + i * bytes, bytes));
+  }
+  return transfers;
+}
+
+void copy_own_record(const device_group& group, std::span<const std::byte> mine, std::span<std::byte> all) {
+  const std::size_t bytes = all.size() / group.members.size();
+  const std::size_t offset = group.me * bytes;
+  std::ranges::copy(mine.subspan(mine.size() == all.size() ? offset : 0, bytes), all.subspan(offset).begin());
+}
+
+std::string transport::awaited() { return {}; }
+
+}  // namespace meshax::detail
