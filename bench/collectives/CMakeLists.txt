@@ -2,7 +2,7 @@ add_executable(bench_collectives collectives.cpp)
 target_link_libraries(bench_collectives PRIVATE meshax_bench)
 target_compile_definitions(bench_collectives PRIVATE JAX_PEER="${CMAKE_CURRENT_SOURCE_DIR}/jax_peer.py")
 if(MESHAX_HAS_MPI)
-  target_link_libraries(bench_collectives PRIVATE meshax::mpi)
+  target_link_libraries(bench_collectives PRIVATE meshax_compiled_mpi)
   target_compile_definitions(bench_collectives PRIVATE
     "COLLECTIVES_ON_TWO_RANKS=\"${meshax_two_ranks} '$<TARGET_FILE:bench_collectives>'\"")
 endif()

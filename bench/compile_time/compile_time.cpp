@@ -1,4 +1,5 @@
-// How long it takes to compile and link a program that uses meshax, beside one that only calls thrust::sort.
+// How long it takes to compile a file that uses meshax, header-only and in the compiled mode, beside one that only
+// calls thrust::sort.
 //
 // usage: bench_compile_time [RUNS]
 
@@ -17,6 +18,7 @@ namespace {
 struct program {
   std::string name;
   std::string source;
+  std::string flags;
   std::vector<double> seconds;
 };
 
@@ -32,13 +34,14 @@ std::vector<program> measure(const std::string& compiler, std::vector<program> p
   std::printf("# %s\n", compiler.c_str());
   for (int run = 0; run < runs; ++run) {
     for (program& one : programs) {
-      const std::string command = compiler + " '" SOURCE_ROOT "/" + one.source + "' -o '" OUTPUT_FILE "'";
+      const std::string command =
+          compiler + one.flags + " -c '" SOURCE_ROOT "/" + one.source + "' -o '" OUTPUT_FILE "'";
       const double cpu_before = children_cpu_seconds();
       int status = 0;
       std::fflush(stdout);
       one.seconds.push_back(bench::milliseconds_of([&] { status = std::system(command.c_str()); }) / 1e3);
       if (status != 0) throw std::runtime_error("this failed: " + command);
-      std::printf("#   %-36s %6.2f s, %6.2f s of CPU time\n", one.source.c_str(), one.seconds.back(),
+      std::printf("#   %-20s %6.2f s, %6.2f s of CPU time\n", one.name.c_str(), one.seconds.back(),
                   children_cpu_seconds() - cpu_before);
     }
   }
@@ -63,9 +66,14 @@ int main(int argc, char** argv) try {
     std::fputs("usage: bench_compile_time [RUNS], with RUNS from 1 to 100\n", stderr);
     return 2;
   }
+  const std::string compiled = " -DMESHAX_SEPARATE_COMPILATION";
   const std::vector<program> programs{{"sort", "bench/compile_time/thrust_sort.cpp"},
                                       {"vmap", "bench/compile_time/small_vmap.cpp"},
-                                      {"lookup", "examples/embedding_lookup/main.cpp"}};
+                                      {"quickstart", "examples/tutorials/00_quickstart.cpp"},
+                                      {"quickstart_compiled", "examples/tutorials/00_quickstart.cpp", compiled},
+                                      {"lookup", "examples/embedding_lookup/main.cpp"},
+                                      {"lookup_compiled", "examples/embedding_lookup/main.cpp", compiled},
+                                      {"runtime", "bench/compile_time/runtime.cpp", compiled}};
   const std::vector<program> host = measure(HOST_COMMAND, programs, static_cast<int>(runs));
 #ifdef NVCC_COMMAND
   const std::vector<program> nvcc = measure(NVCC_COMMAND, programs, static_cast<int>(runs));

@@ -5,7 +5,7 @@
 # adds a mistake, with which the compiler's first error must match `text`. "host" or "nvcc" for "both" names one
 # compiler. meshax is a system include, as it is once installed, because that hides some of nvcc's diagnostics.
 
-set(includes -isystem ${PROJECT_SOURCE_DIR}/include)
+set(includes -DMESHAX_SEPARATE_COMPILATION -isystem ${PROJECT_SOURCE_DIR}/include)
 foreach(folder IN ITEMS ${MESHAX_CCCL_INCLUDE_DIR} ${MESHAX_HANA_INCLUDE_DIR} ${MESHAX_NCCL_INCLUDE_DIR})
   if(EXISTS ${folder} AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
     list(APPEND includes -isystem ${folder})
@@ -62,7 +62,7 @@ endforeach()
 
 # Never built. It tells clang-tidy how to compile the controls.
 add_library(compile_fail_controls OBJECT EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(compile_fail_controls PRIVATE meshax::meshax meshax_warnings)
+target_link_libraries(compile_fail_controls PRIVATE meshax_compiled_base meshax_warnings)
 
 if(MESHAX_HAS_CUDA)
   add_library(relaxed_constexpr OBJECT relaxed_constexpr.cu)

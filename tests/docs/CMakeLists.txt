@@ -19,7 +19,7 @@ endif()
 # It reads the GPU headers only where there is a toolkit.
 find_program(MESHAX_CLANG_QUERY NAMES clang-query-19 clang-query)
 if(MESHAX_CLANG_QUERY AND TARGET meshax::checkpoint AND TARGET meshax::mpi)
-  set(flags -std=c++20 -DOMPI_SKIP_MPICXX)
+  set(flags -std=c++20 -DOMPI_SKIP_MPICXX -DMESHAX_SEPARATE_COMPILATION)
   set(targets meshax::checkpoint meshax::mpi)
   if(MESHAX_HAS_CUDA)
     list(APPEND flags ${meshax_clang_cuda_flags})

@@ -127,7 +127,7 @@ def main(clang_query, reference, include, absent, *flags):
     headers = {path.name for path in library.glob("*.hpp")}
     text = "".join(path.read_text(encoding="utf-8") for path in library.rglob("*.hpp"))
     files = headers | set(re.findall(r"MESHAX_\w+", text))
-    parsed = sorted(headers if "-xcuda" in flags else headers - {"gpu.hpp"})
+    parsed = sorted(headers - {"implementation.hpp"} - (set() if "-xcuda" in flags else {"gpu.hpp"}))
     public = public_declarations(query(clang_query, parsed, flags))
 
     page = Path(reference).read_text(encoding="utf-8")

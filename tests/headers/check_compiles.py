@@ -4,7 +4,8 @@ A header is alone when the compiler has seen nothing before it but files that it
 checks a chain of headers, each of which includes those before it, and a missing #include still shows.
 
 g++ compiles every header alone, but for those that need a CUDA compiler, which nvcc does. Of the others, clang and nvcc
-compile the top-level ones alone, or all if MESHAX_ALL_HEADERS is set.
+compile the top-level ones alone, or all if MESHAX_ALL_HEADERS is set. That is in the compiled mode, where no impl/ file
+lends a header its includes. g++ compiles the top-level ones in the header-only mode too, which is the one that links.
 """
 
 import argparse
@@ -38,13 +39,13 @@ class Compiler:
         return file
 
 
-def compile_alone(compiler, library, names):
+def compile_alone(compiler, library, names, *mode):
     front_end = ["-fsyntax-only"]
     if compiler.kind == "nvcc":
         # The pass for the GPU reads the host code too.
         front_end = ["-ptx", "--fdevice-syntax-only", "-o", "alone.ptx"]
     for chain in library.chains(names):
-        compiler.run(f"compiles alone: {', '.join(chain)}", *front_end, compiler.source("alone", chain))
+        compiler.run(f"compiles alone: {', '.join(chain)}", *front_end, *mode, compiler.source("alone", chain))
 
 
 def link_twice(compiler, names):
@@ -65,6 +66,7 @@ def main():
 
     library = Library(options.root)
     names = [name for name, files in library.always_included.items() if files.isdisjoint(options.without)]
+    names = [name for name in names if name.endswith(".hpp") and name != "meshax/implementation.hpp"]
     nvcc_only = {name for name in names if library.always_included[name] & CUDA_LANGUAGE}
     if options.kind != "nvcc":
         names = [name for name in names if name not in nvcc_only]
@@ -76,7 +78,9 @@ def main():
 
     with tempfile.TemporaryDirectory() as work:
         compiler = Compiler(options.kind, [*options.command, f"-I{library.root}"], Path(work))
-        compile_alone(compiler, library, alone)
+        compile_alone(compiler, library, alone, "-DMESHAX_SEPARATE_COMPILATION")
+        if options.kind == "gcc":
+            compile_alone(compiler, library, [name for name in alone if name.count("/") == 1])
         link_twice(compiler, names)
     print(f"{options.kind}: {len(alone)} of {len(library.headers)} headers compiled alone, {len(names)} linked twice")
     sys.exit(f"{compiler.failures} failed" if compiler.failures else 0)

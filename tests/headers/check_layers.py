@@ -61,10 +61,14 @@ def violations(library):
             yield f"{name}:1: {folder}/ is not a layer"
         if "#pragma once" not in header.code:
             yield f"{name}:1: has no #pragma once"
+        if name.endswith(".ipp"):
+            for user in (name.replace("impl/", "").replace(".ipp", ".hpp"), "meshax/implementation.hpp"):
+                if user not in library.headers or f"#include <{name}>" not in library.headers[user].text:
+                    yield f"{name}:1: is not included by {user}"
         for number, included, quoted, _ in header.includes:
             if problem := include_problem(library, folder, included, quoted):
                 yield f"{name}:{number}: includes {included}, {problem}"
-            elif name in library.always_included.get(included, ()):
+            elif name in library.always_included.get(included, ()) and not included.endswith(".ipp"):
                 yield f"{name}:{number}: includes {included}, which includes it"
         if folder == "backend":
             continue

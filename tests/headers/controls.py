@@ -34,6 +34,8 @@ LAYER_MISTAKES = [
     ("map/new.hpp", "__device__ int f();", "names __device__"),
     ("backend/cpu/new.hpp", "#include <iostream>", "includes iostream"),
     ("core/count.hpp", "#include <meshax/core/count.hpp>", "which includes it"),
+    ("map/impl/twice.ipp", "", "is not included by meshax/map/twice.hpp"),
+    ("map/impl/twice.ipp", "", "is not included by meshax/implementation.hpp"),
     ("extra/new.hpp", "", "extra/ is not a layer"),
 ]
 

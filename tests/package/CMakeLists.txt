@@ -1,6 +1,6 @@
 # Each folder here is a project that uses meshax. `check` builds them outside the checkout, without optimisation.
 
-set(routes add_subdirectory components fetch_content no_cuda)
+set(routes add_subdirectory components fetch_content mixed_macros no_cuda)
 set(found ${meshax_components})
 foreach(component IN LISTS meshax_components)
   if(meshax_lacks_${component})
@@ -12,8 +12,11 @@ list(JOIN CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES ":" system_includes)
 set(environment CMAKE=${CMAKE_COMMAND} CTEST=${CMAKE_CTEST_COMMAND} CMAKE_GENERATOR=Ninja CXX=${CMAKE_CXX_COMPILER}
   VERSION=${meshax_version} COMPONENTS=${found} CCCL=${MESHAX_CCCL_INCLUDE_DIR} HOST_FOLDERS=${system_includes})
 
+if(MESHAX_HAS_MPI)
+  list(APPEND environment MPIEXEC=${MPIEXEC_EXECUTABLE} ${meshax_mpi_environment})
+endif()
 if(MESHAX_HAS_CUDA)
-  list(APPEND routes cuda_parent find_package nvcc)
+  list(APPEND routes compiled cuda_parent find_package nvcc)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
   list(APPEND environment CUDACXX=${CMAKE_CUDA_COMPILER} CUDA_INCLUDE=${cuda_include})
 endif()
@@ -25,7 +28,7 @@ endif()
 if(CLI11_FOUND)
   list(APPEND environment EXAMPLE_LIBRARY=$<TARGET_FILE:meshax_example_common>)
 else()
-  list(FILTER routes INCLUDE REGEX "^(components|cuda_parent)$") # the others build the lookup example
+  list(FILTER routes INCLUDE REGEX "^(compiled|components|cuda_parent|mixed_macros)$") # the others build the lookup example
 endif()
 
 foreach(route IN LISTS routes)

@@ -44,7 +44,8 @@ if(TARGET test_tutorials_sim)
   endif()
 endif()
 
-set(check_alone ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include)
+set(check_alone ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DMESHAX_SEPARATE_COMPILATION
+  -I${PROJECT_SOURCE_DIR}/include)
 if(MESHAX_WARNINGS_AS_ERRORS)
   list(APPEND check_alone -Wshadow -Werror)  # Here the tutorial's names are global.
 endif()

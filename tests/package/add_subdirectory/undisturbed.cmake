@@ -35,6 +35,7 @@ function(require_undisturbed before after folder)
     get_directory_property(items DIRECTORY ${folder} ${property})
     list(APPEND found ${items})
   endforeach()
+  list(FILTER found EXCLUDE REGEX "^meshax_compiled_") # built only for those who link them
   if(found)
     list(JOIN found "\n  " found)
     message(FATAL_ERROR "The parent was disturbed:\n  ${found}")

@@ -22,3 +22,8 @@ foreach(component mpi checkpoint)
     target_compile_definitions(components PRIVATE WITH_${component})
   endif()
 endforeach()
+
+if(meshax_mpi_FOUND)
+  add_executable(cluster_sum cluster_sum.cpp)
+  target_link_libraries(cluster_sum PRIVATE meshax::mpi)
+endif()

@@ -1,0 +1,3 @@
+// What a program in the compiled mode compiles once.
+
+#include <meshax/implementation.hpp>
