@@ -34,7 +34,7 @@ SUITE_CASE("a collective composed of others varies only along the remaining axes
 
   // [call]
   const auto totals = mx::shard_map<mx::spec<y>>([](auto& device, auto block) {
-    const auto total = plogsumexp<x>(device, block);  // The block varies along x and y.
+    auto total = plogsumexp<x>(device, block);  // The block varies along x and y.
     static_assert(std::is_same_v<typename decltype(total)::varying_type, mx::axes<y>>);
     return total;
   })(logits);

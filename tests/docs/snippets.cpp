@@ -112,7 +112,9 @@ TEST_CASE("class members") {
     held.routings[device] = mx::route_ids(held.rings[device], mine);
     mx::ring_lookup(held.rings[device], *held.routings[device], held.tables[device].inserter());
   })(ids);
-  CHECK(held.routings[0]->ids() == 3);
+  const auto& routing = held.routings[0];
+  const mx::index_t routed = routing ? routing->ids() : 0;
+  CHECK(routed == 3);
   CHECK(held.tables[0].size() + held.tables[2].size() == 4);
 
   held.step.emplace(held.mesh, [&] { mx::vmap([](float v) { return v + 1; })(held.scores, mx::into(held.scores)); });
