@@ -121,7 +121,7 @@ void check_against_map(line_device& device, mx::index_t width, int rounds) {
 SUITE_CASE("random operations agree with std::unordered_map through growth and erasure", "[one-process]") {
   on_each(line(1), [](line_device& device) {
     for (const mx::index_t width : {1, 6, 36}) check_against_map<float>(device, width, simulated ? 80 : 2000);
-    // Wide enough for the unrolled loops of a GPU, in each size of word.
+    // A GPU's warp goes over these rows many times, in words of 16, 8 and 4 bytes.
     for (const mx::index_t width : {1420, 354, 355}) check_against_map<float>(device, width, 24);
     check_against_map<mx::half>(device, 5, simulated ? 80 : 500);
   });

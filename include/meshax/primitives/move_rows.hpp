@@ -19,6 +19,7 @@ struct picked_rows {
   const id_index* picks = nullptr;
 
   MESHAX_HOST_DEVICE id_index pick(index_t i) const { return picks == nullptr ? static_cast<id_index>(i) : picks[i]; }
+  MESHAX_HOST_DEVICE Byte* row(id_index picked) const { return first + picked * stride; }
 
   /// Null where the pick is no_id.
   Byte* operator[](index_t i) const {
@@ -39,6 +40,7 @@ struct row_move {
 template <class Word>
 struct move_rows_kernel {
   static constexpr int rows_in_flight = 4;
+  static constexpr index_t word_bytes = sizeof(Word);
 
   row_move move;
   int lane_bits;
@@ -47,7 +49,6 @@ struct move_rows_kernel {
   MESHAX_DEVICE void operator()(Thread thread) const {
     const index_t lanes = index_t{1} << lane_bits;
     const index_t teams = thread.size() >> lane_bits;
-    const index_t words = move.bytes / index_t{sizeof(Word)};
     for (index_t first = thread.rank() >> lane_bits; first < move.count; first += teams * rows_in_flight) {
       id_index from[rows_in_flight];
       id_index to[rows_in_flight];
@@ -56,15 +57,13 @@ struct move_rows_kernel {
         from[r] = i < move.count ? move.from.pick(i) : no_id;
         to[r] = i < move.count ? move.to.pick(i) : no_id;
       }
-      for (index_t word = thread.rank() & (lanes - 1); word < words; word += lanes) {
+      // Counted in words, nvcc unrolls this loop, and the kernel takes twice the registers.
+      for (index_t at = (thread.rank() & (lanes - 1)) * word_bytes; at < move.bytes; at += lanes * word_bytes) {
         Word values[rows_in_flight];
+        for (int r = 0; r < rows_in_flight; ++r)
+          values[r] = from[r] == no_id ? Word{} : *reinterpret_cast<const Word*>(move.from.row(from[r]) + at);
         for (int r = 0; r < rows_in_flight; ++r) {
-          values[r] = from[r] == no_id
-                          ? Word{}
-                          : reinterpret_cast<const Word*>(move.from.first + from[r] * move.from.stride)[word];
-        }
-        for (int r = 0; r < rows_in_flight; ++r) {
-          if (to[r] != no_id) reinterpret_cast<Word*>(move.to.first + to[r] * move.to.stride)[word] = values[r];
+          if (to[r] != no_id) *reinterpret_cast<Word*>(move.to.row(to[r]) + at) = values[r];
         }
       }
     }
