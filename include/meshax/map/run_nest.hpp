@@ -2,8 +2,9 @@
 
 // The one engine under vmap, pmap and xmap: it runs a function of any kind on a box of a nest, on any executor.
 
+#include <meshax/map/gpu_steps.hpp>
 #include <meshax/map/host_loops.hpp>
-#include <meshax/map/kernels.hpp>
+#include <meshax/primitives/grid_stride.hpp>
 
 namespace meshax::detail {
 
@@ -21,13 +22,17 @@ void check_operand(const Executor& executor, const value_operand<V>& operand) {
   check_value(executor, operand.value);
 }
 
-template <class Body, class Executor, class F, class... Ins, class Outs, int Depth>
+template <class Mark, class Executor, class F, class... Ins, class Outs, int Depth>
 void launch_nest(const Executor& executor, const F& f, const bundle<Ins...>& ins, const Outs& outs,
                  const nest_box<Depth>& box) {
   if constexpr (!std::is_base_of_v<own_function, F>) executor.check_members(f);
   (check_operand(executor, item_in<Ins>(ins)), ...);
-  const Body body{f, ins, outs, box};
-  executor.launch(body.grid(), body);
+  if constexpr (Mark::kind == function_kind::cooperative) {
+    launch_groups<Mark::width>(executor, most_map_blocks,
+                               shared_element_step<F, bundle<Ins...>, Outs, Depth>{f, ins, outs, box});
+  } else {
+    launch_items(executor, most_map_blocks, element_step<F, bundle<Ins...>, Outs, Depth>{f, ins, outs, box});
+  }
 }
 
 inline namespace MESHAX_SIMD_NAMESPACE {
@@ -43,10 +48,7 @@ auto run_nest([[maybe_unused]] const Executor& executor, const F& marked, const 
   } else if constexpr (Executor::on_host) {
     run_rows<mark<marks::kind, marks::width>>(unmarked(marked), ins, outs, box);
   } else if constexpr (check_device_function<unmarked_type<F>>()) {
-    using body = std::conditional_t<marks::kind == function_kind::cooperative,
-                                    group_kernel<unmarked_type<F>, Ins, Outs, Depth, marks::width>,
-                                    thread_kernel<unmarked_type<F>, Ins, Outs, Depth>>;
-    launch_nest<body>(executor, unmarked(marked), ins, outs, box);
+    launch_nest<mark<marks::kind, marks::width>>(executor, unmarked(marked), ins, outs, box);
   }
 }
 

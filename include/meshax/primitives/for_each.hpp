@@ -3,11 +3,9 @@
 // Loops over items and rows. A step is written once, and runs as a loop on a CPU and as a kernel on a GPU.
 // They return `auto` for the reason in core/host_call.hpp.
 
-#include <bit>
-#include <cstdint>
 #include <type_traits>
 
-#include <meshax/core/group.hpp>
+#include <meshax/primitives/grid_stride.hpp>
 #include <meshax/primitives/id_index.hpp>
 #include <meshax/primitives/prefetch.hpp>
 #include <meshax/runtime/device_backend.hpp>
@@ -21,36 +19,13 @@ struct upcoming {
 };
 
 template <class Step>
-struct for_each_item_kernel {
-  index_t count;
+struct counted_step {
+  index_t items;
   Step step;
 
-  template <class Thread>
-  MESHAX_DEVICE void operator()(Thread thread) const {
-    for (index_t i = thread.rank(); i < count; i += thread.size()) step(i);
-  }
+  MESHAX_HOST_DEVICE index_t count() const { return items; }
+  MESHAX_DEVICE void operator()(index_t i) const { step(i); }
 };
-
-template <class Step>
-struct for_each_row_kernel {
-  index_t count;
-  const id_index* counted;
-  int lane_bits;
-  Step step;
-
-  template <class Thread>
-  MESHAX_DEVICE void operator()(Thread thread) const {
-    const index_t lanes = index_t{1} << lane_bits;
-    const index_t rows = counted == nullptr ? count : *counted;
-    for (index_t i = thread.rank() >> lane_bits; i < rows; i += thread.size() >> lane_bits)
-      step(i, thread.rank() & (lanes - 1), lanes);
-  }
-};
-
-/// Up to a warp shares a row of `parts` parts.
-inline int lane_bits_for(index_t parts) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(lesser(parts, warp_threads) - 1)));
-}
 
 /// The step is a copy, so that the compiler knows that stores leave it alone.
 template <class Step, class... Lanes>
@@ -76,9 +51,9 @@ template <class Platform, class Step>
 auto for_each_item([[maybe_unused]] device_backend& backend, index_t count, const Step& step) {
   if constexpr (Platform::on_host) {
     loop_on_host(count, step);
-  } else if (count > 0) {
+  } else {
     auto& gpu = Platform::kernels::of(backend);
-    gpu.launch(gpu.grid_for(count), for_each_item_kernel<Step>{count, step});
+    launch_items(gpu, gpu.most_blocks(), counted_step<Step>{count, step});
   }
 }
 
@@ -90,10 +65,9 @@ auto for_each_row([[maybe_unused]] device_backend& backend, index_t count, [[may
   if constexpr (Platform::on_host) {
     loop_on_host(counted == nullptr ? count : *counted, step, std::integral_constant<index_t, 0>{},
                  std::integral_constant<index_t, 1>{});
-  } else if (count > 0) {
+  } else {
     auto& gpu = Platform::kernels::of(backend);
-    const int lane_bits = lane_bits_for(parts);
-    gpu.launch(gpu.grid_for(count << lane_bits), for_each_row_kernel<Step>{count, counted, lane_bits, step});
+    launch_rows(gpu, gpu.most_blocks(), count, parts, step, counted);
   }
 }
 

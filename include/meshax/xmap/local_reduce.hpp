@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include <meshax/collective/reduction.hpp>
+#include <meshax/primitives/grid_stride.hpp>
 #include <meshax/primitives/group_reduce.hpp>
 #include <meshax/simd/math.hpp>
 #include <meshax/xmap/expression_nodes.hpp>
@@ -92,18 +93,20 @@ template <class... A, class Kept>
 inline constexpr unsigned folded_levels<axes<A...>, Kept> =
     (0U | ... | (has_axis<A, Kept> ? 0U : 1U << place_of<A, axes<A...>>));
 
-template <int Depth>
-struct index_operand {
-  using element_type = index_t;
-  static constexpr int rank = 1;
+template <class T, int Depth>
+using strided_output =
+    array_operand<T, cuda::std::layout_right::mapping<cuda::std::extents<index_t>>, Depth, stepping::strided>;
 
-  MESHAX_HOST_DEVICE nest_index<Depth> at(const nest_index<Depth>& index) const { return index; }
-};
+template <class T, class Axes, class... A>
+strided_output<T, sizeof...(A)> output_from(const leaf<T, Axes>& values, const nest_index<sizeof...(A)>& start,
+                                            axes<A...> /*order*/) {
+  return {values.template address<axes<A...>>(start), {values.template stride<A>()...}, {}};
+}
 
 /// On a GPU: folds one of `parts` interleaved shares of one result. The share's number is the index of the outermost
 /// folded level.
 template <class T, class Op, class Order, unsigned Folded, class Evaluator>
-struct fold_share : own_function {
+struct fold_share_step {
   static constexpr int depth = axis_count<Order>;
   static constexpr int outermost = std::countr_zero(Folded);
 
@@ -112,13 +115,15 @@ struct fold_share : own_function {
   index_t length;
   index_t parts;
   T identity;
+  nest_box<depth> shares;
+  strided_output<T, depth> totals;
 
-  /// Tells the kernels that the function writes its result. They call on_device.
-  template <class... Arguments>
-  void operator()(Arguments&&...) const;
+  MESHAX_HOST_DEVICE index_t count() const { return shares.count(); }
 
-  template <class Result, class Group>
-  MESHAX_DEVICE void on_device(const Group& members, const nest_index<depth>& share, T& out) const {
+  template <class Group = solo_group>
+  MESHAX_DEVICE void operator()(index_t item, const Group& members = {}) const {
+    const nest_index<depth> share = shares.locate(item);
+    T& out = totals.at(share);
     const std::conditional_t<complex_number<T>, add_values, Op> op{};
     nest_index<depth> index;
     for (int level = 0; level < depth; ++level) index.at[level] = box.start.at[level] + share.at[level];
@@ -136,22 +141,7 @@ struct fold_share : own_function {
     total = reduce_over(members, total, op);
     if (members.rank() == 0) out = parts == 1 ? op(out, total) : total;
   }
-
-  template <class Result>
-  MESHAX_DEVICE void on_device(const nest_index<depth>& share, T& out) const {
-    on_device<Result>(solo_group{}, share, out);
-  }
 };
-
-template <class T, int Depth>
-using strided_output =
-    array_operand<T, cuda::std::layout_right::mapping<cuda::std::extents<index_t>>, Depth, stepping::strided>;
-
-template <class T, class Axes, class... A>
-strided_output<T, sizeof...(A)> output_from(const leaf<T, Axes>& values, const nest_index<sizeof...(A)>& start,
-                                            axes<A...> /*order*/) {
-  return {values.template address<axes<A...>>(start), {values.template stride<A>()...}, {}};
-}
 
 /// Where the innermost level is folded, a warp takes each result, and otherwise a thread, so reads coalesce. If that
 /// is too few threads to fill a GPU, several take each result, and a second kernel folds their shares.
@@ -163,11 +153,12 @@ auto fold_on_gpu(Pass& pass, const Evaluator& values, const leaf<T, Kept>& total
   constexpr bool by_warp = folded >> (depth - 1) != 0;
   const auto launch = [&]<class E>(const E& source, const box_for<Order>& over, index_t length, index_t parts,
                                    const strided_output<T, depth>& out, const box_for<Order>& shares) {
-    const fold_share<T, Op, Order, folded, E> f{{}, source, over, length, parts, identity};
+    const fold_share_step<T, Op, Order, folded, E> step{source, over, length, parts, identity, shares, out};
+    const auto gpu = pass.executor();
     if constexpr (by_warp) {
-      run_nest(pass.executor(), cooperative(f), make_bundle(index_operand<depth>{}), make_bundle(out), shares);
+      launch_groups<warp_threads>(gpu, most_map_blocks, step);
     } else {
-      run_nest(pass.executor(), f, make_bundle(index_operand<depth>{}), make_bundle(out), shares);
+      launch_items(gpu, most_map_blocks, step);
     }
   };
 

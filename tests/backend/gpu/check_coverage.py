@@ -1,7 +1,7 @@
 """Fails if the headers have a kernel that the simulator never executed.
 
 The kernels are read from the sources, so one that nothing instantiates counts too. A kernel is a __global__ function, a
-body for launch_kernel, or a step for for_each_item or for_each_row that a GPU can call. The last two are known by their
+body for launch_kernel, or a step for a loop of primitives/ that a GPU can call. The last two are known by their
 operator(), or else by their name.
 """
 

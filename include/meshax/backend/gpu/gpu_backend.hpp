@@ -12,6 +12,7 @@
 #include <meshax/backend/gpu/ordered_memory.hpp>
 #include <meshax/backend/gpu/pointer_checks.hpp>
 #include <meshax/core/group.hpp>
+#include <meshax/primitives/grid_stride.hpp>
 #include <meshax/runtime/deadline.hpp>
 #include <meshax/runtime/device_backend.hpp>
 #include <meshax/runtime/executor.hpp>
@@ -44,8 +45,11 @@ class gpu_backend final : public device_backend {
   /// Whether GPU `other` can address this one's memory.
   bool is_open_to(int other) const { return other == ordinal_ || std::ranges::count(open_to_, other) != 0; }
 
+  /// Enough blocks to fill this GPU several times.
+  index_t most_blocks() const { return index_t{multiprocessors_} * 32; }
+
   /// A grid for a loop over `items` that strides by the grid's size.
-  MESHAX_INLINE launch_shape grid_for(index_t items) const;
+  launch_shape grid_for(index_t items) const { return grid_of(items, most_blocks()); }
 
   /// For a caller's function or argument that a kernel is about to get.
   template <class T>

@@ -21,13 +21,6 @@ gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher 
   pinned_.reset(static_cast<std::byte*>(pinned));
 }
 
-launch_shape gpu_backend::grid_for(index_t items) const {
-  constexpr int threads = 256;
-  constexpr index_t blocks_a_multiprocessor = 32;
-  const index_t blocks = lesser(ceil_div(items, threads), multiprocessors_ * blocks_a_multiprocessor);
-  return {static_cast<int>(greater(1, blocks)), threads};
-}
-
 std::string gpu_backend::name() const {
   cudaDeviceProp properties{};
   check_cuda(cudaGetDeviceProperties(&properties, ordinal_), "cudaGetDeviceProperties");
