@@ -7,6 +7,5 @@
 #include <meshax/interop/to_dlpack.hpp>
 
 #ifdef __CUDACC__
-#include <meshax/backend/gpu/half.hpp>
 #include <meshax/backend/gpu/handover.hpp>
 #endif

@@ -4,5 +4,4 @@
 
 #include <meshax/backend/gpu/devices.hpp>
 #include <meshax/backend/gpu/executor.hpp>
-#include <meshax/backend/gpu/half.hpp>
 #include <meshax/backend/gpu/handover.hpp>

@@ -7,12 +7,10 @@
 #include <type_traits>
 #include <vector>
 
-#include "support/machine.hpp"
+#include <cuda/std/complex>
 
-#ifdef MESHAX_TEST_GPU
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#endif
+#include "support/machine.hpp"
+#include "support/short_floats.hpp"
 
 namespace test::reductions {
 
@@ -39,7 +37,6 @@ const auto smallest = [](auto& device, auto block) { return mx::pmin<x>(device, 
 
 template <class T>
 void check_floats(const line_mesh& mesh) {
-  const auto as_floats = [](const std::vector<T>& values) { return std::vector<float>(values.begin(), values.end()); };
   std::vector<T> values{T(1.0F), T(-2.0F), T(3.0F), T(4.0F)};
   CHECK(as_floats(on_each(mesh, values, mean)) == std::vector(4, 1.5F));
   CHECK(as_floats(on_each(mesh, values, largest)) == std::vector(4, 4.0F));
@@ -55,13 +52,8 @@ SUITE_CASE("floats of every size reduce, and a NaN wins the maximum and the mini
   const auto mesh = line(4);
   check_floats<float>(mesh);
   check_floats<double>(mesh);
-#ifdef MESHAX_TEST_GPU
-  check_floats<__half>(mesh);
-  check_floats<__nv_bfloat16>(mesh);
-#else
-  check_floats<mx::half>(mesh);
-  check_floats<mx::bfloat16>(mesh);
-#endif
+  check_floats<platform_half>(mesh);
+  check_floats<platform_bfloat16>(mesh);
 }
 
 SUITE_CASE("integers wrap, their mean is a float, and complex numbers sum") {
@@ -73,6 +65,20 @@ SUITE_CASE("integers wrap, their mean is a float, and complex numbers sum") {
   CHECK(on_each(mesh, std::vector{1, 1, 2}, mean) == std::vector(3, 4.0F / 3));
   using complex = std::complex<double>;
   CHECK(on_each(mesh, std::vector<complex>{{1, 2}, {3, -5}, {2, 0}}, mean) == std::vector(3, complex(2, -1)));
+}
+
+SUITE_CASE("other names for a type reduce as it does") {
+  const auto mesh = line(3);
+  constexpr long long most = std::numeric_limits<long long>::max();
+  CHECK(on_each(mesh, std::vector{most, 1LL, 2LL}, sum) == std::vector(3, -most + 1));
+  const std::vector letters{'a', '\xff', 'c'};
+  CHECK(on_each(mesh, letters, smallest) == std::vector(3, std::ranges::min(letters)));
+  using complex = cuda::std::complex<float>;
+  CHECK((on_each(mesh, std::vector<complex>{{1, 2}, {3, -5}, {2, 0}}, sum) == std::vector(3, complex(6, -3))));
+
+  const bool flags[] = {false, true, false};
+  const auto any = mx::to_host(mx::shard_map<by_x>(largest)(mx::shard<by_x>(mesh, mx::view<const bool, 1>(flags, 3))));
+  CHECK(any.to_vector() == std::vector(3, true));
 }
 
 SUITE_CASE("every replica of a float sum has the same bits, which on a CPU are those of a serial sum") {

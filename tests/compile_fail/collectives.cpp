@@ -21,6 +21,9 @@ int main() {
 #ifdef FAIL_UNORDERED_TYPE  // host: no built-in reduction.*preduce
     mx::pmax<x>(device, mx::empty<std::complex<float>>(device, 1));
 #endif
+#ifdef FAIL_SUM_OF_ENUMERATIONS  // host: no built-in reduction.*preduce
+    mx::psum<x>(device, mx::empty<std::byte>(device, 1));
+#endif
 #ifdef FAIL_RINGS_HAVE_THEIR_OWN_TABLES  // host: claims a replication that the result lacks
     auto ring = mx::make_ring<int, float, x>(device, 1);
     const auto ids = mx::psum<x, y>(device, mx::zeros<int>(device, 2));

@@ -33,7 +33,20 @@ struct made_on_host {
 struct money {
   float value;
   money operator+(money other) const { return {value + other.value}; }
+  bool operator<(money other) const { return value < other.value; }
   MESHAX_HOST_DEVICE money operator-() const { return {-value}; }
+};
+
+template <bool Sums>
+struct reduce_money {
+  template <class Group>
+  MESHAX_HOST_DEVICE money operator()(Group group, money mine) const {
+    if constexpr (Sums) {
+      return mx::psum(group, mine);
+    } else {
+      return mx::pmax(group, mine);
+    }
+  }
 };
 
 template <class T>
@@ -79,6 +92,12 @@ void on_gpu(list<float> x, list<complex> z, [[maybe_unused]] list<made_on_host> 
 #endif
 #ifdef FAIL_HIDDEN_OPERATOR  // nvcc: calling a __host__ function.*money::operator
   mx::vmap(cuda::std::plus<>{})(sums, sums, stream);
+#endif
+#ifdef FAIL_SUM_IN_GROUP  // nvcc: calling a __host__ function.*money::operator
+  mx::vmap(mx::cooperative(reduce_money<true>{}))(sums, stream);
+#endif
+#ifdef FAIL_MAXIMUM_IN_GROUP  // nvcc: calling a __host__ function.*money::operator
+  mx::vmap(mx::cooperative(reduce_money<false>{}))(sums, stream);
 #endif
 #ifdef FAIL_HOST_CONSTRUCTOR  // nvcc: calling a __host__ function.*made_on_host
   mx::vmap(halve{})(x, mx::into(made), stream);

@@ -21,8 +21,13 @@ VENDOR_NAME = re.compile(
     r"|__(global|device|host|shared|constant)__|__(sync|shfl|ballot|threadfence)\w*|__half2?|__nv_bfloat\w+"
     r"|thrust::cuda|(thread|block)Idx|(block|grid)Dim|dim3|atomic[A-Z]\w*)\b|<<<"
 )
-# The one place that spells the annotations, as MESHAX_HOST_DEVICE and MESHAX_DEVICE.
-ANNOTATIONS = {("meshax/core/config.hpp", "__host__"), ("meshax/core/config.hpp", "__device__")}
+# One place spells the annotations, as MESHAX_HOST_DEVICE and MESHAX_DEVICE, and one declares CUDA's 16-bit floats.
+EXCEPTIONS = {
+    ("meshax/core/config.hpp", "__host__"),
+    ("meshax/core/config.hpp", "__device__"),
+    ("meshax/core/element_types.hpp", "__half"),
+    ("meshax/core/element_types.hpp", "__nv_bfloat16"),
+}
 
 
 def folder_of(name):
@@ -75,7 +80,7 @@ def violations(library):
         include_lines = {number for number, *_ in header.includes}
         for number, line in enumerate(header.code, 1):
             for match in VENDOR_NAME.finditer(line):
-                if number not in include_lines and (name, match[0]) not in ANNOTATIONS:
+                if number not in include_lines and (name, match[0]) not in EXCEPTIONS:
                     yield f"{name}:{number}: names {match[0]}, which only backend/ may"
 
 

@@ -5,6 +5,7 @@
 #include <meshax/dlpack.hpp>
 
 #include "common.hpp"
+#include "support/short_floats.hpp"
 
 namespace test::interop::dlpack_out {
 
@@ -16,9 +17,8 @@ constexpr bool has_type(int code, int bits) {
 static_assert(has_type<bool>(kDLBool, 8) && has_type<std::int8_t>(kDLInt, 8) && has_type<std::uint64_t>(kDLUInt, 64));
 static_assert(has_type<mx::half>(kDLFloat, 16) && has_type<const mx::bfloat16>(kDLBfloat, 16));
 static_assert(has_type<double>(kDLFloat, 64) && has_type<std::complex<float>>(kDLComplex, 64));
-#ifdef MESHAX_TEST_GPU
-static_assert(has_type<__half>(kDLFloat, 16));
-#endif
+static_assert(has_type<platform_half>(kDLFloat, 16) && has_type<const platform_bfloat16>(kDLBfloat, 16));
+static_assert(has_type<long long>(kDLInt, 64) && has_type<std::byte>(kDLUInt, 8));
 
 constexpr DLDeviceType device_type = platform::on_host ? kDLCPU : kDLCUDA;
 

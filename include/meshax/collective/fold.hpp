@@ -3,17 +3,14 @@
 // Combines the devices' values element by element, always in the devices' order, so that every replica gets the same
 // bits.
 
-#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <type_traits>
 
-#include <meshax/core/device_call.hpp>
-#include <meshax/core/half.hpp>
-#include <meshax/core/host_call.hpp>
+#include <meshax/core/call_on.hpp>
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
-#include <meshax/runtime/device_backend.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax::detail {
 
@@ -35,77 +32,76 @@ struct fold_request {
 
 using fold_function = std::function<void(const fold_request&)>;
 
-template <class T>
-inline constexpr bool is_narrow_float = std::is_same_v<T, half> || std::is_same_v<T, bfloat16>;
-
-/// 16-bit floats are accumulated as floats and rounded once.
-template <class T>
-using accumulator = std::conditional_t<is_narrow_float<T>, float, T>;
-
-template <class T, class Sum, class Op>
-struct fold_kernel {
+/// Folds element `first + i` of every operand.
+template <bool OnHost, class T, class Sum, class Op>
+struct fold_step {
   fold_request request;
-  Op op;
+  index_t first;
+  held_function<OnHost, Op> op;
 
-  template <class Thread>
-  MESHAX_DEVICE void operator()(Thread thread) const {
-    for (index_t i = thread.rank(); i < request.bytes / index_t{sizeof(T)}; i += thread.size()) {
-      Sum total = request.operand<T>(0)[i];
-      for (int k = 1; k < request.operands; ++k)
-        total = call_on_device(op, total, static_cast<Sum>(request.operand<T>(k)[i]));
-      reinterpret_cast<T*>(request.out)[i] = total;
+  MESHAX_PICKS_SIDE
+  MESHAX_HOST_DEVICE auto operator()(index_t i) const {
+    Sum total = request.operand<T>(0)[first + i];
+    for (int k = 1; k < request.operands; ++k) {
+      const T* next = request.operand<T>(k) + first;
+      if constexpr (OnHost) {
+        total = call_on_host(op, total, static_cast<Sum>(next[i]));
+      } else {
+        total = convert_on_device<Sum>(call_on_device(op, total, static_cast<Sum>(next[i])));
+      }
+    }
+    reinterpret_cast<T*>(request.out)[first + i] = total;
+  }
+};
+
+/// Folds a tile of numbers on a CPU. Loops of a fixed length over a local array vectorise at -O2.
+template <class T, class Sum, class Op>
+struct fold_tile_step {
+  static constexpr index_t tile = 256 / sizeof(Sum);
+
+  fold_request request;
+  const Op& op;
+  bool streams;
+
+  auto operator()(index_t number) const {
+    const index_t start = number * tile;
+    Sum totals[tile];
+    const T* first = request.operand<T>(0) + start;
+    for (index_t i = 0; i < tile; ++i) totals[i] = first[i];
+    for (int k = 1; k < request.operands; ++k) {
+      const T* next = request.operand<T>(k) + start;
+      for (index_t i = 0; i < tile; ++i) totals[i] = call_on_host(op, totals[i], static_cast<Sum>(next[i]));
+    }
+    T* out = reinterpret_cast<T*>(request.out) + start;
+    if (streams) {
+      stream_lines(as_bytes(out), as_bytes(totals), sizeof(totals));
+    } else {
+      for (index_t i = 0; i < tile; ++i) out[i] = totals[i];
     }
   }
 };
 
-template <class T, class Sum, class Op>
-auto fold_on_host(const fold_request& request, const Op& op) {
+template <class Platform, class T, class Sum, class Op>
+auto fold_operands(device_backend& backend, const fold_request& request, const Op& op) {
   const host_call_scope scope;
   const index_t count = request.bytes / index_t{sizeof(T)};
-  T* out = reinterpret_cast<T*>(request.out);
   index_t done = 0;
-  if constexpr (std::is_arithmetic_v<Sum>) {
-    // Loops of a fixed length over a local array vectorise at -O2.
-    constexpr index_t tile = 256 / sizeof(Sum);
-    const bool streams =
-        std::is_same_v<T, Sum> && request.bytes >= uncached_result_bytes && address_of(out) % cache_line_bytes == 0;
-    for (; done + tile <= count; done += tile) {
-      Sum totals[tile];
-      const T* first = request.operand<T>(0) + done;
-      for (index_t i = 0; i < tile; ++i) totals[i] = first[i];
-      for (int k = 1; k < request.operands; ++k) {
-        const T* next = request.operand<T>(k) + done;
-        for (index_t i = 0; i < tile; ++i) totals[i] = call_on_host(op, totals[i], static_cast<Sum>(next[i]));
-      }
-      if (streams) {
-        stream_lines(as_bytes(out + done), as_bytes(totals), sizeof(totals));
-      } else {
-        for (index_t i = 0; i < tile; ++i) out[done + i] = totals[i];
-      }
-    }
+  if constexpr (Platform::on_host && std::is_arithmetic_v<Sum>) {
+    using step = fold_tile_step<T, Sum, Op>;
+    const bool streams = std::is_same_v<T, Sum> && request.bytes >= uncached_result_bytes &&
+                         address_of(request.out) % cache_line_bytes == 0;
+    for_each_item<Platform>(backend, count / step::tile, step{request, op, streams});
     if (streams) finish_streaming();
+    done = count - count % step::tile;
   }
-  for (; done < count; ++done) {
-    Sum total = request.operand<T>(0)[done];
-    for (int k = 1; k < request.operands; ++k)
-      total = call_on_host(op, total, static_cast<Sum>(request.operand<T>(k)[done]));
-    out[done] = total;
-  }
+  for_each_item<Platform>(backend, count - done, fold_step<Platform::on_host, T, Sum, Op>{request, done, op});
 }
 
 template <class Platform, class T, class Sum, class Op>
-auto make_folder([[maybe_unused]] device_backend& backend, const Op& op) {
-  if constexpr (Platform::on_host) {
-    return fold_function([op](const fold_request& request) { fold_on_host<T, Sum>(request, op); });
-  } else if constexpr (!check_device_function<Op>()) {
-    return fold_function();
-  } else {
-    Platform::kernels::of(backend).check_members(op);
-    return fold_function([&gpu = Platform::kernels::of(backend), op](const fold_request& request) {
-      if (request.bytes > 0)
-        gpu.launch(gpu.grid_for(request.bytes / index_t{sizeof(T)}), fold_kernel<T, Sum, Op>{request, op});
-    });
-  }
+auto make_folder(device_backend& backend, const Op& op) {
+  check_function<Platform>(backend, op);
+  return fold_function(
+      [&backend, op](const fold_request& request) { fold_operands<Platform, T, Sum>(backend, request, op); });
 }
 
 }  // namespace meshax::detail

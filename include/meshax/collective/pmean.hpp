@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include <meshax/collective/psum.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax {
 namespace detail {
@@ -11,19 +12,13 @@ template <class T>
 using mean_of = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 8, double, float>, T>;
 
 template <class From, class To>
-struct divide_kernel {
+struct divide_step {
   const From* sums;
   To* means;
-  index_t count;
   int devices;
 
-  MESHAX_HOST_DEVICE void at(index_t i) const {
-    means[i] = static_cast<accumulator<To>>(sums[i]) / static_cast<accumulator<To>>(devices);
-  }
-
-  template <class Thread>
-  MESHAX_DEVICE void operator()(Thread thread) const {
-    for (index_t i = thread.rank(); i < count; i += thread.size()) at(i);
+  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+    means[i] = static_cast<sum_of<To>>(sums[i]) / static_cast<sum_of<To>>(devices);
   }
 };
 
@@ -35,18 +30,11 @@ void start_mean(collective_call& call) {
   call.make_result(call.input.shape, sizeof(mean_of<T>));
   auto* means = reinterpret_cast<to*>(call.output.data);
   if constexpr (std::is_integral_v<T>) call.output = call.scratch(call.input.shape);
-  const divide_kernel<from, to> divide{reinterpret_cast<const from*>(call.output.data), means,
-                                       static_cast<index_t>(call.output.bytes() / sizeof(from)), call.group.size()};
+  const divide_step<from, to> divide{reinterpret_cast<const from*>(call.output.data), means, call.group.size()};
+  const auto count = static_cast<index_t>(call.output.bytes() / sizeof(from));
   start_all_reduce(call, built_in_reduction<sum_op, Block>(*call.input.backend));
-  call.then([&call, divide] {
-    if constexpr (Block::platform_type::on_host) {
-      (void)call;
-      for (index_t i = 0; i < divide.count; ++i) divide.at(i);
-    } else if (divide.count > 0) {
-      auto& gpu = Block::platform_type::kernels::of(*call.input.backend);
-      gpu.launch(gpu.grid_for(divide.count), divide);
-    }
-  });
+  call.then(
+      [&call, count, divide] { for_each_item<typename Block::platform_type>(*call.input.backend, count, divide); });
 }
 
 }  // namespace detail

@@ -46,16 +46,14 @@ auto psum(const device<Mesh>& self, const Block& values, const Options&... optio
 template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option... Options>
 auto pmax(const device<Mesh>& self, const Block& values, const Options&... options) {
   return detail::all_reduce<detail::axis_list_of<Over...>>(
-      "pmax", self, values, detail::built_in_reduction<detail::extreme_op<true>, Block>(detail::backend_of(self)),
-      options...);
+      "pmax", self, values, detail::built_in_reduction<detail::max_op, Block>(detail::backend_of(self)), options...);
 }
 
 /// The minimum, which is NaN if any value is.
 template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option... Options>
 auto pmin(const device<Mesh>& self, const Block& values, const Options&... options) {
   return detail::all_reduce<detail::axis_list_of<Over...>>(
-      "pmin", self, values, detail::built_in_reduction<detail::extreme_op<false>, Block>(detail::backend_of(self)),
-      options...);
+      "pmin", self, values, detail::built_in_reduction<detail::min_op, Block>(detail::backend_of(self)), options...);
 }
 
 /// The fold of the devices' values with `op(a, b)`, from the first device to the last. `op` runs on the device, and

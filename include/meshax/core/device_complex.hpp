@@ -11,15 +11,9 @@
 #endif
 
 #include <meshax/core/config.hpp>
+#include <meshax/core/element_types.hpp>
 
 namespace meshax::detail {
-
-/// std::complex, cuda::std::complex or thrust::complex.
-template <class T>
-concept complex_number = requires(const T& z) {
-  z.real();
-  z.imag();
-} && sizeof(T) == 2 * sizeof(typename T::value_type);
 
 /// Only where there are kernels.
 template <class T>

@@ -69,13 +69,4 @@ struct bfloat16 {
   std::uint16_t bits;
 };
 
-namespace detail {
-
-/// The type that meshax computes with in place of T. The GPU back end maps CUDA's 16-bit floats to ours.
-template <class T>
-struct portable {
-  using type = T;
-};
-
-}  // namespace detail
 }  // namespace meshax

@@ -120,7 +120,7 @@ struct kernel_axes {
       warps[rank<tier::warp, tier::block>()].lane[lane] = value;
       thread.block().sync();
       value = warps[0].lane[lane];
-      for (int w = 1; w < count<tier::warp, tier::block>(); ++w) value = op(value, warps[w].lane[lane]);
+      for (int w = 1; w < count<tier::warp, tier::block>(); ++w) value = call_on_device(op, value, warps[w].lane[lane]);
       thread.block().sync();
       return value;
     }
@@ -159,21 +159,21 @@ MESHAX_HOST_DEVICE index_t axis_index(const detail::kernel_axes<B...>& here) {
 template <axis_tag... Axes, class... B, element T>
 MESHAX_HOST_DEVICE T psum(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in psum<column>(here, value)");
-  ((value = here.template reduce<Axes>(value, detail::add_values{})), ...);
+  ((value = here.template reduce<Axes>(value, detail::sum_op{})), ...);
   return value;
 }
 
 template <axis_tag... Axes, class... B, element T>
 MESHAX_HOST_DEVICE T pmax(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in pmax<column>(here, value)");
-  ((value = here.template reduce<Axes>(value, detail::extreme_value<true>{})), ...);
+  ((value = here.template reduce<Axes>(value, detail::max_op{})), ...);
   return value;
 }
 
 template <axis_tag... Axes, class... B, element T>
 MESHAX_HOST_DEVICE T pmin(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in pmin<column>(here, value)");
-  ((value = here.template reduce<Axes>(value, detail::extreme_value<false>{})), ...);
+  ((value = here.template reduce<Axes>(value, detail::min_op{})), ...);
   return value;
 }
 

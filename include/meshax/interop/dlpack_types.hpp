@@ -12,10 +12,9 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <type_traits>
 
+#include <meshax/core/element_types.hpp>
 #include <meshax/core/error.hpp>
-#include <meshax/core/half.hpp>
 
 namespace meshax {
 namespace detail {
@@ -51,33 +50,31 @@ namespace detail {
 /// kDLBool, which dlpack.h lacks before 0.8.
 inline constexpr int dlpack_bool = 6;
 
-template <class T>
-concept pair_of_floats = std::floating_point<typename T::value_type> &&
-                         sizeof(T) == 2 * sizeof(typename T::value_type) && requires(const T& z) { z.imag(); };
-
-/// -1 where DLPack has no such type.
-template <class Element>
-constexpr int dlpack_code() {
-  using T = typename portable<std::remove_const_t<Element>>::type;
-  if constexpr (std::is_same_v<T, bool>) {
-    return dlpack_bool;
-  } else if constexpr (std::is_integral_v<T> && sizeof(T) <= 8) {
-    return std::is_signed_v<T> ? kDLInt : kDLUInt;
-  } else if constexpr (std::is_same_v<T, half> || std::is_same_v<T, float> || std::is_same_v<T, double>) {
-    return kDLFloat;
-  } else if constexpr (std::is_same_v<T, bfloat16>) {
-    return kDLBfloat;
-  } else {
-    return pair_of_floats<T> && sizeof(T) <= 16 ? kDLComplex : -1;
+constexpr int dlpack_code(data_type::family kind) {
+  switch (kind) {
+    case data_type::family::signed_integer:
+      return kDLInt;
+    case data_type::family::unsigned_integer:
+      return kDLUInt;
+    case data_type::family::real:
+      return kDLFloat;
+    case data_type::family::brain_real:
+      return kDLBfloat;
+    case data_type::family::complex:
+      return kDLComplex;
+    case data_type::family::boolean:
+      break;
   }
+  return dlpack_bool;
 }
 
 template <class T>
 constexpr DLDataType dlpack_type() {
-  static_assert(dlpack_code<T>() >= 0,
-                "meshax: DLPack has no type for this element; it takes bool, integers, floats, 16-bit floats and "
-                "complex numbers");
-  return {static_cast<std::uint8_t>(dlpack_code<T>()), static_cast<std::uint8_t>(8 * sizeof(T)), 1};
+  constexpr data_type type = find_data_type<T>();
+  static_assert(type.known(),
+                "meshax: DLPack has no type for this element; it takes bool, integers and enumerations of up to 64 "
+                "bits, meshax's and CUDA's 16-bit floats, float, double, and complex numbers of those two");
+  return {static_cast<std::uint8_t>(dlpack_code(type.kind)), static_cast<std::uint8_t>(type.bits()), 1};
 }
 
 inline std::string name_of(const DLDataType& type) {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <meshax/core/element_types.hpp>
 #include <meshax/core/error.hpp>
 #include <meshax/core/function_ref.hpp>
 #include <meshax/core/mesh_shape.hpp>
@@ -72,8 +73,6 @@ MESHAX_INLINE std::vector<transfer> record_transfers(const device_group& group, 
 MESHAX_INLINE void copy_own_record(const device_group& group, std::span<const std::byte> mine,
                                    std::span<std::byte> all);
 
-enum class scalar_type { other, i8, u8, i32, u32, i64, u64, f16, bf16, f32, f64 };
-
 /// A collective that a transport may have a faster way to do than by sends and receives.
 struct native_collective {
   enum class kind { all_reduce, reduce_scatter, all_gather, broadcast };
@@ -82,8 +81,8 @@ struct native_collective {
   kind what = kind::all_reduce;
   const std::byte* from = nullptr;
   std::byte* to = nullptr;
-  std::size_t count = 0;  // elements of the smaller of the two buffers
-  scalar_type type = scalar_type::u8;
+  std::size_t count = 0;                            // elements of the smaller of the two buffers
+  data_type type = find_data_type<std::uint8_t>();  // never complex; not `known` if the transport must decline
   reduction how = reduction::sum;
   int root = 0;
 };

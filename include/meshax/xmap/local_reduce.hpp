@@ -26,7 +26,7 @@ struct fold_into {
 template <class Op, class T, int Lanes>
 MESHAX_HOST_DEVICE pack<T, Lanes> fold_packs(const pack<T, Lanes>& a, const pack<T, Lanes>& b) {
   if constexpr (!std::is_same_v<Op, sum_op>) {
-    const pack<T, Lanes> chosen = std::is_same_v<Op, extreme_op<true>> ? meshax::max(a, b) : meshax::min(a, b);
+    const pack<T, Lanes> chosen = std::is_same_v<Op, max_op> ? meshax::max(a, b) : meshax::min(a, b);
     return meshax::select(b != b, b, chosen);  // NOLINT(misc-redundant-expression)
   } else if constexpr (std::is_integral_v<T>) {
     return lane_bits<T>(lane_bits<std::make_unsigned_t<T>>(a) + lane_bits<std::make_unsigned_t<T>>(b));
@@ -124,7 +124,6 @@ struct fold_share_step {
   MESHAX_DEVICE void operator()(index_t item, const Group& members = {}) const {
     const nest_index<depth> share = shares.locate(item);
     T& out = totals.at(share);
-    const std::conditional_t<complex_number<T>, add_values, Op> op{};
     nest_index<depth> index;
     for (int level = 0; level < depth; ++level) index.at[level] = box.start.at[level] + share.at[level];
     T total = identity;
@@ -136,10 +135,10 @@ struct fold_share_step {
         rest /= box.size(level);
       }
       index.at[outermost] = box.start.at[outermost] + rest;
-      total = op(total, convert_on_device<T>(values.template at<false, Order>(index)));
+      total = call_on_device(Op{}, total, convert_on_device<T>(values.template at<false, Order>(index)));
     }
-    total = reduce_over(members, total, op);
-    if (members.rank() == 0) out = parts == 1 ? op(out, total) : total;
+    total = reduce_over(members, total, Op{});
+    if (members.rank() == 0) out = parts == 1 ? call_on_device(Op{}, out, total) : total;
   }
 };
 

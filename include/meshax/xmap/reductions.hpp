@@ -3,7 +3,6 @@
 // Reductions over logical axes: over lanes, then chunks, then devices. They run at once, in stream order, and are
 // collective over the mesh axes that the names are on. A value that lacks a name counts once for each of its indices.
 
-#include <limits>
 #include <type_traits>
 
 #include <meshax/collective/pmean.hpp>
@@ -12,18 +11,6 @@
 
 namespace meshax {
 namespace detail {
-
-template <class Op, class T>
-constexpr T identity_of() {
-  using limits = std::numeric_limits<T>;
-  if constexpr (std::is_same_v<Op, sum_op>) {
-    return 0;
-  } else if constexpr (std::is_same_v<Op, extreme_op<true>>) {
-    return limits::has_infinity ? -limits::infinity() : limits::lowest();
-  } else {
-    return limits::has_infinity ? limits::infinity() : limits::max();
-  }
-}
 
 /// Checks a collective of `Value` over `Names`.
 template <class Names, class Value>
@@ -50,14 +37,17 @@ axis_list mesh_axes_of(const xmap_scope& scope, axes<Names...> /*names*/) {
 
 template <class Op, class Names, class Value>
 auto reduce_named(std::string_view name, const Value& value) {
-  if constexpr (check_named_collective<Names, Value>()) {
-    using T = decltype(+std::declval<typename Value::value_type>());
+  using T = decltype(+std::declval<typename Value::value_type>());
+  if constexpr (short_float<T>) {
+    // CUDA's 16-bit floats, which `+` does not promote.
+    return cast<T>(reduce_named<Op, Names>(name, cast<float>(value)));
+  } else if constexpr (check_named_collective<Names, Value>()) {
     using target_type = typename Value::rules_type::target_type;
     using all = merged<typename Value::axes_type, Names>;
     using kept = without_axes<all, Names>;
     const xmap_scope& scope = *value.scope;
-    auto totals =
-        fold_locally<target_type, Op, all, kept>(scope, value.node, value.positional_extents, identity_of<Op, T>());
+    auto totals = fold_locally<target_type, Op, all, kept>(scope, value.node, value.positional_extents,
+                                                           Op::template identity<T>());
     if (device_group peers = scope.self.group(mesh_axes_of(scope, Names{})); peers.size() > 1) {
       const dims shape = totals.memory.shape;
       const reduction how =
@@ -82,13 +72,13 @@ auto psum(const Value& value) {
 /// The maximum, which is NaN if any value is.
 template <axis_tag... Names, named_value Value>
 auto pmax(const Value& value) {
-  return detail::reduce_named<detail::extreme_op<true>, axes<Names...>>("pmax", value);
+  return detail::reduce_named<detail::max_op, axes<Names...>>("pmax", value);
 }
 
 /// The minimum, which is NaN if any value is.
 template <axis_tag... Names, named_value Value>
 auto pmin(const Value& value) {
-  return detail::reduce_named<detail::extreme_op<false>, axes<Names...>>("pmin", value);
+  return detail::reduce_named<detail::min_op, axes<Names...>>("pmin", value);
 }
 
 /// The mean over all indices, however the devices share them. That of integers has the type that the
@@ -100,6 +90,8 @@ auto pmean(const Value& value) {
     const index_t count = axis_size<Names...>(value);
     if constexpr (std::is_integral_v<T>) {
       return evaluate(cast<detail::mean_of<T>>(psum<Names...>(cast<double>(value)) / static_cast<double>(count)));
+    } else if constexpr (detail::short_float<T>) {
+      return evaluate(cast<T>(psum<Names...>(cast<float>(value)) / static_cast<float>(count)));
     } else if constexpr (detail::complex_number<T>) {
       return evaluate(psum<Names...>(value) / static_cast<decltype(T{}.real())>(count));
     } else {

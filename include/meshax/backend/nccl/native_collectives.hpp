@@ -2,19 +2,23 @@
 
 #include <nccl.h>
 
+#include <optional>
+
 #include <meshax/backend/nccl/communicators.hpp>
 #include <meshax/runtime/transport.hpp>
 
 namespace meshax::detail {
 
-MESHAX_INLINE ncclDataType_t nccl_type(scalar_type type);
+/// Empty where NCCL has no such type.
+MESHAX_INLINE std::optional<ncclDataType_t> nccl_type(const data_type& type);
 
 inline ncclRedOp_t nccl_reduction(native_collective::reduction how) {
   if (how == native_collective::reduction::sum) return ncclSum;
   return how == native_collective::reduction::min ? ncclMin : ncclMax;
 }
 
-MESHAX_INLINE void enqueue_native(const native_collective& call, ncclComm_t comm, cudaStream_t stream);
+MESHAX_INLINE void enqueue_native(const native_collective& call, ncclDataType_t type, ncclComm_t comm,
+                                  cudaStream_t stream);
 
 }  // namespace meshax::detail
 

@@ -1,28 +1,28 @@
 #pragma once
 
+#include <cstdint>
+#include <utility>
+
 #include <meshax/backend/nccl/native_collectives.hpp>
 
 namespace meshax::detail {
 
-ncclDataType_t nccl_type(scalar_type type) {
-  // clang-format off
-  switch (type) {
-    case scalar_type::i8: return ncclInt8;
-    case scalar_type::i32: return ncclInt32;
-    case scalar_type::u32: return ncclUint32;
-    case scalar_type::i64: return ncclInt64;
-    case scalar_type::u64: return ncclUint64;
-    case scalar_type::f16: return ncclFloat16;
-    case scalar_type::bf16: return ncclBfloat16;
-    case scalar_type::f32: return ncclFloat32;
-    case scalar_type::f64: return ncclFloat64;
-    default: return ncclUint8;
+std::optional<ncclDataType_t> nccl_type(const data_type& type) {
+  constexpr std::pair<data_type, ncclDataType_t> codes[] = {
+      {find_data_type<bool>(), ncclUint8},           {find_data_type<std::int8_t>(), ncclInt8},
+      {find_data_type<std::uint8_t>(), ncclUint8},   {find_data_type<std::int32_t>(), ncclInt32},
+      {find_data_type<std::uint32_t>(), ncclUint32}, {find_data_type<std::int64_t>(), ncclInt64},
+      {find_data_type<std::uint64_t>(), ncclUint64}, {find_data_type<half>(), ncclFloat16},
+      {find_data_type<bfloat16>(), ncclBfloat16},    {find_data_type<float>(), ncclFloat32},
+      {find_data_type<double>(), ncclFloat64},
+  };
+  for (const auto& [ours, code] : codes) {
+    if (ours == type) return code;
   }
-  // clang-format on
+  return std::nullopt;
 }
 
-void enqueue_native(const native_collective& call, ncclComm_t comm, cudaStream_t stream) {
-  const ncclDataType_t type = nccl_type(call.type);
+void enqueue_native(const native_collective& call, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream) {
   const ncclRedOp_t how = nccl_reduction(call.how);
   switch (call.what) {
     case native_collective::kind::all_reduce:

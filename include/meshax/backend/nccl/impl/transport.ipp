@@ -44,7 +44,8 @@ ticket nccl_transport::post(const operation& op, const device_group& group, std:
 
 std::optional<ticket> nccl_transport::post_native(const operation& op, const device_group& group,
                                                   const native_collective& call) {
-  if (call.type == scalar_type::other || call.count == 0) return std::nullopt;
+  const std::optional<ncclDataType_t> type = nccl_type(call.type);
+  if (!type || call.count == 0) return std::nullopt;
   // Where no communicator can be made for the group, sends and receives do the work.
   if (!by_group_.contains(group.members) && (ids_are_fixed() || capture_on(streams_.backend()->stream())))
     return std::nullopt;
@@ -55,7 +56,7 @@ std::optional<ticket> nccl_transport::post_native(const operation& op, const dev
   agree(op, group, neighbours);
   const std::size_t which = communicator_for(op, group);
   return enqueue(op, group, {}, which, true,
-                 [&](ncclComm_t comm) { enqueue_native(call, comm, streams_.communication()); });
+                 [&](ncclComm_t comm) { enqueue_native(call, *type, comm, streams_.communication()); });
 }
 
 void nccl_transport::join(ticket posted) { streams_.join(posted); }
