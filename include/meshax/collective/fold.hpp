@@ -70,6 +70,7 @@ struct fold_tile_step {
     for (index_t i = 0; i < tile; ++i) totals[i] = first[i];
     for (int k = 1; k < request.operands; ++k) {
       const T* next = request.operand<T>(k) + start;
+      __asm__ __volatile__("");  // Or g++ -O3 fuses two operands' loops into one that it does not vectorise.
       for (index_t i = 0; i < tile; ++i) totals[i] = call_on_host(op, totals[i], static_cast<Sum>(next[i]));
     }
     T* out = reinterpret_cast<T*>(request.out) + start;
