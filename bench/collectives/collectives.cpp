@@ -53,17 +53,18 @@ double bare_microseconds(const message& size, std::span<float> sums, const std::
 using peer_sum = std::function<void(const float* values, float* sums, int count)>;
 
 /// Reports psum_SIZE_bare_WHERE_us. A peer gets the same buffers, and mpi_allreduce_SIZE_us.
-void report_bare(const mesh_type& mesh, const std::string& where, const peer_sum& peer = {}) {
+void report_bare(const mesh_type& mesh, const char* where, const peer_sum& peer = {}) {
   for (const message& size : messages) {
+    const std::string ours = std::string("psum_") + size.name + "_bare_" + where + "_us";
+    const std::string theirs = std::string("mpi_allreduce_") + size.name + "_us";
     mx::shard_map([&](auto& device, auto block) {
       auto total = mx::psum<x>(device, block);
       const auto measure = [&](const std::string& name, const std::function<void()>& sum) {
         const double time = bare_microseconds(size, {total.data(), static_cast<std::size_t>(size.floats)}, sum);
         if (device.id() == 0) bench::report(name, time);
       };
-      const std::string name = size.name;
-      measure("psum_" + name + "_bare_" + where + "_us", [&] { mx::psum<x>(device, block, mx::into(total)); });
-      if (peer) measure("mpi_allreduce_" + name + "_us", [&] { peer(block.data(), total.data(), size.floats); });
+      measure(ours, [&] { mx::psum<x>(device, block, mx::into(total)); });
+      if (peer) measure(theirs, [&] { peer(block.data(), total.data(), size.floats); });
     })(ones_on(mesh, size.floats));
   }
 }
