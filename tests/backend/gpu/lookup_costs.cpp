@@ -124,7 +124,7 @@ struct word_probe {
 };
 
 SUITE_CASE("rows are copied in the widest word that their width and addresses allow") {
-  mx::detail::gpu_backend backend(0, {});
+  mx::detail::cpu_backend backend;  // the probe ignores it
   alignas(16) std::array<std::byte, 32> memory{};
   const auto word_for = [&](int out, int rows, mx::index_t row_bytes) {
     mx::detail::move_rows<word_probe>(backend,
