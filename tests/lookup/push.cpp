@@ -237,7 +237,7 @@ struct store_sum {
 };
 
 SUITE_CASE("legs may differ in partitioner and in the type of their gradients") {
-  constexpr int keys = 8;
+  constexpr int keys = 24;
   constexpr int width = 4;
   constexpr double fine = 1 + 0x1p-40;  // lost in a float
   const auto mesh = line(2);

@@ -2,8 +2,7 @@
 
 // A leg is a call's arguments for one ring. A call has one leg or several, which share an exchange.
 
-#include <array>
-#include <span>
+#include <initializer_list>
 #include <tuple>
 
 #include <meshax/lookup/bags.hpp>
@@ -26,6 +25,18 @@ index_t id_count(const Request& request) {
   }
 }
 
+/// References to some arguments. A std::tuple would take far longer to compile.
+template <class... Arguments>
+struct argument_list {};
+
+template <class First, class... Others>
+struct argument_list<First, Others...> {
+  explicit argument_list(const First& head, const Others&... tail) : first(head), others{tail...} {}
+
+  const First& first;
+  argument_list<Others...> others;
+};
+
 template <class Ring, class Request, class BagsVarying, class... Rest>
 struct leg_arguments {
   using ring_type = Ring;
@@ -39,7 +50,7 @@ struct leg_arguments {
   Ring& on;
   const Request& request;
   const bags_state* bags;
-  std::tuple<const Rest&...> rest;
+  argument_list<Rest...> rest;
 
   ring_state& state() const { return access::state(on); }
 
@@ -70,8 +81,9 @@ inline constexpr bool is_leg = false;
 template <class Ring, class Request, class BagsVarying, class... Rest>
 inline constexpr bool is_leg<leg_arguments<Ring, Request, BagsVarying, Rest...>> = true;
 
-inline void require_joinable(std::span<const ring_state* const> rings, std::string_view call) {
-  for (std::size_t i = 1; i < rings.size(); ++i) {
+inline void require_joinable(std::initializer_list<const ring_state*> all, std::string_view call) {
+  const ring_state* const* rings = all.begin();
+  for (std::size_t i = 1; i < all.size(); ++i) {
     require(rings[i]->device == rings[0]->device && rings[i]->group.members == rings[0]->group.members, call,
             ": legs 0 and ", i, " have rings on other devices or over other axes");
     for (std::size_t j = 0; j < i; ++j)
@@ -99,11 +111,16 @@ auto prepare_leg(std::string_view call, const Leg& one) {
   }
 }
 
+template <class Leg, class... Others>
+device_context& device_of(const Leg& first, const Others&... /*others*/) {
+  return *first.state().device;
+}
+
 /// Routes the legs that have ids rather than a routing. Collective.
 template <class... Legs>
 auto route_legs(std::string_view call, const Legs&... legs) {
-  require_joinable(std::array<const ring_state*, sizeof...(Legs)>{&legs.state()...}, call);
-  finish_routings<sizeof...(Legs)>({prepare_leg(call, legs)...});
+  require_joinable({&legs.state()...}, call);
+  finish_routings({prepare_leg(call, legs)...});
 }
 
 }  // namespace detail
@@ -116,13 +133,13 @@ concept ring_leg = detail::is_leg<L>;
 template <lookup_ring Ring, ring_request Request, class... Rest>
   requires(!id_bags<Rest> && ...)
 detail::leg_arguments<Ring, Request, void, Rest...> leg(Ring& on, const Request& ids, const Rest&... rest) {
-  return {on, ids, nullptr, {rest...}};
+  return {on, ids, nullptr, detail::argument_list<Rest...>{rest...}};
 }
 
 template <lookup_ring Ring, ring_request Request, id_bags Bags, class... Rest>
 detail::leg_arguments<Ring, Request, typename Bags::varying_type, Rest...> leg(Ring& on, const Request& ids,
                                                                                const Bags& bags, const Rest&... rest) {
-  return {on, ids, &detail::access::state(bags), {rest...}};
+  return {on, ids, &detail::access::state(bags), detail::argument_list<Rest...>{rest...}};
 }
 
 /// A tuple with one routing for each `leg(ring, ids)`, from one exchange of counts. Collective; blocks.
@@ -131,14 +148,13 @@ template <ring_leg... Legs>
 auto route_ids(const Legs&... legs) {
   static_assert(((device_block<typename Legs::request_type> && !Legs::pooled && Legs::rest_size == 0) && ...),
                 "meshax: route_ids takes leg(ring, ids)");
-  detail::require_joinable(std::array<const detail::ring_state*, sizeof...(Legs)>{&legs.state()...}, "route_ids");
+  detail::require_joinable({&legs.state()...}, "route_ids");
   std::tuple routings{detail::access::make<
       ring_routing<typename Legs::ring_type::key_type, typename Legs::varying_type, typename Legs::platform_type>>(
       detail::routing_state(legs.state().device->backend()), legs.state().group)...};
   std::apply(
       [&](auto&... each) {
-        detail::finish_routings<sizeof...(Legs)>(
-            {detail::partition_for(legs.on, detail::access::state(each), legs.request)...});
+        detail::finish_routings({detail::partition_for(legs.on, detail::access::state(each), legs.request)...});
       },
       routings);
   return routings;

@@ -143,7 +143,7 @@ auto route_ids(Ring& on, const Ids& ids) {
   if constexpr (detail::check_ids<Ring, Ids>()) {
     const detail::ring_state& state = detail::access::state(on);
     detail::routing_state routing(state.device->backend());
-    detail::finish_routings<1>({detail::partition_for(on, routing, ids)});
+    detail::finish_routings({detail::partition_for(on, routing, ids)});
     return detail::access::make<
         ring_routing<typename Ring::key_type, typename Ids::varying_type, typename Ring::platform_type>>(
         std::move(routing), state.group);

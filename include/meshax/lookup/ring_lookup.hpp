@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 #include <tuple>
 
 #include <meshax/lookup/cpu/pool_rows.hpp>
@@ -23,7 +22,7 @@ template <class Leg>
 constexpr bool check_lookup() {
   if constexpr (Leg::rest_size == 2) {
     return check_target<rows_of_leg<Leg>,
-                        std::remove_cvref_t<decltype(std::get<1>(std::declval<Leg>().rest).target)>>();
+                        std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first.target)>>();
   } else {
     static_assert(Leg::rest_size == 1, "meshax: ring_lookup takes leg(ring, ids, [bags,] lookup [, into(rows)])");
     return Leg::rest_size == 1;
@@ -38,7 +37,7 @@ auto lookup_target(const Leg& one) {
     return access::make<rows_of_leg<Leg>>(
         allocate_block(one.state().device->backend(), shape, sizeof(typename Leg::ring_type::value_type)));
   } else {
-    auto target = std::get<1>(one.rest).target;
+    auto target = one.rest.others.first.target;
     const block_state& out = access::state(target);
     require_on(*one.state().device, out, "ring_lookup");
     require(out.shape == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ", out.shape);
@@ -61,42 +60,60 @@ void pool_rows(ring_state& ring, const routing_state& routing, const bags_state&
   }
 }
 
-/// Sets up leg I's pipeline on the stack, and goes on to the next. The last one runs them all.
-template <std::size_t I, class Legs, class Targets>
-auto look_up_legs(const Legs& legs, const Targets& targets, std::span<lookup_pipeline*> pipelines) {
-  if constexpr (I == std::tuple_size_v<Legs>) {
+/// Sets up the first leg's pipeline on the stack, and goes on to the others. The last one runs them all.
+template <std::size_t N, class Leg, class... Others>
+auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, const Leg& one,
+                  const Others&... others) {
+  using platform_type = typename Leg::platform_type;
+  using key_type = typename Leg::ring_type::key_type;
+  using T = typename Leg::ring_type::value_type;
+  constexpr std::size_t position = N - 1 - sizeof...(Others);
+  ring_state& ring = one.state();
+  device_backend& backend = *ring.device->backend();
+  const routing_state& routing = one.routing();
+  std::byte* out = targets[position];
+
+  const auto serve = [&](const std::byte* keys, std::byte* rows, index_t count) {
+    const traced span(ring.device->tracing(), "serve keys");
+    serve_keys<platform_type>(backend, one.rest.first, reinterpret_cast<const key_type*>(keys),
+                              reinterpret_cast<T*>(rows), count, one.on.width());
+  };
+  const row_scatter scatter(routing, out, ring.row_bytes);
+  constexpr bool scatters = platform_type::on_host && !Leg::pooled;
+  lookup_pipeline pipeline(ring, routing, serve,
+                           scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander());
+  pipelines[position] = &pipeline;
+  if constexpr (sizeof...(Others) == 0) {
     lookup_pipeline::run_together(pipelines);
   } else {
-    const auto& one = std::get<I>(legs);
-    using leg_type = std::remove_cvref_t<decltype(one)>;
-    using platform_type = typename leg_type::platform_type;
-    using key_type = typename leg_type::ring_type::key_type;
-    using T = typename leg_type::ring_type::value_type;
-    ring_state& ring = one.state();
-    device_backend& backend = *ring.device->backend();
-    const routing_state& routing = one.routing();
-    T* out = std::get<I>(targets).data();
+    look_up_legs(pipelines, targets, others...);
+  }
+  if constexpr (Leg::pooled) {
+    if constexpr (check_summand<platform_type, T>())
+      pool_rows<platform_type>(ring, routing, *one.bags, reinterpret_cast<T*>(out), one.on.width());
+  } else if constexpr (!scatters) {
+    move_rows<platform_type>(backend, {{out, ring.row_bytes},
+                                       {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
+                                       routing.ids,
+                                       ring.row_bytes});
+  }
+}
 
-    const auto serve = [&](const std::byte* keys, std::byte* rows, index_t count) {
-      const traced span(ring.device->tracing(), "serve keys");
-      serve_keys<platform_type>(backend, std::get<0>(one.rest), reinterpret_cast<const key_type*>(keys),
-                                reinterpret_cast<T*>(rows), count, one.on.width());
-    };
-    const row_scatter scatter(routing, as_bytes(out), ring.row_bytes);
-    constexpr bool scatters = platform_type::on_host && !leg_type::pooled;
-    lookup_pipeline pipeline(ring, routing, serve,
-                             scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander());
-    pipelines[I] = &pipeline;
-    look_up_legs<I + 1>(legs, targets, pipelines);
-    if constexpr (leg_type::pooled) {
-      if constexpr (check_summand<platform_type, T>())
-        pool_rows<platform_type>(ring, routing, *one.bags, out, one.on.width());
-    } else if constexpr (!scatters) {
-      move_rows<platform_type>(backend, {{as_bytes(out), ring.row_bytes},
-                                         {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
-                                         routing.ids,
-                                         ring.row_bytes});
-    }
+/// Every lookup comes through here. `targets` has the memory for each leg's rows.
+template <class... Legs>
+auto look_up(std::byte* const* targets, const Legs&... legs) {
+  const traced whole(device_of(legs...).tracing(), "ring_lookup");
+  route_legs("ring_lookup", legs...);
+  lookup_pipeline* pipelines[sizeof...(Legs)] = {};
+  look_up_legs(pipelines, targets, legs...);
+}
+
+template <class Leg>
+auto look_up_alone(const Leg& one) {
+  if constexpr (check_lookup<Leg>()) {
+    auto rows = lookup_target(one);
+    look_up(&access::state(rows).data, one);
+    return rows;
   }
 }
 
@@ -109,10 +126,12 @@ template <ring_leg... Legs>
 auto ring_lookup(const Legs&... legs) {
   if constexpr ((detail::check_lookup<Legs>() && ...)) {
     std::tuple<decltype(detail::lookup_target(legs))...> targets{detail::lookup_target(legs)...};
-    const detail::traced whole(std::get<0>(std::tie(legs...)).state().device->tracing(), "ring_lookup");
-    detail::route_legs("ring_lookup", legs...);
-    std::array<detail::lookup_pipeline*, sizeof...(Legs)> pipelines{};
-    detail::look_up_legs<0>(std::tie(legs...), targets, pipelines);
+    const auto memory = std::apply(
+        [](const auto&... rows) {
+          return std::array<std::byte*, sizeof...(Legs)>{detail::access::state(rows).data...};
+        },
+        targets);
+    detail::look_up(memory.data(), legs...);
     return targets;
   }
 }
@@ -129,27 +148,27 @@ auto ring_lookup(const Legs&... legs) {
 /// do, and along those that the ring does not run over, since each ring has its own tables.
 template <lookup_ring Ring, ring_request Request, std::destructible Lookup>
 auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup) {
-  return std::get<0>(ring_lookup(leg(on, ids, lookup)));
+  return detail::look_up_alone(leg(on, ids, lookup));
 }
 
 /// The same into the caller's block.
 template <lookup_ring Ring, ring_request Request, std::destructible Lookup, class Target>
 auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup, detail::into_argument<Target> to) {
-  ring_lookup(leg(on, ids, lookup, to));
+  detail::look_up_alone(leg(on, ids, lookup, to));
 }
 
 /// A pooled lookup: one row for each bag, which combines the rows of its ids. An empty bag gives zeros. Collective.
 template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup>
   requires(!detail::is_into<Lookup>)
 auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup) {
-  return std::get<0>(ring_lookup(leg(on, ids, bags, lookup)));
+  return detail::look_up_alone(leg(on, ids, bags, lookup));
 }
 
 /// The same into the caller's block.
 template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup, class Target>
 auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup,
                  detail::into_argument<Target> to) {
-  ring_lookup(leg(on, ids, bags, lookup, to));
+  detail::look_up_alone(leg(on, ids, bags, lookup, to));
 }
 
 }  // namespace meshax

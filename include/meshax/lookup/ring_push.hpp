@@ -8,7 +8,7 @@ namespace meshax {
 namespace detail {
 
 template <class Leg>
-using gradients_of = std::remove_cvref_t<std::tuple_element_t<0, decltype(Leg::rest)>>;
+using gradients_of = std::remove_cvref_t<decltype(std::declval<Leg>().rest.first)>;
 
 template <class Leg>
 using push_of =
@@ -32,7 +32,7 @@ constexpr bool check_push() {
 
 template <class Leg>
 void require_gradients(const Leg& one) {
-  const block_state& given = access::state(std::get<0>(one.rest));
+  const block_state& given = access::state(one.rest.first);
   require_on(*one.state().device, given, "ring_push");
   const dims shape = one.shape("ring_push");
   require(given.shape == shape, "ring_push: the gradients have shape ", given.shape, ", but ", shape[0],
@@ -42,7 +42,7 @@ void require_gradients(const Leg& one) {
 template <class Leg>
 auto push_arguments_of(const Leg& one) {
   using T = typename gradients_of<Leg>::value_type;
-  id_gradients<T> gradients{std::get<0>(one.rest).data(), one.on.width()};
+  id_gradients<T> gradients{one.rest.first.data(), one.on.width()};
   if constexpr (Leg::pooled) {
     gradients.bag_of = one.bags->bag_of.template as<id_index>();
     gradients.factors = one.bags->factors.template as<float>();
@@ -55,7 +55,7 @@ auto apply_update(const Leg& one, const push_of<Leg>& push) {
   using sum = typename push_of<Leg>::sum_type;
   const ring_state& ring = one.state();
   const traced span(ring.device->tracing(), "update keys");
-  serve_keys<typename Leg::platform_type>(*ring.device->backend(), std::get<1>(one.rest),
+  serve_keys<typename Leg::platform_type>(*ring.device->backend(), one.rest.others.first,
                                           reinterpret_cast<const typename Leg::ring_type::key_type*>(push.keys()),
                                           ring.fetched.as<const sum>(), push.key_count(), one.on.width());
 }
@@ -68,7 +68,7 @@ template <ring_leg... Legs>
 auto ring_push(const Legs&... legs) {
   if constexpr ((detail::check_push<Legs>() && ...)) {
     (detail::require_gradients(legs), ...);
-    const detail::traced whole(std::get<0>(std::tie(legs...)).state().device->tracing(), "ring_push");
+    const detail::traced whole(detail::device_of(legs...).tracing(), "ring_push");
     detail::route_legs("ring_push", legs...);
     std::tuple<detail::push_of<Legs>...> pushes(detail::push_arguments_of(legs)...);
     std::apply(

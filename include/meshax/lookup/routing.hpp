@@ -2,8 +2,7 @@
 
 // Makes routings: each ring partitions its ids, and then one exchange of counts serves them all.
 
-#include <array>
-#include <span>
+#include <initializer_list>
 #include <string>
 #include <type_traits>
 
@@ -68,13 +67,14 @@ inline void finish_routing(const ring_state& ring, routing_state& routing, bool 
 }
 
 /// The rings are over the same devices. Collective and blocking, unless every routing is complete already.
-template <std::size_t N>
-void finish_routings(const std::array<pending_routing, N>& all) {
-  std::array<device_counts*, N> counts{};
-  for (std::size_t i = 0; i < N; ++i) counts[i] = all[i].routing == nullptr ? nullptr : &all[i].ring->counts;
-  ring_state& first = *all[0].ring;
-  exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, N - 1}, first.group, counts,
-                  first.transfers);
+inline void finish_routings(std::initializer_list<pending_routing> all) {
+  ring_state& first = *all.begin()->ring;
+  const auto counts_of = [&](index_t i) {
+    const pending_routing& each = all.begin()[i];
+    return each.routing == nullptr ? nullptr : &each.ring->counts;
+  };
+  exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1}, first.group,
+                  std::ssize(all), counts_of, first.transfers);
   for (const pending_routing& each : all) {
     if (each.routing != nullptr) finish_routing(*each.ring, *each.routing, each.signed_keys);
   }

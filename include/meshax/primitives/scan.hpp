@@ -7,17 +7,20 @@
 
 namespace meshax::detail {
 
-/// Scans `values` in place, and returns their total. The whole warp makes the call, and lane i touches only the values
-/// i, i + 32 and so on.
-template <class Platform>
-MESHAX_DEVICE id_index scan_in_warp(id_index* values, index_t count) {
+/// Scans `values` in place, and returns their total. `visit(i, value)` sees each as it was. The whole warp makes the
+/// call, and lane i touches only the values i, i + 32 and so on.
+template <class Platform, class Visit>
+MESHAX_DEVICE id_index scan_in_warp(id_index* values, index_t count, const Visit& visit) {
   using warp = typename Platform::kernels::warp;
   id_index before = 0;
   for (index_t first = 0; first < count; first += warp::size()) {
     const index_t i = first + warp::rank();
     const id_index own = i < count ? values[i] : 0;
     const id_index through = Platform::kernels::sum_through_lane(own);
-    if (i < count) values[i] = before + through - own;
+    if (i < count) {
+      visit(i, own);
+      values[i] = before + through - own;
+    }
     before += warp::shuffle(through, warp::size() - 1);
   }
   return before;
@@ -35,7 +38,8 @@ struct scan_tiles_kernel {
   MESHAX_DEVICE void operator()(Thread thread) const {
     const auto warp = thread.warp();
     for (index_t t = thread.rank() / warp.size(); t * tile < count; t += thread.size() / warp.size()) {
-      const id_index total = scan_in_warp<Platform>(values + t * tile, lesser(tile, count - t * tile));
+      const id_index total =
+          scan_in_warp<Platform>(values + t * tile, lesser(tile, count - t * tile), [](index_t, id_index) {});
       if (totals != nullptr && warp.rank() == 0) totals[t] = total;
     }
   }

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include <meshax/core/function_ref.hpp>
@@ -61,7 +60,8 @@ class ring_counts {
   }
 
   /// One to each position, then one from each.
-  std::span<count_header> headers() { return headers_; }
+  count_header* headers() { return headers_.data(); }
+  std::size_t bytes_one_way() const { return size_ * sizeof(count_header); }
 
  private:
   int size_;
@@ -73,17 +73,17 @@ class ring_counts {
 inline ring_counts exchange_counts(device_context& device, const operation& op, const device_group& group,
                                    std::uint64_t arguments, function_ref<index_t(int)> count_for) {
   ring_counts counts(group);
-  const std::span<count_header> mine = counts.headers().first(group.size());
-  write_count_headers(mine.data(), group, {.arguments = arguments}, count_for);
-  device.link().exchange_on_host(op, group, std::as_bytes(mine),
-                                 std::as_writable_bytes(counts.headers().last(group.size())));
+  write_count_headers(counts.headers(), group, {.arguments = arguments}, count_for);
+  std::byte* mine = as_bytes(counts.headers());
+  const std::size_t bytes = counts.bytes_one_way();
+  device.link().exchange_on_host(op, group, {mine, bytes}, {mine + bytes, bytes});
   return counts;
 }
 
 /// Headers that are written and swapped in device memory, so that the host reads back once.
 struct device_counts {
   device_counts(const device_context& device, const device_group& group)
-      : on_host(group), on_device(device.backend(), on_host.headers().size_bytes()) {}
+      : on_host(group), on_device(device.backend(), 2 * on_host.bytes_one_way()) {}
 
   count_header* outgoing() const { return on_device.as<count_header>(); }
 
@@ -91,12 +91,13 @@ struct device_counts {
   buffer on_device;
 };
 
-/// For counts on the device: several sets in one post. It fills their `on_host`, skips null sets, and allocates nothing
-/// once `transfers` has grown. Collective; blocks.
-inline void exchange_counts(device_context& device, const operation& op, const device_group& group,
-                            std::span<device_counts* const> sets, std::vector<transfer>& transfers) {
+/// For counts on the device: several sets in one post. It fills the `on_host` of each `set_at(s)` that is not null, and
+/// allocates nothing once `transfers` has grown. Collective; blocks.
+inline void exchange_counts(device_context& device, const operation& op, const device_group& group, index_t sets,
+                            function_ref<device_counts*(index_t)> set_at, std::vector<transfer>& transfers) {
   transfers.clear();
-  for (const device_counts* set : sets) {
+  for (index_t s = 0; s < sets; ++s) {
+    const device_counts* set = set_at(s);
     if (set == nullptr) continue;
     for (int i = 0; i < group.size(); ++i) {
       if (i == group.me) continue;
@@ -110,9 +111,9 @@ inline void exchange_counts(device_context& device, const operation& op, const d
     link.post_uncounted(group, transfers);
     link.finish();
   }
-  for (device_counts* set : sets) {
-    if (set != nullptr)
-      device.download(as_bytes(set->on_host.headers().data()), set->on_device.data(), set->on_device.bytes());
+  for (index_t s = 0; s < sets; ++s) {
+    if (device_counts* set = set_at(s))
+      device.download(as_bytes(set->on_host.headers()), set->on_device.data(), set->on_device.bytes());
   }
 }
 

@@ -98,11 +98,10 @@ struct write_headers_kernel {
       if (d != me) header.largest = greater(header.largest, a.counts[d]);
     }
     header.largest = meshax::pmax(warp, header.largest);
-    for (int d = warp.rank(); d < a.devices; d += warp.size()) {
-      header.count = a.counts[d];
+    scan_in_warp<Platform>(a.counts, a.devices, [&](index_t d, id_index count) {
+      header.count = count;
       headers[d] = header;
-    }
-    scan_in_warp<Platform>(a.counts, a.devices);
+    });
   }
 };
 
