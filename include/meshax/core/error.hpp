@@ -50,7 +50,7 @@ class text_part {
   void (*append_)(std::string&, const void*);
 };
 
-[[gnu::noinline]] MESHAX_INLINE std::string join_parts(std::initializer_list<text_part> parts);
+std::string join_parts(std::initializer_list<text_part> parts);
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(std::initializer_list<text_part> parts) {
   throw error("meshax: " + join_parts(parts));

@@ -74,7 +74,7 @@ class memory_pool {
   MESHAX_INLINE std::byte* take_cached(std::size_t bytes);
 
   /// Frees the oldest blocks.
-  [[gnu::noinline]] MESHAX_INLINE void trim(std::size_t most_bytes) noexcept;
+  void trim(std::size_t most_bytes) noexcept;
 
   std::mutex mutex_;
   std::vector<entry> cached_;                      // oldest first

@@ -7,7 +7,7 @@ namespace meshax::detail {
 text_part::text_part(const char* part)
     : part_(part), append_([](std::string& text, const void* chars) { text += static_cast<const char*>(chars); }) {}
 
-std::string join_parts(std::initializer_list<text_part> parts) {
+[[gnu::noinline]] MESHAX_INLINE std::string join_parts(std::initializer_list<text_part> parts) {
   std::string text;
   for (const text_part& part : parts) part.append_to(text);
   return text;
