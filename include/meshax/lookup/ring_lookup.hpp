@@ -101,8 +101,8 @@ auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, c
 
 /// Every lookup comes through here. `targets` has the memory for each leg's rows.
 template <class... Legs>
-auto look_up(std::byte* const* targets, const Legs&... legs) {
-  const traced whole(device_of(legs...).tracing(), "ring_lookup");
+auto run_lookups(std::byte* const* targets, const Legs&... legs) {
+  const traced whole(detail::device_of(legs...).tracing(), "ring_lookup");
   route_legs("ring_lookup", legs...);
   lookup_pipeline* pipelines[sizeof...(Legs)] = {};
   look_up_legs(pipelines, targets, legs...);
@@ -112,7 +112,7 @@ template <class Leg>
 auto look_up_alone(const Leg& one) {
   if constexpr (check_lookup<Leg>()) {
     auto rows = lookup_target(one);
-    look_up(&access::state(rows).data, one);
+    detail::run_lookups(&access::state(rows).data, one);
     return rows;
   }
 }
@@ -131,7 +131,7 @@ auto ring_lookup(const Legs&... legs) {
           return std::array<std::byte*, sizeof...(Legs)>{detail::access::state(rows).data...};
         },
         targets);
-    detail::look_up(memory.data(), legs...);
+    detail::run_lookups(memory.data(), legs...);
     return targets;
   }
 }

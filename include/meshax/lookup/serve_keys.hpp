@@ -35,7 +35,7 @@ auto serve_keys(device_backend& backend, const F& serve, const Key* keys, T* row
     call_on_host(serve.function, view<const Key, 1>(keys, count), view<T, 2>(rows, count, width),
                  Platform::stream_of(backend));
   } else {
-    check_function<Platform>(backend, serve);
+    detail::check_function<Platform>(backend, serve);
     for_each_row<Platform>(backend, count, is_cooperative<F> ? warp_threads : 1,
                            serve_key_step<Platform, Key, T, F>{keys, rows, width, serve});
   }
