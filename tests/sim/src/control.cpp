@@ -125,6 +125,8 @@ void inject_nccl_error(int gpu, ncclResult_t error) {
 
 void drop_waits(std::function<bool(const event_wait&)> drop) { locked()->drop_wait = std::move(drop); }
 
+void hold_launches(std::function<bool(int gpu)> held) { locked()->hold_launch = std::move(held); }
+
 void corrupt_send(std::int64_t n) { locked()->corrupted_send = {n}; }
 bool send_corrupted() { return locked()->corrupted_send.fired; }
 

@@ -18,6 +18,8 @@ void* allocate_in_order(std::size_t bytes, const std::shared_ptr<pool>& source, 
   if (!s.capturing) unsafe_call();
   const auto memory = allocate(bytes, memory_kind::pooled, source->where);
   memory->source = source;
+  source->used_bytes += bytes;
+  source->peak_bytes = std::max(source->peak_bytes, source->used_bytes);
   if (s.capturing) {
     memory->by_graph = true;
     memory->mapped = false;
@@ -39,7 +41,7 @@ cudaMemPool_t default_pool(context where) {
 void* allocate_now(std::size_t bytes, memory_kind kind) {
   expect(valid_gpu(current().gpu), cudaErrorNoDevice);
   unsafe_call();
-  synchronize_implicitly();
+  synchronize_to_allocate();
   if (kind != memory_kind::device && the_machine().stands_alone) run_unattended();
   return bytes == 0 ? nullptr : allocate(bytes, kind, current())->address;
 }
@@ -65,7 +67,7 @@ void free_now(void* address, bool pinned) {
       violation("race", "cudaFree does not wait for work on memory from a pool");
     }
   } else {
-    synchronize_implicitly();
+    synchronize_to_allocate();
   }
   deallocate(*memory);
 }
@@ -113,10 +115,21 @@ cudaError_t cudaMemPoolDestroy(cudaMemPool_t memPool) {
   return cuda_call(__func__, body, on_failure::still_run);
 }
 
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr /*attr*/, void* value) {
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr, void* value) {
   return cuda_call(__func__, [&] {
-    lookup(the_machine().pools, memPool);
+    const auto p = lookup(the_machine().pools, memPool);
     require(value != nullptr, cudaErrorInvalidValue, "invalid argument", "null pointer");
+    if (attr == cudaMemPoolAttrReleaseThreshold) p->kept_bytes = *static_cast<const std::uint64_t*>(value);
+  });
+}
+
+// Memory whose free has yet to run stays in the pool.
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t memPool, size_t minBytesToKeep) {
+  return cuda_call(__func__, [&] {
+    const auto p = lookup(the_machine().pools, memPool);
+    unsafe_call();
+    p->peak_bytes = std::max(p->used_bytes, std::min(p->peak_bytes, minBytesToKeep));
+    synchronize_to_allocate();
   });
 }
 

@@ -75,6 +75,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     const auto s = find_stream(stream);
     refuse_if_capturing(*s, "a graph's launch cannot be captured");
     require(s->where == instance->where, cudaErrorInvalidValue, "wrong device", "the graph is of another GPU");
+    expect(block_until([&] { return may_launch(s->where); }), cudaErrorLaunchTimeout);
     const bool first = !std::exchange(instance->launched, true);
     require(
         first || instance->frees_on_launch || std::ranges::all_of(instance->source->allocations, &allocation::released),

@@ -111,6 +111,13 @@ struct event {
 struct pool {
   context where;
   std::set<int> peers;
+  std::uint64_t kept_bytes = 0;  ///< its release threshold
+  std::size_t used_bytes = 0;    ///< until their frees have run
+  std::size_t peak_bytes = 0;    ///< since it was last trimmed
+
+  std::size_t idle_bytes() const {
+    return std::max(used_bytes, std::min<std::size_t>(peak_bytes, kept_bytes)) - used_bytes;
+  }
 };
 
 struct allocation;
@@ -177,6 +184,7 @@ struct machine {
   std::map<std::pair<std::thread::id, int>, std::shared_ptr<stream>> per_thread_streams;  ///< by thread and GPU
   std::map<std::pair<int, int>, cudaMemPool_t> default_pools;                             ///< by process and GPU
   int allocations = 0;
+  std::multiset<int> allocating;  ///< the process of each thread that waits in a call such as cudaMalloc
   std::set<std::tuple<int, int, int>> enabled_peers;  ///< process, GPU, the GPU whose memory it may touch
 
   /// A kernel or a variable, a process and a GPU.
@@ -195,6 +203,7 @@ struct machine {
   std::uint64_t transfers = 0;
   std::array<std::int64_t, max_gpus> finished_transfers{};
   std::function<bool(const event_wait&)> drop_wait;
+  std::function<bool(int)> hold_launch;
   trigger failure, corrupted_send;
   std::string failure_filter, failed_call;
 };

@@ -157,6 +157,7 @@ std::shared_ptr<allocation> allocate(std::size_t bytes, memory_kind kind, contex
 
 void deallocate(allocation& memory) {
   heap& h = the_heap();
+  if (memory.source && !memory.freed) memory.source->used_bytes -= memory.bytes;
   memory.freed = true;
   memory.history = {};
   memory.accesses = {};
@@ -249,6 +250,9 @@ std::size_t bytes_in_use(int gpu) {
   std::size_t bytes = 0;
   for (const auto& [pages, memory] : the_heap().allocations) {
     if (!memory->freed && memory->kind != memory_kind::pinned && memory->where.gpu == gpu) bytes += memory->bytes;
+  }
+  for (const auto& [handle, each] : the_machine().pools) {
+    if (each->where.gpu == gpu) bytes += each->idle_bytes();
   }
   return bytes;
 }

@@ -134,7 +134,8 @@ job launch_job(const std::shared_ptr<nccl_kernel>& kernel) {
   require(unmatched_self_sends == 0, ncclInvalidUsage, "nccl usage",
           "a send to self needs its receive in the same group");
   const auto ready = [kernel] {
-    return std::ranges::all_of(kernel->transfers, [&](const transfer& t) { return connected(t, *kernel->comm); });
+    return may_launch(kernel->comm->where) &&
+           std::ranges::all_of(kernel->transfers, [&](const transfer& t) { return connected(t, *kernel->comm); });
   };
   const auto finish = [kernel] {
     enqueue_kernel(kernel);

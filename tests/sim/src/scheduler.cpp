@@ -156,6 +156,19 @@ void drain(const work_set& work) { expect(block_until(is_finished(work)), cudaEr
 
 void synchronize_implicitly() { drain(process_work()); }
 
+void synchronize_to_allocate() {
+  const auto entry = the_machine().allocating.insert(current().process);
+  const bool drained = block_until(is_finished(process_work()));
+  the_machine().allocating.erase(entry);
+  changed();
+  expect(drained, cudaErrorLaunchTimeout);
+}
+
+bool may_launch(context where) {
+  const machine& m = the_machine();
+  return !m.allocating.contains(where.process) && !(m.hold_launch && m.hold_launch(where.gpu));
+}
+
 // By value, since other threads can add to a stream or event while this one sleeps.
 void synchronize(work_set work, int gpu) {
   unsafe_call();

@@ -29,6 +29,9 @@ bool poll(const std::function<bool()>& done);
 void drain(const work_set& work);
 /// Waits for all the work of the caller's process, as an allocation or a module load may.
 void synchronize_implicitly();
+/// The same, and meanwhile the process's other threads cannot launch an NCCL kernel or a graph.
+void synchronize_to_allocate();
+bool may_launch(context where);
 /// Waits for `work`, or polls it, on behalf of an API call that reports the errors of `gpu`.
 void synchronize(work_set work, int gpu);
 void query(const work_set& work, int gpu);

@@ -105,6 +105,10 @@ struct event_wait {
 /// Ignores every wait for which `drop` returns true. One thread calls it at a time. An empty function disarms.
 void drop_waits(std::function<bool(const event_wait&)> drop);
 
+/// Keeps a thread from launching an NCCL kernel or a graph for as long as `held` is true of its GPU, as if the thread
+/// had lost its core. An empty function disarms.
+void hold_launches(std::function<bool(int gpu)> held);
+
 /// Makes the n-th `ncclSend` post a count that is off by one.
 void corrupt_send(std::int64_t n);
 bool send_corrupted();
