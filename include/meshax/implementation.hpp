@@ -26,6 +26,7 @@
 #include <meshax/array/impl/visualize.ipp>
 #include <meshax/backend/cpu/impl/devices.ipp>
 #include <meshax/backend/cpu/impl/executor.ipp>
+#include <meshax/backend/cpu/impl/host_memory.ipp>
 #include <meshax/backend/cpu/impl/memory_pool.ipp>
 #include <meshax/backend/cpu/impl/platform.ipp>
 #include <meshax/backend/in_process/impl/note_board.ipp>
@@ -44,6 +45,7 @@
 #include <meshax/core/impl/error.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>
+#include <meshax/runtime/impl/allocator.ipp>
 #include <meshax/runtime/impl/buffer.ipp>
 #include <meshax/runtime/impl/cluster.ipp>
 #include <meshax/runtime/impl/cores.ipp>
@@ -65,11 +67,13 @@
 #include <meshax/backend/gpu/graph/impl/graph_memory.ipp>
 #include <meshax/backend/gpu/graph/impl/postponed_cleanup.ipp>
 #include <meshax/backend/gpu/graph/impl/recording.ipp>
+#include <meshax/backend/gpu/impl/allocation_gate.ipp>
 #include <meshax/backend/gpu/impl/census.ipp>
 #include <meshax/backend/gpu/impl/copy_transport.ipp>
 #include <meshax/backend/gpu/impl/event_timer.ipp>
 #include <meshax/backend/gpu/impl/gpu_backend.ipp>
 #include <meshax/backend/gpu/impl/gpu_cluster.ipp>
+#include <meshax/backend/gpu/impl/gpu_memory.ipp>
 #include <meshax/backend/gpu/impl/handles.ipp>
 #include <meshax/backend/gpu/impl/ordered_memory.ipp>
 #include <meshax/backend/gpu/impl/pointer_checks.ipp>

@@ -37,7 +37,7 @@ struct pool_allocator {
 }  // namespace detail
 
 /// The execution policy that runs a Thrust algorithm on this device, in the order of its compute stream and with
-/// temporary storage from its pool: `thrust::sort(thrust_policy(device), block.begin(), block.end())`. On a GPU the
+/// temporary storage from its memory: `thrust::sort(thrust_policy(device), block.begin(), block.end())`. On a GPU the
 /// algorithm blocks only if it has to, as one that returns a value does. Valid until the body returns.
 template <device_mesh Mesh>
 auto thrust_policy(const device<Mesh>& self) {

@@ -1,1 +1,2 @@
-meshax_add_suite(array SOURCES placement.cpp shard_map.cpp failures.cpp lifetime.cpp visualize.cpp spelling.cpp)
+meshax_add_suite(array
+  SOURCES placement.cpp shard_map.cpp failures.cpp lifetime.cpp allocators.cpp visualize.cpp spelling.cpp)

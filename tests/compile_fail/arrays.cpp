@@ -1,3 +1,4 @@
+#include <memory_resource>
 #include <vector>
 
 #include <meshax/meshax.hpp>
@@ -18,6 +19,7 @@ int main() {
   mx::unreplicate(replicated);
   std::vector<std::vector<float>> buffers(4, values);
   mx::borrow<mx::spec<x>>(mesh, buffers);
+  mx::cpu::devices(2, {.cpu_allocator = [](int /*id*/) { return std::pmr::get_default_resource(); }});
 
 #ifdef FAIL_UNKNOWN_AXIS  // both: unknown axis.*name one of the axes given to make_mesh
   mx::shard<mx::spec<z, y>>(mesh, matrix);
@@ -51,6 +53,15 @@ int main() {
 #endif
 #ifdef FAIL_TO_HOST_WITHOUT_DEVICE  // host: give the device before a block
   mx::shard_map([](auto& /*device*/, auto block) { mx::to_host(block); })(array);
+#endif
+#ifdef FAIL_RESOURCE_FOR_ALLOCATOR  // host: an allocator is a function that gives each device its memory resource
+  mx::cpu::devices(2, {.cpu_allocator = std::pmr::get_default_resource()});
+#endif
+#ifdef FAIL_NO_HOST_RESOURCE  // host: cpu_allocator must return a cpu::memory_resource
+  mx::cpu::devices(2, {.cpu_allocator = [](int /*id*/) { return std::allocator<char>(); }});
+#endif
+#ifdef FAIL_NO_GPU_RESOURCE  // nvcc: gpu_allocator must return a gpu::memory_resource
+  mx::gpu::devices(2, {.gpu_allocator = [](int /*id*/) { return std::pmr::get_default_resource(); }});
 #endif
 #ifdef FAIL_HOST_MEMORY_ON_GPU  // nvcc: host memory was given to a GPU.*shard
   mx::borrow<mx::spec<x>>(mx::make_mesh<x>(mx::gpu::devices()), buffers);

@@ -79,14 +79,17 @@ SUITE_CASE("what vmap returns moves into a tensor") {
   auto result = mx::vmap(twice{})(values.local_shard(0), mesh.stream(0));
   const int* address = result.data();
 #ifdef MESHAX_TEST_GPU
-  const auto tensor = mx::to_dlpack(std::move(result), consumer.get());
+  const cuda::stream_ref stream = consumer.get();
+  const auto tensor = mx::to_dlpack(std::move(result), stream);
+  CHECK(mx::to_dlpack(values, 0, stream)->dl_tensor.data == first_of(values));
 #else
+  const platform::stream stream;
   const auto tensor = mx::to_dlpack(std::move(result));
 #endif
   CHECK(tensor->dl_tensor.data == address);
   CHECK(tensor->dl_tensor.device.device_type == device_type);
   CHECK(read_on(consumer.get(), address, 3) == ints{2, 4, 6});
-  const auto view = mx::from_dlpack<int, 1>(*tensor, consumer.get());
+  const auto view = mx::from_dlpack<int, 1>(*tensor, stream);
   mx::vmap(twice{})(view, mx::into(view), consumer.get());
   CHECK_ERROR(mx::to_dlpack(std::move(result)), "moved from");  // NOLINT(bugprone-use-after-move)
 }

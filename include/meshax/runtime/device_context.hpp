@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/runtime/allocator.hpp>
 #include <meshax/runtime/device_backend.hpp>
 #include <meshax/runtime/trace_hook.hpp>
 #include <meshax/runtime/transport.hpp>
@@ -20,6 +21,13 @@ struct device_options {
 
   /// Verifies what types cannot: that replicas are equal, and that processes agree on each collective. Slow.
   bool checked = false;
+
+  /// Each is a function that takes a local device's number, and returns the `cpu::memory_resource` or
+  /// `gpu::memory_resource` that its memory comes from, in place of a pool of its own. Devices ignore the other kind's.
+  /// A resource that is returned by value or by smart pointer is kept until the device and its arrays are gone. One
+  /// that is returned by reference or by plain pointer must outlive them.
+  detail::allocator_option<detail::host_memory> cpu_allocator{};
+  detail::allocator_option<detail::gpu_memory> gpu_allocator{};
 };
 
 /// Bytes of array data that one device has exchanged. Counts, shapes and other bookkeeping are left out.
@@ -78,6 +86,7 @@ class alignas(128) device_context {
   }
   MESHAX_INLINE void download(std::byte* host, const std::byte* from, std::size_t bytes);
   MESHAX_INLINE void synchronize();
+  MESHAX_INLINE void release_unused_memory();
 
   /// Counts the asynchronous collectives that the current body has started and not waited for.
   void count_pending(int change) { pending_ += change; }

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <random>
@@ -31,6 +33,17 @@ TEST_CASE("in steady state a lookup allocates nothing, and its scratch stays und
   }
   CHECK((values_of(rows) == serial_lookup<std::uint32_t>(std::vector<std::vector<std::int64_t>>{batch}, width, 3)));
   CHECK(rings[0].scratch_bytes() < 2 * count * width * sizeof(std::uint32_t));
+}
+
+TEST_CASE("a pool keeps a dropped array's memory until it is told to give it back") {
+  const auto heap_in_use = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  constexpr mx::index_t bytes = 8 << 20;
+  const auto mesh = line(2);
+  const std::size_t before = heap_in_use();
+  (void)mx::empty<char, mx::spec<x>>(mesh, {bytes});
+  CHECK(heap_in_use() >= before + bytes);
+  mesh.release_unused_memory();
+  CHECK(heap_in_use() < before + bytes / 8);
 }
 
 TEST_CASE("unreplicate allocates nothing") {

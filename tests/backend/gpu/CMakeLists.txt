@@ -4,9 +4,9 @@ if(NOT meshax_lacks_simulator)
     set(from_mpi from_mpi.cpp)
   endif()
   meshax_join_sources(joined gpu_backend.cu
-    device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp strides.cpp
-    unusable_gpus.cpp ${from_mpi})
-  meshax_add_test_program(test_gpu_backend ${joined})
+    allocators.cpp device_array.cpp failures.cpp lookup_costs.cpp mutations.cpp processes.cpp replays.cpp
+    streams.cpp strides.cpp unusable_gpus.cpp ${from_mpi})
+  meshax_add_test_program(test_gpu_backend ${joined} per_thread_file.cpp)
   target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax_compiled_mpi>)
   target_compile_definitions(test_gpu_backend PRIVATE MESHAX_TEST_GPU)
   meshax_link_simulator(test_gpu_backend)

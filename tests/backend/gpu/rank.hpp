@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include <meshax/backend/nccl/communicators.hpp>
+
 #include "backend/gpu/workload.hpp"
 
 namespace test {

@@ -5,33 +5,33 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <vector>
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include <meshax/backend/cpu/host_memory.hpp>
 #include <meshax/core/error.hpp>
 #include <meshax/runtime/device_backend.hpp>
 
 namespace meshax::detail {
 
-/// Keeps freed blocks for reuse, because fresh pages cost more to fault in than most results cost to compute. It never
-/// keeps more than the most that was in use at once.
+/// A CPU device's blocks. It keeps those of the system for reuse, because fresh pages cost more to fault in than most
+/// results cost to compute, but never more than the most that was in use at once. A caller's go back at once.
 class memory_pool {
  public:
-  memory_pool() { cached_.reserve(most_cached + 1); }
+  /// `callers` is null for the system's memory.
+  explicit MESHAX_INLINE memory_pool(std::unique_ptr<host_memory> callers);
   memory_pool(const memory_pool&) = delete;
   memory_pool& operator=(const memory_pool&) = delete;
-  ~memory_pool() { trim(0); }
+  MESHAX_INLINE ~memory_pool();
 
   MESHAX_INLINE std::byte* allocate(std::size_t requested);
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t requested) noexcept;
+  MESHAX_INLINE void release_unused();
 
   /// Whether `data` points into one of the pool's blocks.
   MESHAX_INLINE bool holds(const std::byte* data);
@@ -41,7 +41,6 @@ class memory_pool {
 
  private:
   static constexpr std::size_t most_cached = 256;
-  static constexpr std::size_t huge_page = std::size_t{2} << 20;
 
   struct entry {
     std::byte* data;
@@ -64,18 +63,23 @@ class memory_pool {
 #endif
   }
 
-  /// Eight classes for each power of two, so that at most an eighth is wasted.
-  static std::size_t size_class(std::size_t bytes) {
-    const std::size_t step = std::max(allocation_alignment, std::bit_floor(bytes) / 8);
+  /// Eight classes for each power of two, so that at most an eighth is wasted. A caller's resource is asked for a
+  /// multiple of the alignment, without which libstdc++'s pools do not keep to it.
+  std::size_t size_class(std::size_t bytes) const {
+    const std::size_t step = std::max(allocation_alignment, caches_ ? std::bit_floor(bytes) / 8 : 0);
     return (bytes + step - 1) / step * step;
   }
 
   MESHAX_INLINE std::byte* fresh(std::size_t bytes);
   MESHAX_INLINE std::byte* take_cached(std::size_t bytes);
 
+  MESHAX_INLINE void give_back(std::byte* data, std::size_t bytes) noexcept;
+
   /// Frees the oldest blocks.
   void trim(std::size_t most_bytes) noexcept;
 
+  bool caches_;
+  std::unique_ptr<host_memory> source_;
   std::mutex mutex_;
   std::vector<entry> cached_;                      // oldest first
   std::map<const std::byte*, block_info> blocks_;  // in use or cached

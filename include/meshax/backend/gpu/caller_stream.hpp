@@ -5,17 +5,9 @@
 
 namespace meshax::detail {
 
-/// Whether `stream` stands for the calling thread's own default stream.
-inline bool is_per_thread(cudaStream_t stream) {
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
-  if (stream == nullptr) return true;
-#endif
-  return stream == cudaStreamPerThread;
-}
-
-inline bool is_legacy(cudaStream_t stream) {
-  return stream == cudaStreamLegacy || (stream == nullptr && !is_per_thread(stream));
-}
+// gpu::stream has replaced stream 0 with one of these.
+inline bool is_per_thread(cudaStream_t stream) { return stream == cudaStreamPerThread; }
+inline bool is_legacy(cudaStream_t stream) { return stream == cudaStreamLegacy; }
 
 /// A stream of the caller's that any thread may need. On another thread cudaStreamPerThread would mean another stream,
 /// so there the legacy stream stands in: it waits for every thread's default stream, and they for it.

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include <concepts>
 #include <memory>
 
 #include <meshax/backend/gpu/caller_stream.hpp>
@@ -108,7 +109,7 @@ class gpu_executor {
  public:
   static constexpr bool on_host = false;
 
-  explicit gpu_executor(cudaStream_t stream = nullptr) : stream_(stream) {
+  explicit gpu_executor(gpu::stream stream = {}) : stream_(stream) {
     // Unlike a launch, asking leaves the capture of a blocking stream intact.
     if (is_legacy(stream)) capture_on(stream);
     require(being_captured() == nullptr || static_cast<bool>(capture_on(stream)),
@@ -173,8 +174,8 @@ class gpu_executor {
   cudaStream_t stream_;
 };
 
-template <>
-struct executor_of<gpu::stream> {
+template <std::derived_from<::cuda::stream_ref> Stream>
+struct executor_of<Stream> {
   using type = gpu_executor;
 };
 

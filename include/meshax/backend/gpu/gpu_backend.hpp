@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include <meshax/backend/gpu/gpu_memory.hpp>
 #include <meshax/backend/gpu/handles.hpp>
 #include <meshax/backend/gpu/ordered_memory.hpp>
 #include <meshax/backend/gpu/pointer_checks.hpp>
@@ -29,12 +31,14 @@ cudaError_t launch_kernel(launch_shape shape, cudaStream_t stream, const Body& b
 
 using copy_launcher = void (*)(gpu_backend&, const strided_copy&);
 
-/// A GPU's compute stream and a memory pool of its own, so that the default pool's settings stay the caller's. Nothing
-/// after the constructor synchronises implicitly, which beside a waiting NCCL kernel could deadlock.
+/// A GPU's compute stream and memory. Whatever may synchronise implicitly, which beside a waiting NCCL kernel could
+/// deadlock, it does with a gate_pass.
 class gpu_backend final : public device_backend {
  public:
-  /// `ordinal` is current. `peers` are the GPUs that may read and write this one's memory.
-  MESHAX_INLINE gpu_backend(int ordinal, std::span<const int> peers, copy_launcher launch_copy);
+  /// `ordinal` is current. `peers` are the GPUs that may read and write this one's memory. `callers` is null for a pool
+  /// of its own.
+  MESHAX_INLINE gpu_backend(int ordinal, std::span<const int> peers, copy_launcher launch_copy,
+                            std::unique_ptr<gpu_memory> callers = nullptr);
 
   cudaStream_t stream() const { return compute_.get(); }
 
@@ -42,7 +46,9 @@ class gpu_backend final : public device_backend {
 
   ordered_memory& memory() { return memory_; }
 
-  /// Whether GPU `other` can address this one's memory.
+  bool has_own_pool() const { return has_own_pool_; }
+
+  /// Whether GPU `other` can address this one's memory. A pool of the caller's may still deny it.
   bool is_open_to(int other) const { return other == ordinal_ || std::ranges::count(open_to_, other) != 0; }
 
   /// Enough blocks to fill this GPU several times.
@@ -69,6 +75,7 @@ class gpu_backend final : public device_backend {
   MESHAX_INLINE void make_current() override;
   MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
+  MESHAX_INLINE void release_unused_memory(watchdog watch) override;
   MESHAX_INLINE void refuse_capture(std::string_view what) const override;
   MESHAX_INLINE void check_pointer(const std::byte* data) const override;
   MESHAX_INLINE void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override;
@@ -80,10 +87,12 @@ class gpu_backend final : public device_backend {
  private:
   static constexpr std::size_t pinned_bytes = std::size_t{128} << 10;
 
-  static MESHAX_INLINE owned_pool make_pool(int ordinal);
+  struct pinned_deleter {
+    MESHAX_INLINE void operator()(std::byte* data) const;
+  };
 
-  /// Pool memory ignores cudaDeviceEnablePeerAccess, and NCCL may address a peer's buffer directly within a process.
-  MESHAX_INLINE void share_pool_with(int peer);
+  /// Those of `peers` that can address the memory of GPU `ordinal`, other than itself.
+  static MESHAX_INLINE std::vector<int> reaching(int ordinal, std::span<const int> peers);
 
   MESHAX_INLINE void enqueue_copy(std::byte* to, const std::byte* from, std::size_t bytes, cudaMemcpyKind kind);
 
@@ -95,9 +104,10 @@ class gpu_backend final : public device_backend {
   copy_launcher launch_copy_;
   int multiprocessors_ = 0;
   std::vector<int> open_to_;
-  owned_pool pool_;
+  bool has_own_pool_;
+  std::unique_ptr<gpu_memory> source_;
   owned_stream compute_;
-  owned_pinned pinned_;
+  std::unique_ptr<std::byte, pinned_deleter> pinned_;
   ordered_memory memory_;  // last, so that its wait for the stream comes before the rest is destroyed
 };
 

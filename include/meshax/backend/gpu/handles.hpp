@@ -49,7 +49,6 @@ struct cuda_deleter {
 using owned_stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, cuda_deleter<cudaStreamDestroy>>;
 using owned_event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, cuda_deleter<cudaEventDestroy>>;
 using owned_pool = std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, cuda_deleter<cudaMemPoolDestroy>>;
-using owned_pinned = std::unique_ptr<std::byte, cuda_deleter<cudaFreeHost>>;
 
 /// A stream of the current GPU that does not wait for the default stream. An urgent one has its blocks scheduled first.
 MESHAX_INLINE owned_stream make_stream(bool urgent);

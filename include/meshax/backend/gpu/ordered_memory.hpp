@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <meshax/backend/gpu/caller_stream.hpp>
+#include <meshax/backend/gpu/gpu_memory.hpp>
 #include <meshax/backend/gpu/graph/graph_memory.hpp>
 #include <meshax/backend/gpu/graph/postponed_cleanup.hpp>
 
@@ -17,9 +18,9 @@ namespace meshax::detail {
 /// that were captured from it. Any thread may use it.
 class ordered_memory {
  public:
-  /// `ordinal` is current. The stream and the pool outlive this.
-  ordered_memory(int ordinal, cudaStream_t compute, cudaMemPool_t pool)
-      : ordinal_(ordinal), compute_(compute), pool_(pool) {}
+  /// `ordinal` is current. The stream and the source outlive this.
+  ordered_memory(int ordinal, cudaStream_t compute, gpu_memory& source)
+      : ordinal_(ordinal), compute_(compute), source_(source) {}
   ordered_memory(const ordered_memory&) = delete;
   ordered_memory& operator=(const ordered_memory&) = delete;
 
@@ -55,7 +56,6 @@ class ordered_memory {
  private:
   // The rest runs under mutex_.
 
-  MESHAX_INLINE std::byte* allocate_on(cudaStream_t stream, std::size_t bytes);
   MESHAX_INLINE std::byte* allocate_for(const capture& current, std::size_t bytes);
 
   /// Memory that any stream or graph may use at once.
@@ -76,7 +76,7 @@ class ordered_memory {
 
   int ordinal_;
   cudaStream_t compute_;
-  cudaMemPool_t pool_;
+  gpu_memory& source_;
   owned_event joint_ = make_event();
   owned_stream aside_;  // never captured
   std::mutex mutex_;

@@ -9,6 +9,7 @@
 #include <meshax/backend/gpu/copy_kernel.hpp>
 #include <meshax/backend/gpu/gpu_backend.hpp>
 #include <meshax/backend/gpu/kernel_launch.hpp>
+#include <meshax/backend/gpu/memory_resource.hpp>
 #include <meshax/backend/gpu/stream.hpp>
 
 namespace meshax {

@@ -78,6 +78,10 @@ class nccl_transport final : public gpu_transport {
   /// NCCL hangs or truncates when counts or types differ.
   MESHAX_INLINE void agree(const operation& op, const device_group& group, std::span<const transfer> transfers);
 
+  /// Within one process: `enqueue_together`, during which no thread of the process allocates. Across processes there is
+  /// no need, since every rank posts in one order and so never waits in CUDA for a launch that it is holding up.
+  MESHAX_INLINE void launch_together(const operation& op, const device_group& group, function_ref<void()> launch);
+
   MESHAX_INLINE void together(const operation& op, const device_group& group, const capture& current,
                               function_ref<void(std::vector<ncclComm_t>&)> calls);
   MESHAX_INLINE ticket enqueue(const operation& op, const device_group& group, std::span<const transfer> transfers,

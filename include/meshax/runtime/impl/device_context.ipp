@@ -24,6 +24,11 @@ void device_context::synchronize() {
   link_->check_health();
 }
 
+void device_context::release_unused_memory() {
+  backend_->release_unused_memory(watch());
+  link_->check_health();
+}
+
 void device_context::require_nothing_pending() {
   if (pending_ <= 0) return;
   link_->abandon();

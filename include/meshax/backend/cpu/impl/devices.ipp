@@ -11,7 +11,8 @@ device_set<platform> devices(int count, const device_options& options) {
   auto all = std::make_shared<detail::cluster>(count, 0, count, options);
   const auto board = std::make_shared<detail::switchboard>(all->threads());
   for (int id = 0; id < count; ++id) {
-    all->add(std::make_shared<detail::cpu_backend>(), std::make_unique<detail::thread_transport>(board, id));
+    all->add(std::make_shared<detail::cpu_backend>(options.cpu_allocator.memory_for(id)),
+             std::make_unique<detail::thread_transport>(board, id));
   }
   return detail::access::make<device_set<platform>>(std::move(all));
 }

@@ -1,21 +1,29 @@
 #pragma once
 
-#include <cstdlib>
+#include <tuple>
+#include <utility>
 
 #include <meshax/backend/cpu/memory_pool.hpp>
 
 namespace meshax::detail {
+
+memory_pool::memory_pool(std::unique_ptr<host_memory> callers) : caches_(!callers), source_(std::move(callers)) {
+  if (!caches_) return;
+  source_ = std::make_unique<system_memory>();
+  cached_.reserve(most_cached + 1);
+}
+
+memory_pool::~memory_pool() {
+  trim(0);
+  // A resource may free its blocks as it goes, even those that are retired.
+  if (any_retired_ && !caches_) std::ignore = source_.release();
+}
 
 std::byte* memory_pool::allocate(std::size_t requested) {
   const std::size_t bytes = size_class(requested);
   const std::lock_guard lock(mutex_);
   std::byte* data = take_cached(bytes);
   if (data == nullptr) data = fresh(bytes);
-  if (data == nullptr) {
-    trim(0);
-    data = fresh(bytes);
-  }
-  require(data != nullptr, "out of host memory: cannot allocate ", requested, " bytes");
   show_sanitizer(data, requested, bytes);
   live_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, live_bytes_);
@@ -27,10 +35,17 @@ void memory_pool::deallocate(std::byte* data, std::size_t requested) noexcept {
   const std::lock_guard lock(mutex_);
   live_bytes_ -= bytes;
   if (any_retired_ && blocks_.find(data)->second.retired) return;
+  if (!caches_) return give_back(data, bytes);
   show_sanitizer(data, 0, bytes);
   cached_bytes_ += bytes;
   cached_.push_back({data, bytes});
   trim(peak_bytes_);
+}
+
+void memory_pool::release_unused() {
+  const std::lock_guard lock(mutex_);
+  trim(0);
+  peak_bytes_ = live_bytes_;
 }
 
 bool memory_pool::holds(const std::byte* data) {
@@ -51,14 +66,21 @@ memory_pool::block_info* memory_pool::block_around(const std::byte* data) {
 }
 
 std::byte* memory_pool::fresh(std::size_t bytes) {
-  void* data = nullptr;
-  if (posix_memalign(&data, bytes >= huge_page ? huge_page : allocation_alignment, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  // Random access to a large block is bound by TLB misses. It is only advice, so a refusal is no error.
-  if (bytes >= huge_page) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-  blocks_.emplace(static_cast<std::byte*>(data), block_info{bytes});
-  return static_cast<std::byte*>(data);
+  std::byte* data = nullptr;
+  try {
+    data = source_->allocate(bytes);
+  } catch (const error&) {
+    if (cached_.empty()) throw;
+    trim(0);
+    data = source_->allocate(bytes);
+  }
+  blocks_.emplace(data, block_info{bytes});
+  return data;
+}
+
+void memory_pool::give_back(std::byte* data, std::size_t bytes) noexcept {
+  blocks_.erase(data);
+  source_->deallocate(data, bytes);
 }
 
 std::byte* memory_pool::take_cached(std::size_t bytes) {
@@ -74,8 +96,7 @@ std::byte* memory_pool::take_cached(std::size_t bytes) {
   auto kept = cached_.begin();
   for (; cached_bytes_ > most_bytes || cached_.end() - kept > std::ptrdiff_t{most_cached}; ++kept) {
     cached_bytes_ -= kept->bytes;
-    blocks_.erase(kept->data);
-    std::free(kept->data);
+    give_back(kept->data, kept->bytes);
   }
   cached_.erase(cached_.begin(), kept);
 }

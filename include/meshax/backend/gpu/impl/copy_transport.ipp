@@ -77,7 +77,8 @@ void copy_transport::enqueue_receives(std::span<const transfer> transfers) {
 void copy_transport::enqueue_copy(const transfer& t, const std::byte* source, const gpu_backend& sender) const {
   const cudaStream_t stream = self_.streams.communication();
   const int here = self_.streams.backend()->ordinal();
-  if (sender.is_open_to(here)) {
+  // A pool of the caller's may be closed to this GPU, but a capture has no other call to try.
+  if (sender.is_open_to(here) && (sender.has_own_pool() || sender.ordinal() == here || self_.posting_in)) {
     check_cuda(cudaMemcpyAsync(t.data, source, t.bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
   } else {
     require(!self_.posting_in, "a copy between GPUs without peer access cannot be captured in a CUDA graph");

@@ -1,21 +1,25 @@
 #pragma once
 
 #include <cstring>
-#include <limits>
+#include <utility>
 
+#include <meshax/backend/gpu/allocation_gate.hpp>
 #include <meshax/backend/gpu/gpu_backend.hpp>
 
 namespace meshax::detail {
 
-gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher launch_copy)
+gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher launch_copy,
+                         std::unique_ptr<gpu_memory> callers)
     : ordinal_(ordinal),
       launch_copy_(launch_copy),
-      pool_(make_pool(ordinal)),
+      open_to_(reaching(ordinal, peers)),
+      has_own_pool_(!callers),
+      source_(callers ? std::move(callers) : std::make_unique<gpu_pool>(ordinal, open_to_)),
       compute_(make_stream(false)),
-      memory_(ordinal, stream(), pool_.get()) {
+      memory_(ordinal, stream(), *source_) {
   check_cuda(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, ordinal),
              "cudaDeviceGetAttribute");
-  for (const int peer : peers) share_pool_with(peer);
+  const gate_pass pass(gate_pass::side::allocating);
   void* pinned = nullptr;
   check_cuda(cudaMallocHost(&pinned, pinned_bytes), "cudaMallocHost");
   pinned_.reset(static_cast<std::byte*>(pinned));
@@ -41,6 +45,14 @@ void gpu_backend::make_current() {
 std::byte* gpu_backend::allocate(std::size_t bytes) { return memory_.allocate(bytes); }
 
 void gpu_backend::deallocate(std::byte* data, std::size_t bytes) noexcept { memory_.release({data, bytes}); }
+
+void gpu_backend::release_unused_memory(watchdog watch) {
+  refuse_capture("release_unused_memory");
+  // The first wait frees what finished graphs have held, and the second sees those frees done.
+  synchronize(watch);
+  synchronize(watch);
+  source_->release_unused();
+}
 
 void gpu_backend::refuse_capture(std::string_view what) const { refuse_capture_on(stream(), what); }
 
@@ -81,31 +93,20 @@ void gpu_backend::synchronize(watchdog watch) {
   memory_.collect();
 }
 
-owned_pool gpu_backend::make_pool(int ordinal) {
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  properties.location.id = ordinal;
-  cudaMemPool_t pool = nullptr;
-  check_cuda(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
-  owned_pool owner(pool);
-  // By default a pool returns its memory to the driver at every synchronisation.
-  std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
-  check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep), "cudaMemPoolSetAttribute");
-  return owner;
+void gpu_backend::pinned_deleter::operator()(std::byte* data) const {
+  const gate_pass pass(gate_pass::side::allocating);
+  ignore_cuda(cudaFreeHost(data));
 }
 
-void gpu_backend::share_pool_with(int peer) {
-  if (is_open_to(peer)) return;
-  int reachable = 0;
-  check_cuda(cudaDeviceCanAccessPeer(&reachable, peer, ordinal_), "cudaDeviceCanAccessPeer");
-  if (reachable == 0) return;
-  cudaMemAccessDesc grant{};
-  grant.location.type = cudaMemLocationTypeDevice;
-  grant.location.id = peer;
-  grant.flags = cudaMemAccessFlagsProtReadWrite;
-  check_cuda(cudaMemPoolSetAccess(pool_.get(), &grant, 1), "cudaMemPoolSetAccess");
-  open_to_.push_back(peer);
+std::vector<int> gpu_backend::reaching(int ordinal, std::span<const int> peers) {
+  std::vector<int> found;
+  for (const int peer : peers) {
+    if (peer == ordinal || std::ranges::count(found, peer) != 0) continue;
+    int reachable = 0;
+    check_cuda(cudaDeviceCanAccessPeer(&reachable, peer, ordinal), "cudaDeviceCanAccessPeer");
+    if (reachable != 0) found.push_back(peer);
+  }
+  return found;
 }
 
 void gpu_backend::enqueue_copy(std::byte* to, const std::byte* from, std::size_t bytes, cudaMemcpyKind kind) {

@@ -17,9 +17,11 @@ void link_with_copies(cluster& all, std::span<const int> ordinals, copy_launcher
   const auto fabric = std::make_shared<copy_fabric>(all.threads());
   for (const int ordinal : ordinals) {
     const current_gpu scope(ordinal);
-    auto backend = std::make_shared<gpu_backend>(ordinal, ordinals, launch_copy);
+    const int id = static_cast<int>(fabric->stations.size());
+    auto backend = std::make_shared<gpu_backend>(ordinal, ordinals, launch_copy,
+                                                 callers_memory(ordinal, all.options().gpu_allocator, id));
     fabric->stations.emplace_back(backend);
-    all.add(backend, std::make_unique<copy_transport>(fabric, static_cast<int>(fabric->stations.size()) - 1));
+    all.add(backend, std::make_unique<copy_transport>(fabric, id));
   }
 }
 

@@ -20,7 +20,7 @@ std::byte* ordered_memory::allocate(std::size_t bytes) {
   const bool guest_captured = !current && static_cast<bool>(obstacle_among_guests());
   std::byte* data = current          ? allocate_for(current, bytes)
                     : guest_captured ? allocate_aside(bytes)
-                                     : allocate_on(compute_, bytes);
+                                     : source_.allocate(compute_, bytes);
   try {
     for (const caller_stream& guest : guests_) {
       if (shares(current, guest)) order(compute_, guest.get());
@@ -47,7 +47,7 @@ void ordered_memory::release(graph_memory::holding dropped) noexcept {
   for (const owned_event& event : std::exchange(owed_, {})) {
     if (cudaStreamWaitEvent(compute_, event.get(), 0) != cudaSuccess) ignore_cuda(cudaEventSynchronize(event.get()));
   }
-  if (dropped.data != nullptr) return ignore_cuda(cudaFreeAsync(dropped.data, compute_));
+  if (dropped.data != nullptr) return source_.deallocate(compute_, dropped.data, dropped.bytes);
   lock.unlock();
   ignore_cuda(cudaStreamSynchronize(compute_));
 }
@@ -100,13 +100,6 @@ graph_life ordered_memory::life_of(const capture& current) {
   return graphs_.life_of(current);
 }
 
-std::byte* ordered_memory::allocate_on(cudaStream_t stream, std::size_t bytes) {
-  void* data = nullptr;
-  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool_, stream);
-  if (status != cudaSuccess) check_cuda(status, concat("cudaMallocFromPoolAsync of ", bytes, " bytes"));
-  return static_cast<std::byte*>(data);
-}
-
 std::byte* ordered_memory::allocate_for(const capture& current, std::size_t bytes) {
   if (std::byte* spare = graphs_.reuse(current, bytes)) return spare;
   std::byte* data = allocate_aside(bytes);
@@ -118,9 +111,9 @@ std::byte* ordered_memory::allocate_aside(std::size_t bytes) {
   const beside_captures beside;
   const current_gpu scope(ordinal_);
   if (!aside_) aside_ = make_stream(false);
-  std::byte* data = allocate_on(aside_.get(), bytes);
+  std::byte* data = source_.allocate(aside_.get(), bytes);
   const cudaError_t status = cudaStreamSynchronize(aside_.get());
-  if (status != cudaSuccess) ignore_cuda(cudaFreeAsync(data, aside_.get()));
+  if (status != cudaSuccess) source_.deallocate(aside_.get(), data, bytes);
   check_cuda(status, "cudaStreamSynchronize");
   return data;
 }

@@ -8,7 +8,7 @@ namespace meshax::mpi {
 device_set<cpu::platform> devices(MPI_Comm comm, const device_options& options) {
   auto ours = detail::private_comm::of(comm, "mpi::devices", detail::validated(options).deadline);
   auto all = std::make_shared<detail::cluster>(ours->size(), ours->rank(), 1, options);
-  const auto backend = std::make_shared<detail::cpu_backend>();
+  const auto backend = std::make_shared<detail::cpu_backend>(options.cpu_allocator.memory_for(ours->rank()));
   all->add(backend, std::make_unique<detail::mpi_transport>(*all, backend, std::move(ours)));
   return detail::access::make<device_set<cpu::platform>>(std::move(all));
 }

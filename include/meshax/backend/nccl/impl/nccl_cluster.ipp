@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <exception>
+#include <utility>
 
 #include <meshax/backend/nccl/nccl_cluster.hpp>
 #include <meshax/backend/nccl/transport.hpp>
@@ -13,12 +15,22 @@ void add_nccl_devices(cluster& all, std::span<const int> ordinals, copy_launcher
   require(!blocking_is_forced(), blocking_refusal);
   const auto fabric = std::make_shared<nccl_fabric>(all);
   int id = all.first_local();
+  std::exception_ptr no_resource;
   for (const int ordinal : ordinals) {
     const current_gpu scope(ordinal);
-    auto backend = std::make_shared<gpu_backend>(ordinal, ordinals, launch_copy);
+    std::unique_ptr<gpu_memory> callers;
+    try {
+      callers = callers_memory(ordinal, all.options().gpu_allocator, id);
+    } catch (...) {
+      // The other processes may be waiting to connect with no deadline, as in the split of a blocking communicator.
+      if (all.all_local()) throw;
+      no_resource = std::current_exception();
+    }
+    auto backend = std::make_shared<gpu_backend>(ordinal, ordinals, launch_copy, std::move(callers));
     all.add(backend, std::make_unique<nccl_transport>(fabric, backend, id++));
   }
   all.run([&](int /*i*/, device_context& device) { connect(static_cast<nccl_transport&>(device.link())); });
+  if (no_resource) std::rethrow_exception(no_resource);
 }
 
 void link_with_nccl(cluster& all, std::span<const int> ordinals, ncclComm_t parent, copy_launcher launch_copy) {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <tuple>
 
+#include <meshax/backend/gpu/allocation_gate.hpp>
 #include <meshax/backend/nccl/transport.hpp>
 
 namespace meshax::detail {
@@ -100,7 +101,7 @@ void nccl_transport::launch_graph(function_ref<void()> launch) {
       throw;
     }
   };
-  in_process_ ? enqueue_together(fabric_->devices.threads(), op, group, launch_or_abort) : launch_or_abort();
+  in_process_ ? launch_together(op, group, launch_or_abort) : launch_or_abort();
   streams_.open_post();
   streams_.mark_ready();
   wait_for_event(streams_.communication(), streams_.ready());
@@ -136,11 +137,19 @@ void nccl_transport::agree(const operation& op, const device_group& group, std::
   }
 }
 
+void nccl_transport::launch_together(const operation& op, const device_group& group, function_ref<void()> launch) {
+  std::optional<gate_pass> pass;  // from when all have met, since one may allocate on its way, until all have parted
+  enqueue_together(fabric_->devices.threads(), op, group, [&] {
+    pass.emplace(gate_pass::side::launching);
+    launch();
+  });
+}
+
 void nccl_transport::together(const operation& op, const device_group& group, const capture& current,
                               function_ref<void(std::vector<ncclComm_t>&)> calls) {
   if (!in_process_) return comms().with_slot(slot_, calls);
   fabric_->posting_in[slot_] = current;
-  enqueue_together(fabric_->devices.threads(), op, group, [&] {
+  launch_together(op, group, [&] {
     for (const int id : group.members) {
       require(!fabric_->posting_in[id] == !current, op.name, ": only one of devices ", id_, " and ", id,
               " is being captured in a CUDA graph; NCCL needs all or none");
