@@ -10,6 +10,7 @@
 #include <meshax/core/function_ref.hpp>
 #include <meshax/runtime/buffer.hpp>
 #include <meshax/runtime/device_context.hpp>
+#include <meshax/runtime/exchange.hpp>
 
 namespace meshax::detail {
 
