@@ -45,6 +45,23 @@
 #include <meshax/core/impl/error.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>
+#include <meshax/embedding/impl/optimizers.ipp>
+#include <meshax/embedding/impl/records.ipp>
+#include <meshax/lookup/cpu/impl/key_positions.ipp>
+#include <meshax/lookup/impl/leg.ipp>
+#include <meshax/lookup/impl/lookup_pipeline.ipp>
+#include <meshax/lookup/impl/push_pipeline.ipp>
+#include <meshax/lookup/impl/ring_state.ipp>
+#include <meshax/lookup/impl/routing.ipp>
+#include <meshax/lookup/impl/statistics.ipp>
+#include <meshax/map/impl/batch_checks.ipp>
+#include <meshax/map/impl/iota.ipp>
+#include <meshax/map/impl/options.ipp>
+#include <meshax/map/impl/shard_map.ipp>
+#include <meshax/map/impl/vmap.ipp>
+#include <meshax/ring/impl/counts.ipp>
+#include <meshax/ring/impl/ragged_exchange.ipp>
+#include <meshax/ring/impl/schedule.ipp>
 #include <meshax/runtime/impl/allocator.ipp>
 #include <meshax/runtime/impl/buffer.ipp>
 #include <meshax/runtime/impl/cluster.ipp>
@@ -60,6 +77,9 @@
 #include <meshax/trace/impl/timeline.ipp>
 #include <meshax/trace/impl/trace.ipp>
 #include <meshax/trace/impl/trace_format.ipp>
+#include <meshax/xmap/impl/exchanges.ipp>
+#include <meshax/xmap/impl/schedule.ipp>
+#include <meshax/xmap/impl/scope.ipp>
 #endif
 
 #if defined(MESHAX_COMPILE_GPU) && MESHAX_COMPILE_GPU
@@ -115,6 +135,7 @@
 #include <meshax/checkpoint/impl/series.ipp>
 #include <meshax/checkpoint/impl/staging.ipp>
 #include <meshax/checkpoint/impl/stored_folder.ipp>
+#include <meshax/checkpoint/impl/table_item.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>

@@ -110,18 +110,8 @@ class typed_table_port final : public table_port {
   std::shared_ptr<device_backend> backend_;
 };
 
-inline item_state table_item(std::string name, const std::shared_ptr<cluster>& devices, bool writable,
-                             const std::function<table_ports()>& ports) {
-  item_state item{std::move(name), devices};
-  item.collect = [devices, ports](const std::string& as, save_list& list) {
-    collect_table(as, devices, ports(), list);
-  };
-  if (!writable) return item;
-  item.prepare = [devices, ports](const std::string& as, const stored_folder& from) {
-    return prepare_table(as, from, *devices, ports());
-  };
-  return item;
-}
+MESHAX_INLINE item_state table_item(std::string name, const std::shared_ptr<cluster>& devices, bool writable,
+                                    const std::function<table_ports()>& ports);
 
 template <class Held>
 struct item_maker<per_device<Held>> {
@@ -173,3 +163,7 @@ struct item_maker<per_device<Held>> {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/table_item.ipp>
+#endif

@@ -81,20 +81,8 @@ inline constexpr bool is_leg = false;
 template <class Ring, class Request, class BagsVarying, class... Rest>
 inline constexpr bool is_leg<leg_arguments<Ring, Request, BagsVarying, Rest...>> = true;
 
-inline void require_joinable(std::initializer_list<const ring_state*> all, std::string_view call) {
-  const ring_state* const* rings = all.begin();
-  for (std::size_t i = 1; i < all.size(); ++i) {
-    require(rings[i]->device == rings[0]->device && rings[i]->group.members == rings[0]->group.members, call,
-            ": legs 0 and ", i, " have rings on other devices or over other axes");
-    for (std::size_t j = 0; j < i; ++j)
-      require(rings[i] != rings[j], call, ": legs ", j, " and ", i, " share a ring; make one for each table");
-  }
-}
-
-inline void require_routing_of(const ring_state& ring, const routing_state& routing, std::string_view call) {
-  require(routing.keys.backend() == ring.device->backend() && routing.members == ring.members, call,
-          ": the routing was made on another device, over other axes or with another partitioner");
-}
+MESHAX_INLINE void require_joinable(std::initializer_list<const ring_state*> all, std::string_view call);
+MESHAX_INLINE void require_routing_of(const ring_state& ring, const routing_state& routing, std::string_view call);
 
 /// Partitions a leg's ids, or checks the routing that it brings.
 template <class Leg>
@@ -161,3 +149,7 @@ auto route_ids(const Legs&... legs) {
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/lookup/impl/leg.ipp>
+#endif

@@ -19,53 +19,10 @@ class lookup_pipeline {
   using lander = function_ref<void(interval keys, const std::byte* rows)>;
 
   /// Rows go to `land` as they arrive or, without one, to `ring.fetched`.
-  lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land)
-      : ring_(ring),
-        routing_(routing),
-        serve_(serve),
-        land_(land),
-        schedule_(ring.group, ring.options, routing.largest),
-        own_(routing.wanted[ring.group.me]),
-        piece_bytes_(
-            round_up(lesser(ring.options.chunk_rows, greater(routing.largest, land ? own_.size() : 0)) * ring.row_bytes,
-                     allocation_alignment)) {
-    ring.asked_keys.reserve<std::byte>(routing.asked.total() * ring.key_bytes);
-    ring.staging.reserve<std::byte>((slots * ring.options.peers_per_step + (land ? 1 : 0)) * piece_bytes_);
-    if (!land) ring.fetched.reserve<std::byte>(routing.wanted.total() * ring.row_bytes);
-  }
+  MESHAX_INLINE lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land);
 
   /// Runs the lookups of several rings over the same devices in step, with one post for all of them at each tick.
-  static void run_together(std::span<lookup_pipeline* const> all) {
-    ring_state& first = all[0]->ring_;
-    operation op{first.op.name, first.op.type};
-    index_t ticks = 0;
-    int early_steps = 0;
-    for (lookup_pipeline* each : all) {
-      each->transfers_ = &first.transfers;
-      op.arguments = fingerprint(op.arguments, each->ring_.arguments);
-      ticks = greater(ticks, each->schedule_.ticks());
-      if (each->schedule_.ticks() > 0) early_steps = std::max(early_steps, std::min(2, each->schedule_.steps()));
-    }
-    exchange link(*first.device, op);
-    for (int step = 0; step < early_steps; ++step) {
-      first.transfers.clear();
-      for (lookup_pipeline* each : all) each->add_keys(step);
-      const ticket posted = link.post(first.group, first.transfers);
-      for (lookup_pipeline* each : all) each->keys_of_step_[step] = posted;
-    }
-    for (lookup_pipeline* each : all) each->serve_own_until(1);
-    for (index_t tick = 0; tick < ticks; ++tick) {
-      first.transfers.clear();
-      for (lookup_pipeline* each : all) each->add_tick(link, tick);
-      const ticket posted = link.post(first.group, first.transfers);
-      for (lookup_pipeline* each : all) {
-        each->note_post(tick, posted);
-        each->serve_own_until(each->schedule_.chunks_in(each->own_) * (tick + 1) / ticks);
-      }
-    }
-    for (lookup_pipeline* each : all) each->serve_own_until(each->schedule_.chunks_in(each->own_));
-    link.finish();
-  }
+  static MESHAX_INLINE void run_together(std::span<lookup_pipeline* const> all);
 
  private:
   static constexpr index_t slots = 2;
@@ -85,57 +42,12 @@ class lookup_pipeline {
     return ring_.staging.data() + slot * ring_.options.peers_per_step * piece_bytes_;
   }
 
-  void add(const transfer& t) {
-    if (t.bytes != 0) transfers_->push_back(t);
-  }
-
-  void add_tick(exchange& link, index_t tick) {
-    if (tick >= schedule_.ticks()) return;
-    const index_t step = tick / schedule_.chunks_a_step();
-    const index_t chunk = tick % schedule_.chunks_a_step();
-    link.join(std::max(rows_in_slot_[tick % slots], chunk == 0 ? keys_of_step_[step % 2] : 0));
-    add_rows(step, chunk, tick % slots);
-    if (chunk == 0) add_keys(step + 2);
-  }
-
-  void note_post(index_t tick, ticket posted) {
-    if (tick >= schedule_.ticks()) return;
-    rows_in_slot_[tick % slots] = posted;
-    if (tick % schedule_.chunks_a_step() == 0) keys_of_step_[tick / schedule_.chunks_a_step() % 2] = posted;
-  }
-
-  void add_keys(index_t step) {
-    schedule_.for_each_peer(step, [&](int ahead, int behind) {
-      const interval out = routing_.wanted[ahead];
-      const interval in = routing_.asked[behind];
-      add(send_to(ring_.group.members[ahead], wanted_keys(out.start), out.size() * ring_.key_bytes));
-      add(receive_from(ring_.group.members[behind], asked_keys(in.start), in.size() * ring_.key_bytes));
-    });
-  }
-
-  void add_rows(index_t step, index_t chunk, index_t slot) {
-    std::byte* piece = staging(slot);
-    schedule_.for_each_peer(step, [&](int ahead, int behind) {
-      const interval served = schedule_.chunk_of(routing_.asked[behind], chunk);
-      if (served.size() > 0) serve_(asked_keys(served.start), piece, served.size());
-      add(send_to(ring_.group.members[behind], piece, served.size() * ring_.row_bytes));
-      piece += piece_bytes_;
-
-      const interval back = schedule_.chunk_of(routing_.wanted[ahead], chunk);
-      const std::size_t bytes = back.size() * ring_.row_bytes;
-      add(land_ ? receive_from(ring_.group.members[ahead], arrival_, back.start << 32 | back.stop, bytes)
-                : receive_from(ring_.group.members[ahead], fetched_rows(back.start), bytes));
-    });
-  }
-
-  void serve_own_until(index_t chunks) {
-    for (; own_served_ < lesser(chunks, schedule_.chunks_in(own_)); ++own_served_) {
-      const interval keys = schedule_.chunk_of(own_, own_served_);
-      std::byte* rows = land_ ? staging(slots) : fetched_rows(keys.start);
-      serve_(wanted_keys(keys.start), rows, keys.size());
-      if (land_) land_(keys, rows);
-    }
-  }
+  MESHAX_INLINE void add(const transfer& t);
+  MESHAX_INLINE void add_tick(exchange& link, index_t tick);
+  MESHAX_INLINE void note_post(index_t tick, ticket posted);
+  MESHAX_INLINE void add_keys(index_t step);
+  MESHAX_INLINE void add_rows(index_t step, index_t chunk, index_t slot);
+  MESHAX_INLINE void serve_own_until(index_t chunks);
 
   ring_state& ring_;
   const routing_state& routing_;
@@ -152,3 +64,7 @@ class lookup_pipeline {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/lookup/impl/lookup_pipeline.ipp>
+#endif

@@ -38,28 +38,9 @@ struct routing_state {
 
 /// A ring's settings and scratch memory.
 struct ring_state {
-  ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along, const ring_options& given,
-             std::string_view type, std::size_t key_size, std::size_t row_size)
-      : devices(std::move(all)),
-        device(&on),
-        group(std::move(along)),
-        members(group.fingerprint()),
-        options(resolve(given, row_size, on.backend()->on_host(), group.size())),
-        op{"ring_lookup", type},
-        arguments(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size)),
-        key_bytes(static_cast<index_t>(key_size)),
-        row_bytes(static_cast<index_t>(row_size)),
-        counts(on, group),
-        table(on.backend()),
-        scratch(on.backend()),
-        asked_keys(on.backend()),
-        staging(on.backend()),
-        fetched(on.backend()),
-        grouping(on.backend()),
-        merging(on.backend()),
-        latest(on.backend()) {
-    transfers.reserve(4 * group.members.size());
-  }
+  MESHAX_INLINE ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along,
+                           const ring_options& given, std::string_view type, std::size_t key_size,
+                           std::size_t row_size);
 
   std::shared_ptr<cluster> devices;
   device_context* device;
@@ -90,3 +71,7 @@ struct ring_state {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/lookup/impl/ring_state.ipp>
+#endif

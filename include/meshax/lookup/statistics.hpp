@@ -20,34 +20,8 @@ struct peer_statistics {
 
 namespace detail {
 
-inline std::vector<index_t> ids_of_each_key(const ring_state& ring, const routing_state& routing) {
-  std::vector<index_t> counts(routing.wanted.total());
-  if (ring.device->backend()->on_host()) {
-    for (std::size_t k = 0; k < counts.size(); ++k) {
-      for (id_index i = routing.heads.as<id_index>()[k]; i != no_id; i = routing.links.as<id_index>()[i]) ++counts[k];
-    }
-  } else {
-    std::vector<id_index> positions(routing.ids);
-    ring.device->download(as_bytes(positions.data()), routing.links.data(), positions.size() * sizeof(id_index));
-    for (const id_index position : positions) ++counts[position];
-  }
-  return counts;
-}
-
-inline std::vector<peer_statistics> statistics_of(const ring_state& ring, const routing_state& routing) {
-  const std::vector<index_t> ids = ids_of_each_key(ring, routing);
-  std::vector<peer_statistics> peers(ring.group.size());
-  for (int i = 0; i < ring.group.size(); ++i) {
-    peer_statistics& peer = peers[i];
-    for (index_t k = routing.wanted[i].start; k < routing.wanted[i].stop; ++k) peer.ids += ids[k];
-    peer.keys = routing.wanted[i].size();
-    peer.keys_served = i == ring.group.me ? peer.keys : routing.asked[i].size();
-    if (i == ring.group.me) continue;
-    peer.bytes_sent = peer.keys * ring.key_bytes + peer.keys_served * ring.row_bytes;
-    peer.bytes_received = peer.keys_served * ring.key_bytes + peer.keys * ring.row_bytes;
-  }
-  return peers;
-}
+MESHAX_INLINE std::vector<index_t> ids_of_each_key(const ring_state& ring, const routing_state& routing);
+MESHAX_INLINE std::vector<peer_statistics> statistics_of(const ring_state& ring, const routing_state& routing);
 
 }  // namespace detail
 
@@ -72,3 +46,7 @@ std::vector<peer_statistics> ring_statistics(const Ring& on) {
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/lookup/impl/statistics.ipp>
+#endif

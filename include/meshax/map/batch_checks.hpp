@@ -15,13 +15,7 @@ struct batch_size {
   index_t size = -1;
   int argument = -1;
 
-  void note(index_t extent, int position) {
-    if (size < 0) *this = {extent, position};
-    if (size == extent) return;
-    fail("vmap: the mapped sizes differ: ", argument < 0 ? "map_options::size" : concat("argument ", argument), " has ",
-         size, " elements and argument ", position, " has ", extent,
-         "; to pass an argument whole, give it mx::broadcast in in_axes");
-  }
+  MESHAX_INLINE void note(index_t extent, int position);
 };
 
 /// A map's options for each level, and what is known of the sizes so far.
@@ -70,17 +64,7 @@ struct footprint {
   bool written = false;
 };
 
-inline void check_overlaps(std::span<const footprint> all) {
-  for (std::size_t out = 0; out < all.size(); ++out) {
-    for (std::size_t other = 0; all[out].written && other < out; ++other) {
-      const footprint& a = all[out];
-      const footprint& b = all[other];
-      const bool in_place = a.first == b.first && a.steps == b.steps && !b.written;
-      require(in_place || a.last <= b.first || b.last <= a.first, "vmap: the output at argument ", out,
-              " overlaps argument ", other, "; an element may overwrite only its own input");
-    }
-  }
-}
+MESHAX_INLINE void check_overlaps(std::span<const footprint> all);
 
 /// Also checks that the executor can reach the memory.
 template <class Executor, class Argument, int Depth>
@@ -110,3 +94,7 @@ footprint inspect([[maybe_unused]] const Executor& executor, const Argument& arg
 }
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/map/impl/batch_checks.ipp>
+#endif

@@ -17,11 +17,7 @@ struct index_range {
 template <class X>
 concept index_argument = std::is_same_v<std::remove_const_t<X>, index_range>;
 
-inline dims shape_of(const index_range& range) {
-  const auto [start, stop] = range.indices;
-  require(start <= stop, "iota: the indices start at ", start, " and stop before that, at ", stop);
-  return make_dims(stop - start);
-}
+MESHAX_INLINE dims shape_of(const index_range& range);
 
 template <class Dims>
 struct iota_operand {
@@ -52,3 +48,7 @@ MESHAX_HOST_DEVICE constexpr detail::index_range iota(interval indices) { return
 MESHAX_HOST_DEVICE constexpr detail::index_range iota(index_t count) { return {{0, count}}; }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/map/impl/iota.ipp>
+#endif

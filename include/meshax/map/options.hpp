@@ -40,12 +40,7 @@ struct explanation {
   std::uint64_t bytes_from_host = 0;  ///< from the host to this process's devices
 };
 
-inline std::string to_string(const explanation& plan) {
-  return detail::concat("method: ", plan.method, "\ndevices: ", plan.devices,
-                        "\nelements a device: ", plan.elements_per_device, "\nchunks: ", plan.chunks,
-                        "\nlanes: ", plan.lanes, "\nbytes between devices: ", plan.bytes_moved,
-                        "\nbytes from the host: ", plan.bytes_from_host, "\n");
-}
+MESHAX_INLINE std::string to_string(const explanation& plan);
 
 /// Says what `map(arguments...)` would do, without doing it. Print the result with to_string.
 template <class Map, class... Arguments>
@@ -55,3 +50,7 @@ typename Map::explained_by explain(const Map& map, const Arguments&... arguments
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/map/impl/options.ipp>
+#endif

@@ -135,12 +135,7 @@ constexpr bool check_outputs(std::type_identity<std::tuple<Results...>> /*result
 }
 
 /// An output takes over a block that nothing else refers to, and copies any other, so that arrays never alias.
-inline void keep_output(const device_state& self, array_state& output, int i, block_state result) {
-  require_on(self.context, result, "shard_map");
-  check_replicas(self, result, output.cut.replicated, "shard_map: the output");
-  const bool ours_alone = result.storage.use_count() == 1 && result.storage->data() != nullptr;
-  output.locals[i] = ours_alone ? std::move(result) : clone(result);
-}
+MESHAX_INLINE void keep_output(const device_state& self, array_state& output, int i, block_state result);
 
 template <class Mesh, class... Specs, class... Results>
 auto type_outputs(std::type_identity<std::tuple<Results...>> /*results*/, [[maybe_unused]] array_state* next) {
@@ -227,3 +222,7 @@ auto shard_map(Body body) {
 }
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/map/impl/shard_map.ipp>
+#endif

@@ -126,12 +126,7 @@ mapped_function<F, Level, Inner...> add_level(mapped_function<F, Inner...> inner
 
 }  // namespace MESHAX_SIMD_NAMESPACE
 
-inline batch<1> batch_of(const map_options& options) {
-  require(options.chunk_elements >= 0, "map_options::chunk_elements is ", options.chunk_elements,
-          "; give a positive size, or zero for no limit");
-  require(options.size >= -1, "map_options::size is ", options.size, "; it cannot be negative");
-  return {{options.chunk_elements}, {{options.size}}};
-}
+MESHAX_INLINE batch<1> batch_of(const map_options& options);
 
 template <template <int...> class Kind, class T>
 inline constexpr bool is_list_of = false;
@@ -171,3 +166,7 @@ auto vmap(F function, const map_options& options = {}) {
 
 }  // namespace MESHAX_SIMD_NAMESPACE
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/map/impl/vmap.ipp>
+#endif

@@ -25,16 +25,8 @@ struct alignas(16) count_header {
 };
 
 /// Writes a header for each position on the ring: `common`, with the counts filled in.
-inline void write_count_headers(count_header* headers, const device_group& group, count_header common,
-                                function_ref<index_t(int)> count_for) {
-  for (int i = 0; i < group.size(); ++i) {
-    if (i != group.me) common.largest = greater(common.largest, count_for(i));
-  }
-  for (int i = 0; i < group.size(); ++i) {
-    common.count = count_for(i);
-    headers[i] = common;
-  }
-}
+MESHAX_INLINE void write_count_headers(count_header* headers, const device_group& group, count_header common,
+                                       function_ref<index_t(int)> count_for);
 
 /// One device's headers after an exchange, in host memory.
 class ring_counts {
@@ -46,19 +38,10 @@ class ring_counts {
   const count_header& from(int peer) const { return peer == me_ ? to(peer) : headers_[size_ + peer]; }
 
   /// The largest count between any two devices of the ring.
-  index_t largest() const {
-    index_t most = 0;
-    for (int i = 0; i < size_; ++i) most = greater(most, from(i).largest);
-    return most;
-  }
+  MESHAX_INLINE index_t largest() const;
 
   /// The first position whose arguments differ from this device's.
-  std::optional<int> disagreeing() const {
-    for (int i = 0; i < size_; ++i) {
-      if (from(i).arguments != to(i).arguments) return i;
-    }
-    return std::nullopt;
-  }
+  MESHAX_INLINE std::optional<int> disagreeing() const;
 
   /// One to each position, then one from each.
   count_header* headers() { return headers_.data(); }
@@ -71,15 +54,8 @@ class ring_counts {
 };
 
 /// For counts on the host. Collective; blocks.
-inline ring_counts exchange_counts(device_context& device, const operation& op, const device_group& group,
-                                   std::uint64_t arguments, function_ref<index_t(int)> count_for) {
-  ring_counts counts(group);
-  write_count_headers(counts.headers(), group, {.arguments = arguments}, count_for);
-  std::byte* mine = as_bytes(counts.headers());
-  const std::size_t bytes = counts.bytes_one_way();
-  device.link().exchange_on_host(op, group, {mine, bytes}, {mine + bytes, bytes});
-  return counts;
-}
+MESHAX_INLINE ring_counts exchange_counts(device_context& device, const operation& op, const device_group& group,
+                                          std::uint64_t arguments, function_ref<index_t(int)> count_for);
 
 /// Headers that are written and swapped in device memory, so that the host reads back once.
 struct device_counts {
@@ -94,28 +70,11 @@ struct device_counts {
 
 /// For counts on the device: several sets in one post. It fills the `on_host` of each `set_at(s)` that is not null, and
 /// allocates nothing once `transfers` has grown. Collective; blocks.
-inline void exchange_counts(device_context& device, const operation& op, const device_group& group, index_t sets,
-                            function_ref<device_counts*(index_t)> set_at, std::vector<transfer>& transfers) {
-  transfers.clear();
-  for (index_t s = 0; s < sets; ++s) {
-    const device_counts* set = set_at(s);
-    if (set == nullptr) continue;
-    for (int i = 0; i < group.size(); ++i) {
-      if (i == group.me) continue;
-      count_header* header = set->outgoing() + i;
-      transfers.push_back(send_to(group.members[i], as_bytes(header), sizeof(count_header)));
-      transfers.push_back(receive_from(group.members[i], as_bytes(header + group.size()), sizeof(count_header)));
-    }
-  }
-  if (!transfers.empty()) {
-    exchange link(device, op);
-    link.post_uncounted(group, transfers);
-    link.finish();
-  }
-  for (index_t s = 0; s < sets; ++s) {
-    if (device_counts* set = set_at(s))
-      device.download(as_bytes(set->on_host.headers()), set->on_device.data(), set->on_device.bytes());
-  }
-}
+MESHAX_INLINE void exchange_counts(device_context& device, const operation& op, const device_group& group, index_t sets,
+                                   function_ref<device_counts*(index_t)> set_at, std::vector<transfer>& transfers);
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/ring/impl/counts.ipp>
+#endif

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -16,104 +15,25 @@ using piece_handler = function_ref<void(int source, interval rows, const block_s
 /// ring_all_to_all_v on bytes.
 class ragged_exchange {
  public:
-  ragged_exchange(device_context& device, device_group group, std::string_view type, const block_state& input,
-                  ring_options options, bool has_functor)
-      : device_(device),
-        group_(std::move(group)),
-        input_(input),
-        row_bytes_(byte_size(input.shape.with(0, 1), input.element_bytes)) {
-    require_on(device, input, name);
-    options_ = resolve(options, row_bytes_, device.backend()->on_host(), group_.size());
-    op_ = {name, type, std::nullopt, fingerprint(options.chunk_rows, options_.peers_per_step, row_bytes_, has_functor)};
-    // Chunks exist to give the functor an early start.
-    if (!has_functor && options.chunk_rows == 0) options_.chunk_rows = std::numeric_limits<index_t>::max();
-  }
+  MESHAX_INLINE ragged_exchange(device_context& device, device_group group, std::string_view type,
+                                const block_state& input, ring_options options, bool has_functor);
 
   /// Tells the others how many rows to expect, and returns how many come from each.
-  std::vector<index_t> announce(std::span<const index_t> counts) {
-    check_counts(counts);
-    const ring_counts all =
-        exchange_counts(device_, {name, op_.type}, group_, op_.arguments, [&](int i) { return counts[i]; });
-    if (const std::optional<int> other = all.disagreeing()) {
-      fail(name, ": devices ", device_.id(), " and ", group_.members[*other],
-           " disagree on the row width, the options, or whether there is a functor");
-    }
-    largest_ = all.largest();
-    std::vector<index_t> received(counts.size());
-    for (int i = 0; i < group_.size(); ++i) received[i] = all.from(i).count;
-    outgoing_.assign(group_.size(), [&](int i) { return counts[i]; });
-    incoming_.assign(group_.size(), [&](int i) { return received[i]; });
-    return received;
-  }
+  MESHAX_INLINE std::vector<index_t> announce(std::span<const index_t> counts);
 
   /// A block for the result: the start of `target`, or a new one.
-  block_state make_result(const block_state* target) const {
-    const dims shape = input_.shape.with(0, incoming_.total());
-    if (target == nullptr) return allocate_block(input_.backend, shape, input_.element_bytes);
-    require_on(device_, *target, name);
-    require(target->shape.with(0, shape[0]) == shape && target->shape[0] >= shape[0], name,
-            ": the incoming rows of shape ", shape, " do not fit the buffer of shape ", target->shape);
-    require(!overlap(*target, input_), name, ": the buffer overlaps the rows that are being sent");
-    block_state result = *target;
-    result.shape = shape;
-    return result;
-  }
+  MESHAX_INLINE block_state make_result(const block_state* target) const;
 
-  void run(const block_state& result, piece_handler landed) {
-    const ring_schedule schedule(group_, options_, largest_);
-    exchange link(device_, op_);
-    const auto hand_over = [&](int source, index_t chunk) {
-      const interval rows = schedule.chunk_of(incoming_[source], chunk);
-      if (landed && rows.size() > 0) landed(source, rows, result);
-    };
-
-    ticket in_flight = post_tick(link, schedule, 0, result);
-    const interval own = outgoing_[group_.me];
-    input_.backend->copy_bytes(row(result, incoming_[group_.me].start), row(input_, own.start),
-                               own.size() * row_bytes_);
-    // A post waits for the compute work before it, so each goes out ahead of the functor that it is to overlap.
-    ticket next = post_tick(link, schedule, 1, result);
-    for (index_t chunk = 0; chunk < schedule.chunks_in(own); ++chunk) hand_over(group_.me, chunk);
-    for (index_t tick = 0; tick < schedule.ticks(); ++tick) {
-      if (landed) link.join(in_flight);
-      in_flight = std::exchange(next, post_tick(link, schedule, tick + 2, result));
-      schedule.for_each_peer(tick / schedule.chunks_a_step(),
-                             [&](int /*ahead*/, int behind) { hand_over(behind, tick % schedule.chunks_a_step()); });
-    }
-    link.finish();
-  }
+  MESHAX_INLINE void run(const block_state& result, piece_handler landed);
 
  private:
   static constexpr std::string_view name = "ring_all_to_all_v";
 
   std::byte* row(const block_state& rows, index_t i) const { return rows.data + i * static_cast<index_t>(row_bytes_); }
 
-  void check_counts(std::span<const index_t> counts) const {
-    require(std::ssize(counts) == group_.size(), name, ": ", counts.size(), " send counts for a ring of ",
-            group_.size(), " devices");
-    index_t left = input_.shape[0];
-    for (const index_t count : counts) {
-      require(count >= 0, name, ": a send count is ", count);
-      require(count <= left, name, ": the send counts add up to more than the buffer's ", input_.shape[0], " rows");
-      left -= count;
-    }
-    require(left == 0, name, ": the send counts add up to ", input_.shape[0] - left, ", but the buffer has ",
-            input_.shape[0], " rows; to send only some, pass block.rows(0, n)");
-  }
-
-  ticket post_tick(exchange& link, const ring_schedule& schedule, index_t tick, const block_state& result) {
-    if (tick >= schedule.ticks()) return 0;
-    transfers_.clear();
-    schedule.for_each_peer(tick / schedule.chunks_a_step(), [&](int ahead, int behind) {
-      const interval out = schedule.chunk_of(outgoing_[ahead], tick % schedule.chunks_a_step());
-      const interval in = schedule.chunk_of(incoming_[behind], tick % schedule.chunks_a_step());
-      if (out.size() > 0)
-        transfers_.push_back(send_to(group_.members[ahead], row(input_, out.start), out.size() * row_bytes_));
-      if (in.size() > 0)
-        transfers_.push_back(receive_from(group_.members[behind], row(result, in.start), in.size() * row_bytes_));
-    });
-    return link.post(group_, transfers_);
-  }
+  MESHAX_INLINE void check_counts(std::span<const index_t> counts) const;
+  MESHAX_INLINE ticket post_tick(exchange& link, const ring_schedule& schedule, index_t tick,
+                                 const block_state& result);
 
   device_context& device_;
   device_group group_;
@@ -128,3 +48,7 @@ class ragged_exchange {
 };
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/ring/impl/ragged_exchange.ipp>
+#endif

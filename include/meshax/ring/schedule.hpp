@@ -23,31 +23,13 @@ struct ring_options {
 namespace detail {
 
 /// Fills in the defaults. A CPU's chunk stays in its core's cache; a GPU's has to outweigh a launch.
-inline ring_options resolve(ring_options options, std::size_t row_bytes, bool on_host, int devices) {
-  require(options.chunk_rows >= 0, "ring_options::chunk_rows is ", options.chunk_rows, "; it cannot be negative");
-  require(options.peers_per_step >= 0, "ring_options::peers_per_step is ", options.peers_per_step,
-          "; it cannot be negative");
-  if (options.chunk_rows == 0) {
-    const index_t chunk_bytes = on_host ? index_t{128} << 10 : index_t{devices == 1 ? 1024 : 8} << 20;
-    options.chunk_rows = greater(1, chunk_bytes / greater(1, static_cast<index_t>(row_bytes)));
-  }
-  // Each step costs a launch, and beyond a few of them there is little overlap left to gain.
-  constexpr int most_gpu_steps = 8;
-  if (options.peers_per_step == 0 && !on_host) options.peers_per_step = (devices - 2) / most_gpu_steps + 1;
-  options.peers_per_step = static_cast<int>(greater(1, lesser(options.peers_per_step, devices - 1)));
-  return options;
-}
+MESHAX_INLINE ring_options resolve(ring_options options, std::size_t row_bytes, bool on_host, int devices);
 
 /// Step s pairs a device with those at some distances ahead of it and behind it. A step is cut into ticks of one chunk
 /// for each peer. All devices count the same ticks, enough for the largest piece anywhere on the ring.
 class ring_schedule {
  public:
-  ring_schedule(const device_group& group, const ring_options& options, index_t largest_piece)
-      : size_(group.size()),
-        me_(group.me),
-        peers_(options.peers_per_step),
-        chunk_rows_(options.chunk_rows),
-        chunks_(ceil_div(largest_piece, chunk_rows_)) {}
+  MESHAX_INLINE ring_schedule(const device_group& group, const ring_options& options, index_t largest_piece);
 
   int steps() const { return static_cast<int>(ceil_div(size_ - 1, peers_)); }
   index_t chunks_a_step() const { return chunks_; }
@@ -95,3 +77,7 @@ class ring_ranges {
 
 }  // namespace detail
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/ring/impl/schedule.ipp>
+#endif

@@ -30,21 +30,7 @@ struct schedule_explanation {
   std::uint64_t bytes_from_host = 0;  ///< by pmap, from the host to this process's devices
 };
 
-inline std::string to_string(const schedule_explanation& schedule) {
-  std::string text;
-  bool has_lanes = false;
-  for (const axis_plan& axis : schedule.axes) {
-    text += detail::concat(axis.name, ": size ", axis.size);
-    for (const std::string& over : axis.mesh_axes)
-      text += (&over == axis.mesh_axes.data() ? ", on mesh " : " x ") + over;
-    if (!axis.mesh_axes.empty()) text += detail::concat(" (", axis.devices, " devices)");
-    text += axis.chunks > 1 ? detail::concat(", a loop of ", axis.chunks, " chunks of ", axis.chunk_elements)
-                            : detail::concat(", ", axis.chunk_elements, " at once");
-    text += axis.on_lanes ? ", on lanes\n" : "\n";
-    has_lanes = has_lanes || axis.on_lanes;
-  }
-  return has_lanes ? text : text + "lanes: the last axis of each value\n";
-}
+MESHAX_INLINE std::string to_string(const schedule_explanation& schedule);
 
 namespace detail {
 
@@ -177,3 +163,7 @@ template <class T>
 concept schedule_option = requires { typename detail::option_traits<T>::name; };
 
 }  // namespace meshax
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/xmap/impl/schedule.ipp>
+#endif

@@ -20,14 +20,7 @@ struct logical_axis {
   index_t extent = -1;
   int input = -1;  // the one that first gave the extent
 
-  void note(index_t size, int position) {
-    if (extent < 0) {
-      extent = size;
-      input = position;
-    }
-    require(extent == size, "xmap: axis ", name, " has ", extent, " indices in input ", input, " and ", size,
-            " in input ", position);
-  }
+  MESHAX_INLINE void note(index_t size, int position);
 };
 
 template <class List>
@@ -107,3 +100,7 @@ box_for<To> project(const box_for<From>& from) {
 }
 
 }  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/xmap/impl/scope.ipp>
+#endif

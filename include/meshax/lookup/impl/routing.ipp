@@ -1,0 +1,53 @@
+#pragma once
+
+#include <meshax/lookup/routing.hpp>
+
+namespace meshax::detail {
+
+void start_routing(const ring_state& ring, routing_state& routing, const block_state& ids) {
+  require_on(*ring.device, ids, "ring_lookup");
+  ring.device->backend()->refuse_capture("route_ids");
+  require(ids.shape[0] <= most_ids, "ring_lookup: ", ids.shape[0], " ids on one device are over the limit of ",
+          most_ids);
+  routing.ids = ids.shape[0];
+  routing.members = 0;  // until the routing is complete
+}
+
+void finish_routing(const ring_state& ring, routing_state& routing, bool signed_keys) {
+  const int n = ring.group.size();
+  const int me = ring.group.me;
+  const ring_counts& counts = ring.counts.on_host;
+  for (int i = 0; i < n; ++i) {
+    const count_header& from = counts.from(i);
+    // Within a process, the device at fault throws and so ends the others' waits.
+    if (from.misplaced != 0 && (i == me || !ring.devices->all_local())) {
+      fail("ring_lookup: the partitioner gave owner ", from.owner, " for key ",
+           signed_keys ? std::to_string(from.key) : std::to_string(static_cast<std::uint64_t>(from.key)), " on device ",
+           ring.group.members[i], "; owners must be 0 to ", n - 1);
+    }
+  }
+  if (const std::optional<int> other = counts.disagreeing()) {
+    fail("ring_lookup: the rings of devices ", ring.group.members[me], " and ", ring.group.members[*other],
+         " differ in key size, row width, chunk_rows or peers_per_step");
+  }
+  routing.largest = counts.largest();
+  routing.wanted.assign(n, [&](int i) { return counts.to(i).count; });
+  routing.asked.assign(n, [&](int i) { return i == me ? 0 : counts.from(i).count; });
+  routing.members = ring.members;
+  routing.distinct = ring.options.deduplicate;
+}
+
+void finish_routings(std::initializer_list<pending_routing> all) {
+  ring_state& first = *all.begin()->ring;
+  const auto counts_of = [&](index_t i) {
+    const pending_routing& each = all.begin()[i];
+    return each.routing == nullptr ? nullptr : &each.ring->counts;
+  };
+  exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1}, first.group,
+                  std::ssize(all), counts_of, first.transfers);
+  for (const pending_routing& each : all) {
+    if (each.routing != nullptr) finish_routing(*each.ring, *each.routing, each.signed_keys);
+  }
+}
+
+}  // namespace meshax::detail
