@@ -24,11 +24,11 @@
 #include <meshax/array/impl/sharded_array.ipp>
 #include <meshax/array/impl/to_host.ipp>
 #include <meshax/array/impl/visualize.ipp>
+#include <meshax/backend/cpu/impl/cpu_backend.ipp>
 #include <meshax/backend/cpu/impl/devices.ipp>
 #include <meshax/backend/cpu/impl/executor.ipp>
 #include <meshax/backend/cpu/impl/host_memory.ipp>
 #include <meshax/backend/cpu/impl/memory_pool.ipp>
-#include <meshax/backend/cpu/impl/platform.ipp>
 #include <meshax/backend/in_process/impl/note_board.ipp>
 #include <meshax/backend/in_process/impl/switchboard.ipp>
 #include <meshax/backend/in_process/impl/thread_transport.ipp>

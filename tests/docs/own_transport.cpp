@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/backend/cpu/cpu_backend.hpp>
+#include <meshax/backend/in_process/thread_transport.hpp>
 #include <meshax/meshax.hpp>
 
 #include "support/catch.hpp"

@@ -36,7 +36,12 @@ struct array_state {
   std::vector<block_state> locals;
   mutable std::optional<placement> known;
 
-  array_state(const mesh_state& on, const sharding& how) : mesh(on), cut(how), locals(on.devices->local_size()) {}
+  MESHAX_INLINE array_state(const mesh_state& on, const sharding& how);
+  MESHAX_INLINE array_state(const array_state& other);
+  MESHAX_INLINE array_state(array_state&& other) noexcept;
+  MESHAX_INLINE array_state& operator=(const array_state& other);
+  MESHAX_INLINE array_state& operator=(array_state&& other) noexcept;
+  MESHAX_INLINE ~array_state();
 
   MESHAX_INLINE cluster& devices() const;
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include <meshax/core/config.hpp>
 
@@ -20,17 +21,19 @@ class error : public std::runtime_error {
 
 namespace detail {
 
-inline void append(std::string& text, std::string_view part) { text += part; }
+MESHAX_INLINE void append(std::string& text, std::string_view part);
+MESHAX_INLINE void append_integer(std::string& text, long long part);
+MESHAX_INLINE void append_integer(std::string& text, unsigned long long part);
 
 template <std::integral I>
 void append(std::string& text, I part) {
-  text += std::to_string(part);
+  append_integer(text, std::conditional_t<std::is_signed_v<I>, long long, unsigned long long>(part));
 }
 
 template <class T>
   requires requires(const T& part) { to_string(part); }
 void append(std::string& text, const T& part) {
-  text += to_string(part);
+  append(text, std::string_view(to_string(part)));
 }
 
 /// A borrowed part of a message. It hides the part's type, so that the code that builds strings is compiled once.
@@ -51,10 +54,7 @@ class text_part {
 };
 
 std::string join_parts(std::initializer_list<text_part> parts);
-
-[[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(std::initializer_list<text_part> parts) {
-  throw error("meshax: " + join_parts(parts));
-}
+[[noreturn, gnu::cold]] void throw_error(std::initializer_list<text_part> parts);
 
 template <class... Parts>
 std::string concat(const Parts&... parts) {

@@ -41,6 +41,9 @@ struct ring_state {
   MESHAX_INLINE ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along,
                            const ring_options& given, std::string_view type, std::size_t key_size,
                            std::size_t row_size);
+  MESHAX_INLINE ring_state(ring_state&& other) noexcept;
+  MESHAX_INLINE ring_state& operator=(ring_state&& other) noexcept;
+  MESHAX_INLINE ~ring_state();
 
   std::shared_ptr<cluster> devices;
   device_context* device;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <algorithm>  // brings the range concepts, and <ranges> is slow to parse
 #include <concepts>
-#include <ranges>
 #include <span>
 #include <vector>
 

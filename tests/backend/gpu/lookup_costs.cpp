@@ -5,6 +5,8 @@
 #include <optional>
 #include <type_traits>
 
+#include <meshax/backend/cpu/cpu_backend.hpp>
+
 #include "backend/gpu/links.hpp"
 
 namespace test::lookup_costs {

@@ -4,6 +4,14 @@
 
 namespace meshax::detail {
 
+array_state::array_state(const mesh_state& on, const sharding& how)
+    : mesh(on), cut(how), locals(on.devices->local_size()) {}
+array_state::array_state(const array_state& other) = default;
+array_state::array_state(array_state&& other) noexcept = default;
+array_state& array_state::operator=(const array_state& other) = default;
+array_state& array_state::operator=(array_state&& other) noexcept = default;
+array_state::~array_state() = default;
+
 cluster& array_state::devices() const {
   require(mesh.devices != nullptr, "the array was moved from");
   return *mesh.devices;

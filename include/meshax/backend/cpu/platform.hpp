@@ -1,43 +1,9 @@
 #pragma once
 
-#include <memory>
-#include <string>
-#include <utility>
-
-#include <meshax/backend/cpu/memory_pool.hpp>
 #include <meshax/backend/cpu/stream.hpp>
 #include <meshax/runtime/device_backend.hpp>
 
-namespace meshax {
-namespace detail {
-
-class cpu_backend final : public device_backend {
- public:
-  /// `callers` is null for the system's memory.
-  explicit cpu_backend(std::unique_ptr<host_memory> callers = nullptr) : pool_(std::move(callers)) {}
-
-  MESHAX_INLINE std::string name() const override;
-  bool on_host() const override { return true; }
-  MESHAX_INLINE void as_current(function_ref<void()> f) override;
-  MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
-  MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
-  void release_unused_memory(watchdog /*watch*/) override { pool_.release_unused(); }
-  MESHAX_INLINE void check_pointer(const std::byte* data) const override;
-  MESHAX_INLINE void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override;
-  MESHAX_INLINE void copy(const strided_copy& plan) override;
-  MESHAX_INLINE void upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) override;
-  MESHAX_INLINE void download(std::byte* host, const std::byte* from, std::size_t bytes, watchdog watch) override;
-  void synchronize(watchdog /*watch*/) override {}
-
-  memory_pool& memory() { return pool_; }
-
- private:
-  memory_pool pool_;
-};
-
-}  // namespace detail
-
-namespace cpu {
+namespace meshax::cpu {
 
 struct platform {
   using stream = cpu::stream;
@@ -47,9 +13,4 @@ struct platform {
   static void join_streams(detail::device_backend& /*backend*/, stream /*other*/, bool /*entering*/) {}
 };
 
-}  // namespace cpu
-}  // namespace meshax
-
-#ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/backend/cpu/impl/platform.ipp>
-#endif
+}  // namespace meshax::cpu

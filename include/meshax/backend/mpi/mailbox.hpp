@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include <meshax/backend/cpu/platform.hpp>
+#include <meshax/backend/cpu/cpu_backend.hpp>
 #include <meshax/backend/mpi/private_comm.hpp>
 #include <meshax/runtime/buffer.hpp>
 

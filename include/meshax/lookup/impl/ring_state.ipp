@@ -27,4 +27,8 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
   transfers.reserve(4 * group.members.size());
 }
 
+ring_state::ring_state(ring_state&& other) noexcept = default;
+ring_state& ring_state::operator=(ring_state&& other) noexcept = default;
+ring_state::~ring_state() = default;
+
 }  // namespace meshax::detail

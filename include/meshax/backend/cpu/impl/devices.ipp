@@ -1,5 +1,6 @@
 #pragma once
 
+#include <meshax/backend/cpu/cpu_backend.hpp>
 #include <meshax/backend/cpu/devices.hpp>
 #include <meshax/backend/in_process/thread_transport.hpp>
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include <meshax/backend/cpu/platform.hpp>
+#include <meshax/backend/cpu/cpu_backend.hpp>
 
 namespace meshax::detail {
 
