@@ -27,7 +27,7 @@ struct ledger {
     CHECK(allocations > 0);
     CHECK(live.empty());
     CHECK(resources.empty());
-    CHECK(faults == std::vector<std::string>{});
+    for (const std::string& fault : faults) FAIL_CHECK(fault);
   }
 };
 

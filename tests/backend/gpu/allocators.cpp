@@ -125,7 +125,7 @@ TEST_CASE("another thread's use of the resource waits for both halves of a trans
     const auto pooled = mx::make_mesh<x>(mx::gpu::logical_devices(1, 2));
     between_two_launches(swap, [&] { pooled.release_unused_memory(); }, "cudaMemPoolTrimTo", 200ms);
     CHECK(values_of(out) == std::vector{2, 1});
-    CHECK(sim::violations() == std::vector<std::string>{});
+    for (const std::string& violation : sim::violations()) FAIL_CHECK(violation);
 
     // The control: the same resource, called where meshax cannot guard it.
     booked_resource unguarded(books, 9);
