@@ -74,7 +74,7 @@ SUITE_CASE("a trace has every chunk and every byte of a lookup, and nothing from
       CHECK(std::exchange(link_free, transfer.stop()) <= transfer.start());
     }
     constexpr std::size_t to_each_peer =
-        sizeof(mx::detail::route_header) + 8 * (sizeof(std::int64_t) + 4 * sizeof(std::uint32_t));
+        sizeof(mx::detail::count_header) + 8 * (sizeof(std::int64_t) + 4 * sizeof(std::uint32_t));
     CHECK(sent == static_cast<double>((n - 1) * to_each_peer));
   }
   CHECK(trace.dropped() == 0);

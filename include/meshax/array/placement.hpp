@@ -40,7 +40,7 @@ class placement {
     return {starts_[d][block], starts_[d][block + 1]};
   }
 
-  box box_of(int device) const;
+  MESHAX_INLINE box box_of(int device) const;
   MESHAX_INLINE void check_block(int device, const dims& actual, std::string_view what) const;
 
  private:

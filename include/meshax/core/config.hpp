@@ -24,8 +24,7 @@
 #endif
 
 // MESHAX_INLINE marks a function whose body is in an impl/ file. Its header includes that file, unless the program
-// defines MESHAX_SEPARATE_COMPILATION and compiles them all once, through implementation.hpp. On a noinline function it
-// goes with the body, since g++ warns of a declaration that has both.
+// defines MESHAX_SEPARATE_COMPILATION and compiles them all once, through implementation.hpp.
 //
 // Files that differ in such a macro would disagree on what a function does or where its state is. Linkers refuse a
 // symbol that is thread-local in one file only, and print its name.

@@ -53,8 +53,8 @@ class text_part {
   void (*append_)(std::string&, const void*);
 };
 
-std::string join_parts(std::initializer_list<text_part> parts);
-[[noreturn, gnu::cold]] void throw_error(std::initializer_list<text_part> parts);
+[[gnu::cold]] MESHAX_INLINE std::string join_parts(std::initializer_list<text_part> parts);
+[[noreturn, gnu::cold]] MESHAX_INLINE void throw_error(std::initializer_list<text_part> parts);
 
 template <class... Parts>
 std::string concat(const Parts&... parts) {

@@ -1,3 +1,5 @@
+#include <meshax/checkpoint/json.hpp>
+
 #include "checkpoint/folder.hpp"
 
 namespace damage {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/manifest.hpp>
 #include <meshax/checkpoint/zarr/array_reader.hpp>
 

@@ -1,5 +1,7 @@
 #include <random>
 
+#include <meshax/checkpoint/json.hpp>
+
 #include "checkpoint/folder.hpp"
 
 namespace slices {

@@ -17,7 +17,7 @@ placement::placement(const sharding& cut, const dims& shape, std::span<const std
   }
 }
 
-[[gnu::noinline]] MESHAX_INLINE box placement::box_of(int device) const {
+box placement::box_of(int device) const {
   box part = whole(shape_);
   for (int d = 0; d < cut_.rank; ++d) {
     const interval held = span_of(d, cut_.block_index(device, d));

@@ -76,7 +76,7 @@ class memory_pool {
   MESHAX_INLINE void give_back(std::byte* data, std::size_t bytes) noexcept;
 
   /// Frees the oldest blocks.
-  void trim(std::size_t most_bytes) noexcept;
+  [[gnu::cold]] MESHAX_INLINE void trim(std::size_t most_bytes) noexcept;
 
   bool caches_;
   std::unique_ptr<host_memory> source_;

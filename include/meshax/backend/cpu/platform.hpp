@@ -1,5 +1,6 @@
 #pragma once
 
+#include <meshax/backend/cpu/host_memory.hpp>
 #include <meshax/backend/cpu/stream.hpp>
 #include <meshax/runtime/device_backend.hpp>
 

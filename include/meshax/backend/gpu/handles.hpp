@@ -17,7 +17,7 @@ inline void ignore_cuda(cudaError_t status) {
   if (status != cudaSuccess) (void)cudaGetLastError();
 }
 
-[[noreturn, gnu::cold]] void fail_cuda(cudaError_t status, std::string_view call);
+[[noreturn, gnu::cold]] MESHAX_INLINE void fail_cuda(cudaError_t status, std::string_view call);
 
 inline void check_cuda(cudaError_t status, std::string_view call) {
   if (status != cudaSuccess) fail_cuda(status, call);

@@ -11,14 +11,12 @@ void append_integer(std::string& text, unsigned long long part) { text += std::t
 text_part::text_part(const char* part)
     : part_(part), append_([](std::string& text, const void* chars) { text += static_cast<const char*>(chars); }) {}
 
-[[gnu::noinline]] MESHAX_INLINE std::string join_parts(std::initializer_list<text_part> parts) {
+std::string join_parts(std::initializer_list<text_part> parts) {
   std::string text;
   for (const text_part& part : parts) part.append_to(text);
   return text;
 }
 
-[[gnu::noinline]] MESHAX_INLINE void throw_error(std::initializer_list<text_part> parts) {
-  throw error("meshax: " + join_parts(parts));
-}
+void throw_error(std::initializer_list<text_part> parts) { throw error("meshax: " + join_parts(parts)); }
 
 }  // namespace meshax::detail

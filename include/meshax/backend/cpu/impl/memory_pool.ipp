@@ -92,7 +92,7 @@ std::byte* memory_pool::take_cached(std::size_t bytes) {
   return data;
 }
 
-[[gnu::noinline]] MESHAX_INLINE void memory_pool::trim(std::size_t most_bytes) noexcept {
+void memory_pool::trim(std::size_t most_bytes) noexcept {
   auto kept = cached_.begin();
   for (; cached_bytes_ > most_bytes || cached_.end() - kept > std::ptrdiff_t{most_cached}; ++kept) {
     cached_bytes_ -= kept->bytes;

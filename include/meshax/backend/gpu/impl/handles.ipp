@@ -4,7 +4,7 @@
 
 namespace meshax::detail {
 
-[[gnu::noinline]] MESHAX_INLINE void fail_cuda(cudaError_t status, std::string_view call) {
+void fail_cuda(cudaError_t status, std::string_view call) {
   ignore_cuda(status);
   fail(call, " failed: ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
 }
