@@ -179,7 +179,11 @@ void compare(device& self, decoder& table, const settings& given, bool report) {
 
   auto router = mx::make_ring<key, float, ranks>(self, width);
   blocking_lookup plain(self, table);
-  const auto route = [&] { plain.use(mx::detail::routing_for(router, ids)); };
+  const auto route = [&] {
+    const auto one = mx::leg(router, ids);
+    mx::detail::route_legs("the blocking lookup", one);
+    plain.use(one.routing());
+  };
   const auto blocking = [&] {
     const mx::trace_scope scope(self, "blocking lookup");
     route();
