@@ -140,6 +140,21 @@ SUITE_CASE("a group's maximum of halves keeps a NaN") {
   CHECK(most[1] == 2);
 }
 
+/// Whether the members disagree on the sign of the greatest of 0 and -0.
+struct dissent_on_zero {
+  template <class Group>
+  MESHAX_HOST_DEVICE int operator()(Group group, float zero) const {
+    const float most = mx::pmax(group, group.rank() % 2 == 0 ? zero : -zero);
+    const int negative = 1 / most < 0 ? 1 : 0;
+    return mx::pmax(group, negative) - mx::pmin(group, negative);
+  }
+};
+
+SUITE_CASE("a group's members keep the same one of two equal values") {
+  const auto dissent = mx::pmap<x>(line(1), mx::cooperative(dissent_on_zero{}))(std::vector{0.F, -0.F});
+  CHECK(values_of(dissent) == std::vector{0, 0});
+}
+
 struct triple {
   MESHAX_HOST_DEVICE int operator()(int a) const { return 3 * a; }
 };

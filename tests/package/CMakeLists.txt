@@ -1,6 +1,6 @@
 # Each folder here is a project that uses meshax. `check` builds them outside the checkout, without optimisation.
 
-set(routes add_subdirectory components fetch_content mixed_macros no_cuda)
+set(routes add_subdirectory components fetch_content mixed_macros no_cuda shared_libraries)
 set(found ${meshax_components})
 foreach(component IN LISTS meshax_components)
   if(meshax_lacks_${component})
@@ -28,7 +28,7 @@ endif()
 if(CLI11_FOUND)
   list(APPEND environment EXAMPLE_LIBRARY=$<TARGET_FILE:meshax_example_common>)
 else()
-  list(FILTER routes INCLUDE REGEX "^(compiled|components|cuda_parent|mixed_macros)$") # the others build the lookup example
+  list(FILTER routes INCLUDE REGEX "^(compiled|components|cuda_parent|mixed_macros|shared_libraries)$") # the others need the example
 endif()
 
 foreach(route IN LISTS routes)

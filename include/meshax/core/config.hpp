@@ -41,6 +41,10 @@ MESHAX_DETAIL_LINK_ALIKE(MESHAX_SEPARATE_COMPILATION, thread_local)
 MESHAX_DETAIL_LINK_ALIKE(MESHAX_SEPARATE_COMPILATION, )
 #endif
 
+// Goes before a header's function that keeps a static or thread-local variable, so that shared libraries which hide
+// their symbols still have one between them.
+#define MESHAX_DETAIL_SHARED_STATE [[gnu::visibility("default")]]
+
 namespace meshax {
 
 /// The type of every extent, count and offset.

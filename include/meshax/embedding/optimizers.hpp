@@ -2,6 +2,7 @@
 
 // Sparse optimisers: a step changes only the rows that have a gradient. Formulas and defaults are PyTorch's.
 
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <string_view>

@@ -2,6 +2,8 @@
 
 // Reductions over a group of threads. Every member makes the call, and every member gets the same result.
 
+#include <type_traits>
+
 #include <meshax/core/group.hpp>
 #include <meshax/core/view.hpp>
 #include <meshax/primitives/operators.hpp>
@@ -18,7 +20,10 @@ MESHAX_HOST_DEVICE T reduce_over(const solo_group& /*members*/, T value, Op /*op
 template <shuffle_group Group, class T, class Op>
 MESHAX_HOST_DEVICE T reduce_over(const Group& members, T value, Op op) {
   for (int distance = members.size() / 2; distance > 0; distance /= 2) {
-    value = call_on_device(op, value, members.shuffle_xor(value, distance));
+    const T other = members.shuffle_xor(value, distance);
+    // Of two equal values, such as 0 and -0, both partners must keep the same one.
+    const bool swap = !std::is_integral_v<T> && !std::is_same_v<Op, sum_op> && (members.rank() & distance) != 0;
+    value = call_on_device(op, swap ? other : value, swap ? value : other);
   }
   return value;
 }

@@ -48,8 +48,7 @@ struct extreme_op : own_function {
   template <class T>
   static constexpr T identity() {
     using limits = std::numeric_limits<T>;
-    static_assert(limits::is_specialized,
-                  "meshax: pmax and pmin over a logical axis take real numbers, or a type with std::numeric_limits");
+    static_assert(limits::is_specialized, "meshax: pmax and pmin over a logical axis take real numbers");
     if constexpr (Largest) {
       return limits::has_infinity ? -limits::infinity() : limits::lowest();
     } else {

@@ -39,7 +39,7 @@ class device_backend {
   virtual std::byte* allocate(std::size_t bytes) = 0;
   virtual void deallocate(std::byte* data, std::size_t bytes) noexcept = 0;
 
-  /// Gives the system what the device's own pool keeps for reuse. Blocks.
+  /// Frees what the device's own pool keeps for reuse. Blocks.
   virtual void release_unused_memory(watchdog watch) = 0;
 
   /// Throws unless this device can use the caller's memory at `data`.

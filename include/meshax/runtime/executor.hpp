@@ -14,7 +14,7 @@ namespace meshax::detail {
 class cluster;
 
 /// The devices whose `graph` this thread is helping to capture, or null. Work for other GPU streams would be left out.
-inline const cluster*& being_captured() {
+MESHAX_DETAIL_SHARED_STATE inline const cluster*& being_captured() {
   thread_local const cluster* devices = nullptr;
   return devices;
 }
@@ -23,7 +23,7 @@ using memory_test = bool (*)(const void*);
 
 /// While this thread runs a body for a GPU, what tells the memory that the host cannot read. Null elsewhere, where
 /// asking CUDA would slow the maps of CPU devices and make a context.
-inline memory_test& gpu_memory_test() {
+MESHAX_DETAIL_SHARED_STATE inline memory_test& gpu_memory_test() {
   thread_local memory_test test = nullptr;
   return test;
 }

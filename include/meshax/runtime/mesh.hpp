@@ -96,7 +96,7 @@ class mesh {
     state_.devices->run([](int /*i*/, detail::device_context& device) { device.synchronize(); });
   }
 
-  /// Gives the system the memory that the local devices' own pools keep for reuse. Blocks until they are idle.
+  /// Frees the memory that the local devices' own pools keep for reuse. Blocks until they are idle.
   void release_unused_memory() const {
     state_.devices->run([](int /*i*/, detail::device_context& device) { device.release_unused_memory(); });
   }

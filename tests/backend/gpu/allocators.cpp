@@ -138,6 +138,33 @@ TEST_CASE("another thread's use of the resource waits for both halves of a trans
   books.check_settled();
 }
 
+TEST_CASE("a transfer gives up on a resource that does not return") {
+  sim::reset();
+  std::promise<void> entered;
+  std::promise<void> released;
+  {
+    const auto mesh = mx::make_mesh<x>(mx::gpu::devices(2, {.deadline = 2s}));
+    const auto in = mx::shard<mx::spec<x>>(mesh, std::vector{1, 2});
+    const auto swap = mx::shard_map<mx::spec<x>>(
+        [](auto& device, auto block) { return mx::ppermute<x>(device, block, mx::shift{1}); });
+    CHECK(values_of(swap(in)) == std::vector{2, 1});
+
+    ledger books;
+    const auto stuck = [&](int id) {
+      entered.set_value();
+      released.get_future().wait();
+      return booked_resource(books, id);
+    };
+    auto other = std::async(std::launch::async, [&] { (void)mx::gpu::logical_devices(1, 2, allocating_with(stuck)); });
+    entered.get_future().wait();
+    const std::string message = message_of([&] { (void)swap(in); });
+    released.set_value();
+    other.get();
+    check_mentions(message, "gave up after 2000 ms", "a memory resource to return");
+  }
+  check_clean();
+}
+
 /// The current GPU's default pool, which no other GPU may touch. The simulator checks the order of its frees.
 struct closed_pool {
   static void* allocate(cuda::stream_ref stream, std::size_t bytes, std::size_t /*alignment*/) {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include <meshax/core/config.hpp>
+#include <meshax/runtime/deadline.hpp>
 
 namespace meshax::detail {
 
@@ -13,26 +14,36 @@ namespace meshax::detail {
 /// array.
 ///
 /// Any number of threads may be on one side. None queues behind a waiter, so once one member of a group is in, the rest
-/// get in too. The wait has no deadline of its own, since what the other side waits for has one.
+/// get in too.
 class gate_pass {
  public:
-  enum class side { allocating, launching };
+  /// To allocate. This wait needs no deadline, since all that a launch waits for has one.
+  MESHAX_INLINE gate_pass();
 
-  explicit MESHAX_INLINE gate_pass(side mine);
+  /// To launch. Throws if a caller's memory resource is still busy at the `limit`.
+  explicit MESHAX_INLINE gate_pass(const deadline& limit);
+
   gate_pass(const gate_pass&) = delete;
   gate_pass& operator=(const gate_pass&) = delete;
   MESHAX_INLINE ~gate_pass();
 
  private:
+  enum class side { allocating, launching };
+
   struct gate {
     std::mutex mutex;
     std::condition_variable emptied;
     side open_to = side::allocating;
     int inside = 0;
+
+    bool admits(side mine) const { return inside == 0 || open_to == mine; }
   };
 
   /// Never destroyed, because a static array may be freed after it.
-  static MESHAX_INLINE gate& of_process();
+  MESHAX_DETAIL_SHARED_STATE static gate& of_process() {
+    static auto* const all = new gate;  // NOLINT(bugprone-unhandled-exception-at-new)
+    return *all;
+  }
 };
 
 }  // namespace meshax::detail

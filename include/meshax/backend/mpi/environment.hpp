@@ -23,7 +23,7 @@ MESHAX_INLINE void require_mpi_usable(int thread_level);
 class mpi_doubts {
  public:
   /// Never destroyed, since it is read at exit.
-  static mpi_doubts& of_process() {
+  MESHAX_DETAIL_SHARED_STATE static mpi_doubts& of_process() {
     static auto* const doubts = new mpi_doubts;
     return *doubts;
   }

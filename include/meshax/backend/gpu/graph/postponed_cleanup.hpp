@@ -51,7 +51,7 @@ class postponed {
   };
 
   /// Never destroyed, because CUDA may be gone by then.
-  static postponed& instance() {
+  MESHAX_DETAIL_SHARED_STATE static postponed& instance() {
     static auto* const all = new postponed;  // NOLINT(bugprone-unhandled-exception-at-new)
     return *all;
   }

@@ -4,11 +4,20 @@
 
 namespace meshax::detail {
 
-gate_pass::gate_pass(side mine) {
+gate_pass::gate_pass() {
   gate& all = of_process();
   std::unique_lock lock(all.mutex);
-  all.emptied.wait(lock, [&] { return all.inside == 0 || all.open_to == mine; });
-  all.open_to = mine;
+  all.emptied.wait(lock, [&] { return all.admits(side::allocating); });
+  all.open_to = side::allocating;
+  ++all.inside;
+}
+
+gate_pass::gate_pass(const deadline& limit) {
+  gate& all = of_process();
+  std::unique_lock lock(all.mutex);
+  if (!all.emptied.wait_until(lock, limit.end(), [&] { return all.admits(side::launching); }))
+    limit.expire("waiting for a memory resource to return on another thread");
+  all.open_to = side::launching;
   ++all.inside;
 }
 
@@ -16,11 +25,6 @@ gate_pass::~gate_pass() {
   gate& all = of_process();
   const std::lock_guard lock(all.mutex);
   if (--all.inside == 0) all.emptied.notify_all();
-}
-
-gate_pass::gate& gate_pass::of_process() {
-  static auto* const all = new gate;  // NOLINT(bugprone-unhandled-exception-at-new)
-  return *all;
 }
 
 }  // namespace meshax::detail

@@ -19,7 +19,7 @@ gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher 
       memory_(ordinal, stream(), *source_) {
   check_cuda(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, ordinal),
              "cudaDeviceGetAttribute");
-  const gate_pass pass(gate_pass::side::allocating);
+  const gate_pass pass;
   void* pinned = nullptr;
   check_cuda(cudaMallocHost(&pinned, pinned_bytes), "cudaMallocHost");
   pinned_.reset(static_cast<std::byte*>(pinned));
@@ -94,7 +94,7 @@ void gpu_backend::synchronize(watchdog watch) {
 }
 
 void gpu_backend::pinned_deleter::operator()(std::byte* data) const {
-  const gate_pass pass(gate_pass::side::allocating);
+  const gate_pass pass;
   ignore_cuda(cudaFreeHost(data));
 }
 

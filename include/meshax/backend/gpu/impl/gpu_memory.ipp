@@ -43,7 +43,7 @@ void gpu_pool::deallocate(cudaStream_t stream, std::byte* data, std::size_t /*by
 }
 
 void gpu_pool::release_unused() {
-  const gate_pass pass(gate_pass::side::allocating);
+  const gate_pass pass;
   const beside_captures beside;
   check_cuda(cudaMemPoolTrimTo(pool_.get(), 0), "cudaMemPoolTrimTo");
 }
@@ -84,7 +84,7 @@ void guarded_memory::deallocate(cudaStream_t stream, std::byte* data, std::size_
 
 void guarded_memory::guarded(function_ref<void()> f) const {
   const current_gpu scope(ordinal_);
-  const gate_pass pass(gate_pass::side::allocating);
+  const gate_pass pass;
   const beside_captures beside;
   f();
 }

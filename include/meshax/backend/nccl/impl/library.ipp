@@ -24,12 +24,13 @@ nccl_library load_nccl(const char* file) {
 const nccl_library& nccl() {
 #ifdef MESHAX_LINK_NCCL
 #define MESHAX_DETAIL_ADDRESS(name) &::name,
-  static const nccl_library library{MESHAX_DETAIL_NCCL_FUNCTIONS(MESHAX_DETAIL_ADDRESS)};
+  static const nccl_library linked{MESHAX_DETAIL_NCCL_FUNCTIONS(MESHAX_DETAIL_ADDRESS)};
 #undef MESHAX_DETAIL_ADDRESS
+  return linked;
 #else
-  static const nccl_library library = load_nccl("libnccl.so.2");
+  static const nccl_library loaded = load_nccl("libnccl.so.2");
+  return loaded;
 #endif
-  return library;
 }
 
 void check_nccl(ncclResult_t status, std::string_view call) {

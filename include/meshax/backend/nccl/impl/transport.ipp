@@ -140,7 +140,12 @@ void nccl_transport::agree(const operation& op, const device_group& group, std::
 void nccl_transport::launch_together(const operation& op, const device_group& group, function_ref<void()> launch) {
   std::optional<gate_pass> pass;  // from when all have met, since one may allocate on its way, until all have parted
   enqueue_together(fabric_->devices.threads(), op, group, [&] {
-    pass.emplace(gate_pass::side::launching);
+    try {
+      pass.emplace(deadline(fabric_->devices.options().deadline));
+    } catch (const error& cause) {
+      give_up(cause.what());  // Another member may get in a moment later, and launch alone.
+      throw;
+    }
     launch();
   });
 }
