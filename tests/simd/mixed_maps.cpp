@@ -20,7 +20,7 @@ struct i : mx::axis<"i"> {};
 struct count_lanes {
   template <class T>
   int operator()(const T& /*value*/) const {
-    return sizeof(T) / sizeof(int);
+    return sizeof(T) / sizeof(int);  // NOLINT(bugprone-sizeof-expression): T is an int or a pack of them
   }
 };
 

@@ -4,6 +4,7 @@
 
 namespace meshax {
 
+// NOLINTNEXTLINE(performance-noexcept-move-constructor): it throws the error of the save that it replaces
 pending_save& pending_save::operator=(pending_save&& next) {
   pending_save replaced(std::exchange(state_, std::move(next.state_)));
   replaced.wait();
