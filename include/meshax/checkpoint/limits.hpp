@@ -11,7 +11,7 @@
 
 namespace meshax::detail {
 
-inline constexpr int checkpoint_format_version = 1;
+inline constexpr int checkpoint_format_version = 2;
 
 inline constexpr index_t max_array_bytes = index_t{1} << 46;
 inline constexpr index_t max_chunk_bytes = index_t{1} << 40;

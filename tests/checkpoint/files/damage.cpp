@@ -77,9 +77,9 @@ TEST_CASE_METHOD(saved_array, "no flipped bit of the metadata changes what is re
 TEST_CASE_METHOD(saved_array, "a checkpoint of a later format is refused by its version") {
   save();
   json root = json::parse(read_file(dir / "saved/zarr.json"));
-  root["attributes"]["meshax"]["format_version"] = 2;
+  root["attributes"]["meshax"]["format_version"] = 3;
   write_file(dir / "saved/zarr.json", root.dump());
-  CHECK_ERROR(restore(), "format version 2", "newer release");
+  CHECK_ERROR(restore(), "format version 3", "newer release");
 }
 
 TEST_CASE_METHOD(saved_array, "an array of a later format is refused without its manifest too") {
@@ -88,9 +88,9 @@ TEST_CASE_METHOD(saved_array, "an array of a later format is refused without its
   fs::copy(dir / "saved/w", dir / "copy/w");
   CHECK(restore("copy") == values);
   json root = json::parse(read_file(dir / "copy/w/zarr.json"));
-  root["attributes"]["meshax"]["format_version"] = 2;
+  root["attributes"]["meshax"]["format_version"] = 3;
   write_file(dir / "copy/w/zarr.json", root.dump());
-  CHECK_ERROR(restore("copy"), "copy/w/zarr.json", "format version 2", "newer release");
+  CHECK_ERROR(restore("copy"), "copy/w/zarr.json", "format version 3", "newer release");
 }
 
 TEST_CASE_METHOD(saved_array, "unknown fields are ignored in the manifest, and in the group only if they allow it") {
