@@ -45,6 +45,7 @@
 #include <meshax/core/impl/error.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>
+#include <meshax/embedding/impl/held_batches.ipp>
 #include <meshax/embedding/impl/optimizers.ipp>
 #include <meshax/embedding/impl/records.ipp>
 #include <meshax/lookup/cpu/impl/key_positions.ipp>
@@ -53,7 +54,9 @@
 #include <meshax/lookup/impl/push_pipeline.ipp>
 #include <meshax/lookup/impl/ring_state.ipp>
 #include <meshax/lookup/impl/routing.ipp>
+#include <meshax/lookup/impl/served_batch.ipp>
 #include <meshax/lookup/impl/statistics.ipp>
+#include <meshax/lookup/impl/table_push.ipp>
 #include <meshax/map/impl/batch_checks.ipp>
 #include <meshax/map/impl/iota.ipp>
 #include <meshax/map/impl/options.ipp>

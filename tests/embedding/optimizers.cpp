@@ -56,7 +56,7 @@ SUITE_CASE("ten steps of each optimiser agree with PyTorch's sparse ones") {
   }
 }
 
-// Each of the ten steps may round an element below 1 by half a unit in its last place.
+// The ten steps round an element below 1 up or down, by less than half a unit in its last place on average.
 SUITE_CASE("16-bit rows and gradients follow float ones to their precision") {
   check_ten_steps<mx::half>(2, 4, adagrad, torch_rows::adagrad, 10.0F / 4096);
   check_ten_steps<mx::bfloat16>(2, 3, adagrad, torch_rows::adagrad, 10.0F / 512);

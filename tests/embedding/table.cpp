@@ -12,11 +12,6 @@ namespace test::table {
 
 using limits = std::numeric_limits<std::int64_t>;
 
-/// A cap under which a float table of width 1 holds exactly `keys` keys.
-inline mx::table_options capped(std::size_t keys, mx::full_policy policy) {
-  return {.max_bytes = keys * (policy == mx::full_policy::evict ? 52 : 44), .when_full = policy};
-}
-
 SUITE_CASE("no key value is reserved", "[one-process]") {
   on_each(line(1), [](line_device& device) {
     const key_list keys{-1, -2, -3, 0, limits::min(), limits::max()};
@@ -370,7 +365,7 @@ SUITE_CASE("a table names what is wrong with its arguments", "[one-process]") {
     const auto rows = mx::zeros<float>(device, 3, 2);
     CHECK_ERROR(table.find(keys, mx::into(rows.rows(0, 2))), "find", "(2, 2)", "3 keys need (3, 2)");
     CHECK_ERROR(table.export_entries(0, mx::into(keys), mx::into(rows)), "3 entries", "table of 0 keys");
-    CHECK_ERROR(table.update(keys, rows), "1 keys repeat");
+    CHECK_ERROR(table.update(keys, rows.rows(0, 2)), "update", "gradients is (2, 2)", "3 keys need (3, 2)");
     CHECK(table.steps() == 0);
   });
 }

@@ -72,6 +72,11 @@ key_list present(line_device& device, const Table& table, const key_list& keys) 
   return result;
 }
 
+/// A cap under which a float table of width 1 holds exactly `keys` keys.
+inline mx::table_options capped(std::size_t keys, mx::full_policy policy) {
+  return {.max_bytes = keys * (policy == mx::full_policy::evict ? 52 : 44), .when_full = policy};
+}
+
 template <class T = float, class Optimizer = mx::sgd>
 auto make_table(line_device& device, mx::index_t width, const mx::table_options& options = {},
                 const Optimizer& optimizer = {}) {

@@ -2,6 +2,7 @@
 
 // Reads a saved table's entries, and sends them to their new owners.
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <memory>
@@ -21,9 +22,11 @@ struct stored_table {
   std::vector<index_t> lengths;  // of the devices that saved it
   index_t entry_bytes = 0;
   index_t steps = 0;
+  bool ordered = false;  // whether the last column is last_use_column
 
   stored_table(const stored_folder& from, const std::string& name, const table_port& port) : columns(port.columns()) {
     if (const manifest* contents = from.contents()) read_settings(*contents, from.path_of(name), name, port);
+    if (ordered) columns.push_back(last_use_column);
     for (const table_column& column : columns) {
       const std::string& folder = folders.emplace_back(from.path_of(concat(name, column.suffix)));
       const dims shape = arrays.emplace_back(describe_as(from, concat(name, column.suffix), column.type)).shape;
@@ -54,6 +57,7 @@ struct stored_table {
     text_map settings = found->second;
     require(settings["optimizer"] == port.optimizer(), where, " was trained with ", in_quotes(settings["optimizer"]),
             ", but the table to restore it into uses ", in_quotes(port.optimizer()));
+    ordered = settings["order"] == "last_use";
     const std::string& text = settings["steps"];
     require(is_number(text) && std::from_chars(text.data(), text.data() + text.size(), steps).ec == std::errc{}, where,
             " has ", in_quotes(text), " for its count of steps");
@@ -120,6 +124,19 @@ inline entry_lists exchange_entries(device_context& device, const device_group& 
   return incoming;
 }
 
+/// The latest use among some entries of a list. The limit leaves the table's clock room to run.
+inline std::uint64_t latest_use(const stored_table& table, const std::byte* entries, index_t count) {
+  std::uint64_t latest = 0;
+  for (index_t i = 1; i <= count; ++i) {
+    std::uint64_t time = 0;
+    std::memcpy(&time, entries + i * table.entry_bytes - sizeof(time), sizeof(time));
+    latest = std::max(latest, time);
+  }
+  require(latest < std::uint64_t{1} << 63, table.folders.back(), " has ", latest,
+          " for a time of use; the limit is 2^63 - 1");
+  return latest;
+}
+
 inline void assign_entries(device_context& device, table_port& port, const stored_table& table,
                            const std::vector<std::byte>& list) {
   const index_t entries = std::ssize(list) / table.entry_bytes;
@@ -134,6 +151,10 @@ inline void assign_entries(device_context& device, table_port& port, const store
       from += column.bytes();
     }
     port.assign(blocks);
+    if (table.ordered && port.evicts()) {
+      port.set_last_uses(blocks[0], blocks.back(),
+                         latest_use(table, list.data() + first * table.entry_bytes, blocks[0].shape[0]));
+    }
   }
 }
 
@@ -155,7 +176,11 @@ inline restore_commit prepare_table(const std::string& name, const stored_folder
   });
   failure.attempt_on_each(devices, [&](int i, device_context& device) {
     index_t entries = 0;
-    for (const auto& list : (*lists)[i]) entries += std::ssize(list) / tables[i]->entry_bytes;
+    for (const auto& list : (*lists)[i]) {
+      const index_t count = std::ssize(list) / tables[i]->entry_bytes;
+      if (tables[i]->ordered) latest_use(*tables[i], list.data(), count);
+      entries += count;
+    }
     require(entries <= ports[i]->max_size(), from.path_of(name), " has ", entries, " keys for device ", device.id(),
             ", whose table holds at most ", ports[i]->max_size(), "; raise table_options::max_bytes");
     ports[i]->reserve(entries);

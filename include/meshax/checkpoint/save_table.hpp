@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@ struct table_summary {
   index_t steps = 0;
   index_t width = 0;
   index_t position = 0;
+  index_t evicts = 0;
 };
 
 /// A ring over some of the mesh's axes has replicas of its tables, of which those on device 0's ring are saved.
@@ -21,7 +23,8 @@ inline void collect_table(const std::string& name, const std::shared_ptr<cluster
   std::vector<table_summary> all(ports.size());
   devices->run([&](int i, device_context& /*device*/) {
     blocks[i] = ports[i]->blocks();
-    all[i] = {blocks[i][0].shape[0], ports[i]->steps(), ports[i]->columns()[1].width, ports[i]->group().me};
+    all[i] = {blocks[i][0].shape[0], ports[i]->steps(), ports[i]->columns()[1].width, ports[i]->group().me,
+              ports[i]->evicts() ? 1 : 0};
   });
   if (!devices->all_local()) all = gather_from_processes(*devices, "save_checkpoint", table_summary(all[0]));
 
@@ -43,7 +46,15 @@ inline void collect_table(const std::string& name, const std::shared_ptr<cluster
     steps = greater(steps, table.steps);
   }
 
-  const std::vector<table_column> columns = ports[0]->columns();
+  std::vector<table_column> columns = ports[0]->columns();
+  const bool ordered = std::ranges::any_of(all, [](const table_summary& table) { return table.evicts != 0; });
+  if (ordered) {
+    devices->run([&](int i, device_context& /*device*/) {
+      blocks[i].resize(columns.size());
+      blocks[i].push_back(ports[i]->last_uses());
+    });
+    columns.push_back(last_use_column);
+  }
   const mesh_shape line{1, {devices->size()}};
   for (std::size_t c = 0; c < columns.size(); ++c) {
     const dims shape = columns[c].shape(entries);
@@ -53,6 +64,7 @@ inline void collect_table(const std::string& name, const std::shared_ptr<cluster
     list.arrays.push_back({concat(name, columns[c].suffix), columns[c].type, std::move(state)});
   }
   list.tables[name] = {{"optimizer", std::string(ports[0]->optimizer())}, {"steps", std::to_string(steps)}};
+  if (ordered) list.tables[name]["order"] = "last_use";
 }
 
 }  // namespace meshax::detail

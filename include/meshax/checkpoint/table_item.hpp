@@ -45,6 +45,7 @@ class typed_table_port final : public table_port {
   const device_group& group() const override { return access::state(ring_).group; }
   index_t steps() const override { return table_.steps(); }
   index_t max_size() const override { return table_.max_size(); }
+  bool evicts() const override { return table_.options().when_full == full_policy::evict; }
 
   std::vector<table_column> columns() const override {
     std::vector<table_column> all{{".keys", data_type_of<key>()}, {".rows", data_type_of<value>(), table_.width()}};
@@ -63,6 +64,15 @@ class typed_table_port final : public table_port {
     return {{backend_, nullptr, as_bytes(arrays.keys), make_dims(size), sizeof(key)},
             in_records(0, sizeof(value)),
             in_records(layout.state_offset, sizeof(float))};
+  }
+
+  block_state last_uses() const override {
+    const dims shape = make_dims(table_.size());
+    if (evicts())
+      return {backend_, nullptr, as_bytes(access::state(table_).arrays().last_use), shape, sizeof(std::uint64_t)};
+    block_state zeros = allocate_block(backend_, shape, sizeof(std::uint64_t));
+    if (shape[0] > 0) backend_->fill(zeros.data, 0, byte_size(shape, sizeof(std::uint64_t)));
+    return zeros;
   }
 
   /// A partitioner runs on the device, and may read its memory.
@@ -97,6 +107,11 @@ class typed_table_port final : public table_port {
     } else {
       table_.assign(keys, rows, view_as<float, 2>(blocks[2]));
     }
+  }
+
+  void set_last_uses(const block_state& keys, const block_state& times, std::uint64_t latest) override {
+    access::state(table_).set_last_uses(reinterpret_cast<const key*>(keys.data),
+                                        reinterpret_cast<const std::uint64_t*>(times.data), keys.shape[0], latest);
   }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// An embedding table as checkpoints see it: up to three ragged arrays, free of the table's types.
+// An embedding table as checkpoints see it: up to four ragged arrays, free of the table's types.
 
 #include <memory>
 #include <span>
@@ -11,15 +11,18 @@
 
 namespace meshax::detail {
 
-/// Keys, rows or optimiser state.
+/// Keys, rows, optimiser state or times of last use.
 struct table_column {
   std::string_view suffix;
   data_type type;
-  index_t width = 0;  // 0 for the keys, which have rank 1
+  index_t width = 0;  // 0 for an array of rank 1
 
   dims shape(index_t entries) const { return width == 0 ? make_dims(entries) : make_dims(entries, width); }
   index_t bytes() const { return greater(1, width) * static_cast<index_t>(type.bytes); }
 };
+
+/// The order of use. Only a table that evicts has one, so it is not among a port's columns.
+inline constexpr table_column last_use_column{".last_use", find_data_type<std::uint64_t>()};
 
 /// One device's table and ring. Call it on that device's thread.
 class table_port {
@@ -31,9 +34,13 @@ class table_port {
   virtual const device_group& group() const = 0;
   virtual index_t steps() const = 0;
   virtual index_t max_size() const = 0;
+  virtual bool evicts() const = 0;
 
   /// The table's own memory, for each column. Rows are as long as a record.
   virtual std::vector<block_state> blocks() const = 0;
+
+  /// The same for last_use_column. A table that does not evict gives zeros.
+  virtual block_state last_uses() const = 0;
 
   /// Each key's position on the ring. Both are host memory.
   virtual void find_owners(device_context& device, const std::byte* keys, std::span<index_t> owners) const = 0;
@@ -41,6 +48,7 @@ class table_port {
   virtual void reserve(index_t entries) = 0;
   virtual void reset(index_t steps) = 0;
   virtual void assign(const std::vector<block_state>& columns) = 0;
+  virtual void set_last_uses(const block_state& keys, const block_state& times, std::uint64_t latest) = 0;
 };
 
 using table_ports = std::vector<std::shared_ptr<table_port>>;  // one for each local device

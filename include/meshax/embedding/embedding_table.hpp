@@ -7,7 +7,8 @@
 #include <meshax/core/function_kind.hpp>
 #include <meshax/embedding/embedding_view.hpp>
 #include <meshax/embedding/record_table.hpp>
-#include <meshax/embedding/records.hpp>
+#include <meshax/embedding/table_functors.hpp>
+#include <meshax/embedding/update_step.hpp>
 #include <meshax/runtime/with_streams.hpp>
 
 namespace meshax {
@@ -141,36 +142,34 @@ class embedding_table {
     ordered_on(stream, [&] { read_records(first, given, values, moments); });
   }
 
-  /// One step of the optimiser, with a float gradient for each key. A missing key is created first. The keys must be
-  /// distinct, as ring_push gives them; checked mode verifies that.
+  /// One step of the optimiser, with a float gradient for each key. A missing key is created first, and the
+  /// gradients of a repeated key are summed. 16-bit rows are rounded stochastically.
   template <viewable Keys, viewable Gradients>
   void update(const Keys& keys, const Gradients& gradients, optional_stream stream = {}) {
     const auto given = keys_in<const Key>("update", keys);
     const float* values = matrix_in<const float>("update", "gradients", gradients, given.count, width());
-    ordered_on(stream, [&] { step(given, values); });
+    ordered_on(stream, [&] { step(given, values, /*distinct=*/false); });
   }
 
   /// `find`, `find_or_insert` and `update` as functors for ring_lookup and ring_push. They refer to this table.
-  auto finder() const {
-    return on_stream([this](view<const Key, 1> keys, view<T, 2> rows, auto /*stream*/) { find(keys, into(rows)); });
-  }
-  auto inserter() {
-    return on_stream(
-        [this](view<const Key, 1> keys, view<T, 2> rows, auto /*stream*/) { find_or_insert(keys, into(rows)); });
-  }
-  auto updater() {
-    return on_stream(
-        [this](view<const Key, 1> keys, view<const float, 2> sums, auto /*stream*/) { update(keys, sums); });
-  }
+  auto finder() const { return on_stream(detail::table_reader<const embedding_table>(*this)); }
+  auto inserter() { return on_stream(detail::table_reader<embedding_table>(*this)); }
+  auto updater() { return on_stream(detail::table_updater<embedding_table>(*this)); }
 
  private:
   friend detail::access;
+  template <class Table>
+  friend class detail::table_reader;
+  friend detail::table_updater<embedding_table>;
+
   embedding_table(const detail::device_state& on, index_t row_width, const Optimizer& settings,
                   const table_options& given)
       : layout_(detail::record_layout::of(row_width, sizeof(T), Optimizer::state_rows)),
         optimizer_(settings),
         options_(given),
-        state_(on.mesh.devices, on.context, layout_.bytes, given) {
+        state_(on.mesh.devices, on.context, layout_.bytes, given),
+        joined_keys_(on.context.backend()),
+        joined_sums_(on.context.backend()) {
     detail::check_summand<Platform, T>();
     detail::require_not_negative("table_options::initial_range", given.initial_range);
     detail::rule_at(settings, 1);
@@ -274,19 +273,16 @@ class embedding_table {
           state_bytes()});
   }
 
-  void step(key_list<const Key> keys, const float* gradients) {
+  void step(key_list<const Key> keys, const float* gradients, bool distinct) {
     const auto rule = detail::rule_at(optimizer_, steps_ + 1);
     const detail::key_batch<Key> batch = admit(keys);
-    if (state_.device().options().checked) {
-      state_.keep_last(batch, keys.count);
-      const index_t repeats = detail::read_back<Platform>(state_.device(), &batch.counters->listed);
-      detail::require(repeats == 0, "embedding_table::update: ", repeats,
-                      " keys repeat earlier ones; sum each key's gradients first, as ring_push does");
-    }
+    const detail::id_index* repeats = distinct || keys.count < 2 ? nullptr : state_.chain_repeats(batch, keys.count);
+    const std::uint64_t salt = detail::fingerprint(options_.seed, steps_);
     const auto run = [&]<int N>(std::integral_constant<int, N>) {
-      using step_type = detail::update_step<T, std::remove_const_t<decltype(rule)>, N>;
-      detail::for_each_row<Platform>(state_.backend(), keys.count, width() / N,
-                                     step_type{layout_, records(), batch.entries, gradients, rule});
+      using step_type = detail::update_step<Key, T, std::remove_const_t<decltype(rule)>, N>;
+      detail::for_each_row<Platform>(
+          state_.backend(), keys.count, width() / N,
+          step_type{layout_, records(), keys.first, batch.entries, repeats, gradients, rule, salt});
     };
     detail::with_columns(gradients, width(), run);
     ++steps_;
@@ -297,6 +293,8 @@ class embedding_table {
   table_options options_;
   std::int64_t steps_ = 0;
   mutable detail::record_table<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
+  detail::buffer joined_keys_;                         // of several legs of a push
+  detail::buffer joined_sums_;
 };
 
 /// An empty table on this device, for rows of `width` elements. Not collective.

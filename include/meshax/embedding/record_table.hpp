@@ -2,11 +2,13 @@
 
 #include <array>
 #include <memory>
-#include <numeric>
 #include <utility>
 
+#include <meshax/embedding/held_batches.hpp>
+#include <meshax/embedding/oldest_keys.hpp>
 #include <meshax/embedding/table_options.hpp>
 #include <meshax/embedding/table_steps.hpp>
+#include <meshax/lookup/table_push.hpp>
 #include <meshax/primitives/move_rows.hpp>
 #include <meshax/primitives/read_back.hpp>
 #include <meshax/runtime/buffer.hpp>
@@ -34,6 +36,10 @@ class record_table {
     require(max_bytes_ != 0 || !evicts_, "table_options: a table that evicts needs max_bytes");
     if (max_bytes_ != 0) most_ = static_cast<index_t>(std::min<std::size_t>(max_bytes_ / bytes_a_key(), most_));
     require(most_ >= 1, "table_options::max_bytes is ", max_bytes_, ", but one key needs ", bytes_a_key());
+    if (max_bytes_ != 0) {
+      capped_ = on.tables().capped.lock();
+      if (capped_ == nullptr) on.tables().capped = capped_ = std::make_shared<char>();
+    }
     backend().fill(counters_.data(), 0, counters_.bytes());
     reserve(greater(options.capacity, lesser(most_, 16)));
   }
@@ -55,11 +61,43 @@ class record_table {
     backend().refuse_capture("a call on an embedding_table, which counts keys on the host and moves as it grows,");
   }
 
-  /// Starts a new call in the order of use.
+  /// Starts a new call in the order of use. A whole lookup counts as one, since a GPU fills its chunks in any order.
   table_arrays<Key> next_use() {
     refuse_capture();
-    ++now_;
+    const served_batch* served = batch_to_hold();
+    if (served == nullptr || std::exchange(lookup_, served->lookup) != served->lookup) ++now_;
+    if (served != nullptr) held_.hold(*served);
     return arrays();
+  }
+
+  /// Holds the batch of the lookup that is starting. If that `inserts` and cannot fit, it throws before any eviction.
+  void expect_batch(bool inserts) {
+    const served_batch* served = batch_to_hold();
+    if (served == nullptr) return;
+    next_use();
+    const held_batches::batch& batch = held_.hold(*served);
+    if (inserts && batch.count <= most_ids) require_room(batch.keys.as<Key>(), batch.count);
+  }
+
+  /// Dates the keys' last uses, none later than `latest`. For a table that evicts.
+  void set_last_uses(const Key* keys, const std::uint64_t* times, index_t count, std::uint64_t latest) {
+    now_ = std::max(now_, latest);
+    for_each_item<Platform>(backend(), count, mark_used_step<Key>{arrays(), keys, times});
+  }
+
+  void release(const batch_lease& lease) { held_.release(lease); }
+
+  /// Whether `count` keys fit, whichever they are.
+  bool has_room_for(index_t count) const {
+    return size_ + count <= most_ || (evicts_ && held_.key_count() + count <= most_);
+  }
+
+  /// Throws table_full if `admit` would. It changes nothing but the order of use, and blocks unless has_room_for.
+  void require_room(const Key* keys, index_t count) {
+    if (count == 0 || has_room_for(count)) return;
+    list_missing(keys, count);
+    const index_t added = count_missing();
+    if (size_ + added > most_) evictable(added);
   }
 
   table_arrays<Key> arrays() const {
@@ -108,21 +146,14 @@ class record_table {
   /// Gives every key an entry. `initialise(key, record, lane, lanes)` fills the `parts` parts of a new record.
   template <class Initialiser>
   key_batch<Key> admit(const Key* keys, index_t count, const Initialiser& initialise, index_t parts) {
-    const int bits = table_bits(count);
-    auto* entries = scratch_.reserve<id_index>(2 * count + (index_t{1} << bits));
-    const key_batch<Key> batch{keys, entries, entries + count, entries + 2 * count, bits, counters()};
+    const key_batch<Key> batch = list_missing(keys, count);
     if (count == 0) return batch;
-    reset(batch);
-    for_each_item<Platform>(backend(), count, list_missing_step<Platform, Key>{next_use(), batch});
 
     // A GPU is not waited for as long as the keys would fit even if all were new.
     index_t added = count;
     const std::uint64_t evicted_before = evicted_;
     if (Platform::on_host || size_ + count > capacity_) {
-      const table_counters counted = read_back<Platform>(*device_, counters());
-      size_ = counted.size;
-      size_is_exact_ = true;
-      added = counted.listed;
+      added = count_missing();
       if (added == 0) return batch;
       make_room(added);
     } else {
@@ -135,11 +166,19 @@ class record_table {
     return batch;
   }
 
-  /// Leaves an entry only at each key's last position, and the number of other positions in `counters->listed`.
+  /// Leaves an entry only at each key's last position.
   void keep_last(const key_batch<Key>& batch, index_t count) {
     reset(batch);
     for (const bool drop : {false, true})
       for_each_item<Platform>(backend(), count, keep_last_step<Platform, Key>{batch, drop});
+  }
+
+  /// Leaves an entry at one position of each key, and returns the chains that lead from there through the others.
+  const id_index* chain_repeats(const key_batch<Key>& batch, index_t count) {
+    // The claims follow the list.
+    backend().fill(as_bytes(batch.listed), 0xff, (count + (index_t{1} << batch.bits)) * sizeof(id_index));
+    for_each_item<Platform>(backend(), count, chain_repeats_step<Platform, Key>{batch});
+    return batch.listed;
   }
 
   /// Returns how many keys it removed. It has scratch and counters of its own, because it also runs within admit.
@@ -197,53 +236,69 @@ class record_table {
     backend().fill(as_bytes(&counters()->listed), 0, sizeof(id_index));
   }
 
+  const served_batch* batch_to_hold() const {
+    const served_batch* served = evicts_ ? device_->tables().serving : nullptr;
+    return served != nullptr && served->ring.key_bytes == index_t{sizeof(Key)} ? served : nullptr;
+  }
+
+  key_batch<Key> list_missing(const Key* keys, index_t count) {
+    const table_arrays<Key> table = next_use();
+    const int bits = table_bits(count);
+    auto* entries = scratch_.reserve<id_index>(2 * count + (index_t{1} << bits));
+    const key_batch<Key> batch{keys, entries, entries + count, entries + 2 * count, bits, counters()};
+    if (count == 0) return batch;
+    reset(batch);
+    for_each_item<Platform>(backend(), count, list_missing_step<Platform, Key>{table, batch});
+    return batch;
+  }
+
+  /// How many keys list_missing found. Blocks.
+  index_t count_missing() {
+    const table_counters counted = read_back<Platform>(*device_, counters());
+    size_ = counted.size;
+    size_is_exact_ = true;
+    return counted.listed;
+  }
+
   void rebuild_index() {
     backend().fill(slots_.data(), 0xff, slots_.bytes());
     for_each_item<Platform>(backend(), size(), relink_step<Platform, Key>{arrays()});
     erased_slots_ = 0;
   }
 
-  void make_room(index_t added) {
-    const index_t needed = size_ + added;
-    if (needed > most_ && !evicts_) {
+  /// The keys that may go to make room for `added` more: not this call's, nor a held batch's. Throws if they are too
+  /// few.
+  oldest_keys<Platform, Key> evictable(index_t added) {
+    if (!evicts_) {
       throw table_full(concat("meshax: the embedding table of device ", device_->id(), " is full: it has ", size_,
                               " keys, the batch brings ", added, " more, and ", limit(),
                               "; raise max_bytes, erase keys, or set when_full to evict"));
     }
-    if (needed > capacity_) reserve(lesser(most_, greater(needed, 2 * capacity_)));
-    if (needed > capacity_) evict(needed - capacity_);
+    held_.for_each([&](const held_batches::batch& held) {
+      for_each_item<Platform>(backend(), held.count, mark_used_step<Key>{arrays(), held.keys.as<Key>(), nullptr});
+    });
+    oldest_keys<Platform, Key> oldest(*device_, arrays(), size_);
+    if (const index_t in_use = size_ - oldest.available() + added; in_use > most_) {
+      throw table_full(concat("meshax: the embedding table of device ", device_->id(), " is full: it needs ", in_use,
+                              " distinct keys at once, for this batch and any that await their push, but ", limit(),
+                              "; raise max_bytes, use smaller batches, or drop routings that will not be pushed"));
+    }
+    return oldest;
   }
 
-  /// Finding the oldest keys reads every entry, so at least a sixteenth go at a time. This call's keys stay.
-  void evict(index_t needed) {
-    index_t total = -1;
-    index_t left = 0;  // of those to evict, the ones last used from `start` to `stop`
-    std::uint64_t start = 0;
-    for (std::uint64_t stop = now_; total < 0 || stop - start > 1;) {
-      std::array<id_index, 1024> bins{};
-      const std::uint64_t span = (stop - start + bins.size() - 1) / bins.size();
-      const buffer counts = zeroed(sizeof(bins));
-      for_each_item<Platform>(backend(), size_,
-                              count_ages_step<Platform>{arrays().last_use, start, stop, span, counts.as<id_index>()});
-      device_->download(as_bytes(bins.data()), counts.data(), sizeof(bins));
-      if (total < 0) {
-        const index_t older = std::accumulate(bins.begin(), bins.end(), index_t{0});
-        if (older < needed) {
-          throw table_full(concat("meshax: one batch has ", capacity_ + needed - older,
-                                  " distinct keys for the embedding table of device ", device_->id(), ", but ", limit(),
-                                  "; raise max_bytes, or use smaller batches"));
-        }
-        left = total = lesser(older, greater(needed, capacity_ / 16));
-      }
-      for (std::size_t bin = 0; bins[bin] < left; ++bin, start += span) left -= bins[bin];
-      stop = std::min(stop, start + span);
+  /// Finding the oldest keys reads every entry, so they go in whole sixteenths of the table. That also makes the total
+  /// for a batch the same, however it is cut into chunks.
+  void make_room(index_t added) {
+    const index_t needed = size_ + added;
+    if (needed <= most_) {
+      if (needed > capacity_) reserve(lesser(most_, greater(needed, 2 * capacity_)));
+      return;
     }
-    const buffer picked(device_->backend(), total * sizeof(Key));
-    const buffer tally = zeroed(sizeof(table_counters));
-    for_each_item<Platform>(backend(), size_,
-                            pick_oldest_step<Platform, Key>{arrays(), start, static_cast<id_index>(left),
-                                                            picked.as<Key>(), tally.as<table_counters>()});
-    evicted_ += erase(picked.as<Key>(), total);
+    if (evicts_) reserve(most_);
+    oldest_keys<Platform, Key> oldest = evictable(added);
+    const index_t count = lesser(oldest.available(), round_up(needed - most_, greater(1, most_ / 16)));
+    const buffer picked = oldest.pick(count);
+    evicted_ += erase(picked.as<Key>(), count);
   }
 
   std::shared_ptr<cluster> devices_;
@@ -257,7 +312,10 @@ class record_table {
   bool size_is_exact_ = true;
   index_t erased_slots_ = 0;  // a bound
   std::uint64_t now_ = 0;
+  std::uint64_t lookup_ = 0;  // the latest that called
   std::uint64_t evicted_ = 0;
+  std::shared_ptr<char> capped_;
+  held_batches held_;
   buffer counters_;
   buffer slots_;
   buffer keys_;

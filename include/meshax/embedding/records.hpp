@@ -1,6 +1,6 @@
 #pragma once
 
-// What a table's records hold, and the steps that compute on them.
+// What a table's records hold, and how a new one starts.
 
 #include <meshax/embedding/optimizers.hpp>
 #include <meshax/embedding/table_arrays.hpp>
@@ -39,30 +39,6 @@ struct record_initialiser {
       row[j] = static_cast<T>(static_cast<float>(2 * level + 1 - levels) / static_cast<float>(levels) * range);
     }
     for (index_t j = lane; j < layout.state_width; j += lanes) layout.state_in(record)[j] = state;
-  }
-};
-
-template <class T, class Rule, int N>
-struct update_step {
-  record_layout layout;
-  std::byte* records;
-  const id_index* entries;
-  const float* gradients;
-  Rule rule;
-
-  upcoming needs(index_t i) const { return {records + entries[i] * layout.bytes, layout.bytes}; }
-
-  MESHAX_HOST_DEVICE void operator()(index_t i, index_t lane, index_t lanes) const {
-    std::byte* record = records + entries[i] * layout.bytes;
-    T* row = reinterpret_cast<T*>(record);
-    const float* gradient = gradients + i * layout.width;
-    for (index_t j = lane * N; j < layout.width; j += lanes * N) {
-      auto values = columns<T, N>::load(row + j);
-      float* state = std::is_same_v<Rule, sgd_rule> ? nullptr : layout.state_in(record) + j;
-      const auto change = rule(columns<float, N>::load(gradient + j), state, layout.width);
-      for (int c = 0; c < N; ++c) values.at[c] = static_cast<T>(static_cast<float>(values.at[c]) - change.at[c]);
-      values.store(row + j);
-    }
   }
 };
 

@@ -56,9 +56,11 @@ struct table_arrays {
   }
 
   /// The key's entry or no_id. It counts as a use.
-  MESHAX_HOST_DEVICE id_index use(Key key) const {
+  MESHAX_HOST_DEVICE id_index use(Key key) const { return use(key, now); }
+  MESHAX_HOST_DEVICE id_index use(Key key, std::uint64_t time) const {
     const id_index entry = probe(key).entry;
-    if (last_use != nullptr && entry != no_id) time_reference(last_use[entry]).store(now, ::cuda::memory_order_relaxed);
+    if (last_use != nullptr && entry != no_id)
+      time_reference(last_use[entry]).store(time, ::cuda::memory_order_relaxed);
     return entry;
   }
 

@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include <meshax/core/config.hpp>
-#include <meshax/core/error.hpp>
 
 namespace meshax {
 
@@ -21,15 +20,10 @@ struct table_options {
   std::size_t max_bytes = 0;
   full_policy when_full = full_policy::report;
 
-  /// A new row is uniform from -initial_range to initial_range, and depends only on its key and the seed.
+  /// A new row is uniform from -initial_range to initial_range, and depends only on its key and the seed. The seed
+  /// also decides how updates round 16-bit rows.
   std::uint64_t seed = 0;
   float initial_range = 0.05F;
-};
-
-/// A batch's new keys do not fit a table's cap. The table holds what it held before the call.
-class table_full : public error {
- public:
-  using error::error;
 };
 
 }  // namespace meshax

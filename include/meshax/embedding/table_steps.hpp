@@ -12,7 +12,7 @@ template <class Key>
 struct key_batch {
   const Key* keys;
   id_index* entries;  // of each key, or no_id
-  id_index* listed;   // positions of new keys, or erased entries
+  id_index* listed;   // positions of new keys or of repeats, or erased entries
   id_index* claims;   // for claim_key
   int bits;
   table_counters* counters;
@@ -26,6 +26,17 @@ struct locate_step {
 
   upcoming needs(index_t i) const { return table.slots_of(keys[i]); }
   MESHAX_HOST_DEVICE void operator()(index_t i) const { entries[i] = table.use(keys[i]); }
+};
+
+/// Marks the keys as used now or, given `times`, at those.
+template <class Key>
+struct mark_used_step {
+  table_arrays<Key> table;
+  const Key* keys;
+  const std::uint64_t* times;
+
+  upcoming needs(index_t i) const { return table.slots_of(keys[i]); }
+  MESHAX_HOST_DEVICE void operator()(index_t i) const { table.use(keys[i], times == nullptr ? table.now : times[i]); }
 };
 
 template <class Key>
@@ -95,22 +106,34 @@ struct relink_step {
   }
 };
 
-/// Run once to find each key's last position, and again with `drop` to take the entry from the others and count them.
+/// Run once to find each key's last position, and again with `drop` to take the entry from the others.
 template <class Platform, class Key>
 struct keep_last_step {
   key_batch<Key> batch;
   bool drop;
 
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    using atomics = step_atomics<Platform>;
     const auto position = static_cast<id_index>(i);
     const key_claim last = claim_key<Platform>(batch.claims, batch.bits, batch.keys, position);
     if (!drop) {
-      atomics::raise(*last.cell, position);
+      step_atomics<Platform>::raise(*last.cell, position);
     } else if (last.holder != position) {
       batch.entries[i] = no_id;
-      atomics::increment(batch.counters->listed);
     }
+  }
+};
+
+/// Leaves each key's entry at one of its positions, from which `listed` leads through the others to no_id.
+template <class Platform, class Key>
+struct chain_repeats_step {
+  key_batch<Key> batch;
+
+  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+    const auto position = static_cast<id_index>(i);
+    const id_index first = claim_key<Platform>(batch.claims, batch.bits, batch.keys, position).holder;
+    if (first == position) return;
+    batch.entries[i] = no_id;
+    batch.listed[i] = step_atomics<Platform>::exchange(batch.listed[first], position);
   }
 };
 
@@ -170,38 +193,6 @@ struct fill_holes_step {
     table.keys[to] = table.keys[from];
     if (table.last_use != nullptr) table.last_use[to] = table.last_use[from];
     table.slots[plan.mover_slots[j]].entry = to;
-  }
-};
-
-/// Counts the entries last used from `start` to `stop`, in bins of `span` calls.
-template <class Platform>
-struct count_ages_step {
-  const std::uint64_t* last_use;
-  std::uint64_t start;
-  std::uint64_t stop;
-  std::uint64_t span;
-  id_index* bins;
-
-  MESHAX_HOST_DEVICE void operator()(index_t entry) const {
-    const std::uint64_t time = last_use[entry];
-    if (time >= start && time < stop) step_atomics<Platform>::increment(bins[(time - start) / span]);
-  }
-};
-
-/// Lists the keys last used before `time`, and `ties` of those last used at it.
-template <class Platform, class Key>
-struct pick_oldest_step {
-  table_arrays<Key> table;
-  std::uint64_t time;
-  id_index ties;
-  Key* picked;
-  table_counters* counters;
-
-  MESHAX_HOST_DEVICE void operator()(index_t entry) const {
-    using atomics = step_atomics<Platform>;
-    const std::uint64_t used = table.last_use[entry];
-    if (used < time || (used == time && atomics::increment(counters->holes) < ties))
-      picked[atomics::increment(counters->movers)] = table.keys[entry];
   }
 };
 

@@ -60,6 +60,12 @@ void pool_rows(ring_state& ring, const routing_state& routing, const bags_state&
   }
 }
 
+/// A table's own functors hear of a batch before any leg serves a key.
+template <class F>
+void announce_batch([[maybe_unused]] const F& lookup) {
+  if constexpr (table_lookup<F>) lookup.function.expect_batch();
+}
+
 /// Sets up the first leg's pipeline on the stack, and goes on to the others. The last one runs them all.
 template <std::size_t N, class Leg, class... Others>
 auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, const Leg& one,
@@ -78,10 +84,11 @@ auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, c
     serve_keys<platform_type>(backend, one.rest.first, reinterpret_cast<const key_type*>(keys),
                               reinterpret_cast<T*>(rows), count, one.on.width());
   };
+  const auto announce = [&] { announce_batch(one.rest.first); };
   const row_scatter scatter(routing, out, ring.row_bytes);
   constexpr bool scatters = platform_type::on_host && !Leg::pooled;
   lookup_pipeline pipeline(ring, routing, serve,
-                           scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander());
+                           scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander(), announce);
   pipelines[position] = &pipeline;
   if constexpr (sizeof...(Others) == 0) {
     lookup_pipeline::run_together(pipelines);

@@ -2,6 +2,7 @@
 
 #include <meshax/lookup/leg.hpp>
 #include <meshax/lookup/serve_keys.hpp>
+#include <meshax/lookup/table_push.hpp>
 #include <meshax/lookup/typed_push.hpp>
 
 namespace meshax {
@@ -51,18 +52,63 @@ auto push_arguments_of(const Leg& one) {
 }
 
 template <class Leg>
-auto apply_update(const Leg& one, const push_of<Leg>& push) {
-  using sum = typename push_of<Leg>::sum_type;
+using update_of = std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first)>;
+
+template <class Leg>
+pushed_sums sums_of(const Leg& one, [[maybe_unused]] const push_of<Leg>& push) {
+  pushed_sums brought;
+  if constexpr (table_update<update_of<Leg>>) {
+    using key = typename Leg::ring_type::key_type;
+    using sum = typename push_of<Leg>::sum_type;
+    const ring_state& ring = one.state();
+    brought = one.rest.others.first.function.accept(
+        view<const key, 1>(reinterpret_cast<const key*>(push.keys()), push.key_count()),
+        view<const sum, 2>(ring.fetched.as<const sum>(), push.key_count(), one.on.width()));
+  }
+  brought.routing = &one.routing();
+  return brought;
+}
+
+/// Whether `legs[position]` is the first with its table, and so acts for them all.
+inline bool leads(std::span<const pushed_sums> legs, std::size_t position) {
+  for (const pushed_sums& earlier : legs.first(position)) {
+    if (earlier.table == legs[position].table) return false;
+  }
+  return true;
+}
+
+template <class Leg>
+void require_room([[maybe_unused]] const Leg& one, [[maybe_unused]] std::span<const pushed_sums> legs,
+                  [[maybe_unused]] std::size_t position) {
+  if constexpr (table_update<update_of<Leg>>) {
+    if (leads(legs, position)) one.rest.others.first.function.require_room(legs);
+  }
+}
+
+template <class Leg>
+auto apply_update(const Leg& one, [[maybe_unused]] const push_of<Leg>& push,
+                  [[maybe_unused]] std::span<const pushed_sums> legs, [[maybe_unused]] std::size_t position) {
   const ring_state& ring = one.state();
   const traced span(ring.device->tracing(), "update keys");
-  serve_keys<typename Leg::platform_type>(*ring.device->backend(), one.rest.others.first,
-                                          reinterpret_cast<const typename Leg::ring_type::key_type*>(push.keys()),
-                                          ring.fetched.as<const sum>(), push.key_count(), one.on.width());
+  if constexpr (table_update<update_of<Leg>>) {
+    if (leads(legs, position)) one.rest.others.first.function.step(legs);
+  } else {
+    using sum = typename push_of<Leg>::sum_type;
+    serve_keys<typename Leg::platform_type>(*ring.device->backend(), one.rest.others.first,
+                                            reinterpret_cast<const typename Leg::ring_type::key_type*>(push.keys()),
+                                            ring.fetched.as<const sum>(), push.key_count(), one.on.width());
+  }
+}
+
+template <class Leg, class... Others>
+const ring_state& first_ring(const Leg& first, const Others&... /*others*/) {
+  return first.state();
 }
 
 }  // namespace detail
 
-/// The pushes of several rings over the same axes in one exchange. The updates then run in the legs' order.
+/// The pushes of several rings over the same axes in one exchange. The updates then run in the legs' order. Legs with
+/// the `updater()` of one table make one step, on the sums of them all.
 template <ring_leg... Legs>
   requires(sizeof...(Legs) > 0)
 auto ring_push(const Legs&... legs) {
@@ -74,7 +120,17 @@ auto ring_push(const Legs&... legs) {
     std::apply(
         [&](auto&... each) {
           detail::push_pipeline::run_together(std::array<detail::push_pipeline*, sizeof...(Legs)>{&each...});
-          (detail::apply_update(legs, each), ...);
+          const std::array<detail::pushed_sums, sizeof...(Legs)> sums{detail::sums_of(legs, each)...};
+          detail::agree_on_room(detail::first_ring(legs...), sums, [&] {
+            std::size_t position = 0;
+            (detail::require_room(legs, sums, position++), ...);
+          });
+          std::size_t position = 0;
+          (detail::apply_update(legs, each, sums, position++), ...);
+          // A table lets go of the batch in its step. The caller's own update may have stood for any table.
+          for (const detail::pushed_sums& one : sums) {
+            if (one.table == nullptr) one.routing->lease.reset();
+          }
         },
         pushes);
   }
@@ -89,7 +145,8 @@ auto ring_push(const Legs&... legs) {
 ///   on_stream(f): f(keys, sums, stream)  host code, run exactly once, even with no keys
 ///
 /// Give it the lookup's routing to save routing the ids again. Collective. It blocks until this device has counted the
-/// keys that come to it; the rest is in stream order.
+/// keys that come to it; the rest is in stream order. If an `updater()`'s table is full on one device, all throw
+/// table_full, and none has run an update.
 template <lookup_ring Ring, ring_request Request, device_block Gradients, std::destructible Update>
 auto ring_push(Ring& on, const Request& ids, const Gradients& gradients, const Update& update) {
   ring_push(leg(on, ids, gradients, update));

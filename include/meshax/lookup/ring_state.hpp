@@ -14,6 +14,9 @@
 
 namespace meshax::detail {
 
+/// While it lives, the tables that served a batch evict none of its keys.
+using batch_lease = std::shared_ptr<char>;
+
 /// Where one batch's ids go, and whose keys come here.
 struct routing_state {
   explicit routing_state(const std::shared_ptr<device_backend>& backend)
@@ -32,6 +35,8 @@ struct routing_state {
   index_t largest = 0;
   std::uint64_t members = 0;  // of the ring that made it
   bool distinct = false;      // whether `keys` is free of repeats
+  bool capped = false;        // whether any device of the ring had a table that can fill
+  mutable batch_lease lease;  // null until a table asks for it
 
   std::size_t bytes() const { return keys.bytes() + links.bytes() + heads.bytes(); }
 };

@@ -22,6 +22,7 @@ struct alignas(16) count_header {
   index_t misplaced = 0;        // nonzero if the sender was told to send `key` to `owner`, which is out of range
   index_t key = 0;
   index_t owner = 0;
+  index_t capped = 0;  // nonzero if the sender has a table that can fill
 };
 
 /// Writes a header for each position on the ring: `common`, with the counts filled in.

@@ -54,6 +54,15 @@ class stream_watchdog {
   std::string_view awaited_;
 };
 
+struct served_batch;
+
+/// What a device's rings and its embedding tables know of each other.
+struct table_notes {
+  const served_batch* serving = nullptr;  // while a lookup's functor runs
+  std::uint64_t lookups = 0;
+  std::weak_ptr<char> capped;  // every table with a cap has a share in it
+};
+
 /// One of this process's devices, free of types.
 class alignas(128) device_context {
  public:
@@ -65,6 +74,7 @@ class alignas(128) device_context {
   const device_options& options() const { return options_; }
   const std::shared_ptr<device_backend>& backend() const { return backend_; }
   transport& link() const { return *link_; }
+  table_notes& tables() { return tables_; }
 
   /// Null unless the device is being traced.
   trace_hook* tracing() const { return trace_.get(); }
@@ -111,6 +121,7 @@ class alignas(128) device_context {
   std::shared_ptr<device_backend> backend_;
   std::unique_ptr<transport> link_;
   std::shared_ptr<trace_hook> trace_;
+  table_notes tables_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint64_t> from_host_ = 0;

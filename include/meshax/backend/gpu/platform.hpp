@@ -28,6 +28,10 @@ struct gpu_kernels {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).load(::cuda::memory_order_relaxed);
   }
   template <class T>
+  MESHAX_HOST_DEVICE static T exchange(T& value, T desired) {
+    return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).exchange(desired, ::cuda::memory_order_relaxed);
+  }
+  template <class T>
   MESHAX_HOST_DEVICE static T add(T& value, T amount) {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).fetch_add(amount, ::cuda::memory_order_relaxed);
   }

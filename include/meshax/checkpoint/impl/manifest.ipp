@@ -73,7 +73,7 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
     contents.arrays.emplace(entry.key(), parse_manifest_array(entry));
   }
   for (const json_field& entry : body["tables"].members()) {
-    text_map& settings = contents.tables[std::string(entry.key())];
+    text_map& settings = contents.tables[std::string(entry.key())] = parse_text_map(entry);
     for (const char* key : {"optimizer", "steps"}) settings[key] = entry[key].text();
   }
   return contents;

@@ -62,6 +62,7 @@ auto partition_on_host(ring_state& ring, routing_state& routing, const Key* ids,
     owners[k] = static_cast<id_index>(owner);
     ++cursors[owner];
   }
+  common.capped = ring.device->tables().capped.expired() ? 0 : 1;
   write_count_headers(ring.counts.outgoing(), ring.group, common, [cursors](int i) { return cursors[i]; });
   id_index start = 0;
   for (int i = 0; i < n; ++i) start += std::exchange(cursors[i], start);

@@ -84,6 +84,7 @@ struct write_headers_kernel {
   int me;
   std::uint64_t arguments;
   count_header* headers;
+  bool capped;
   Partitioner partitioner;
 
   template <class Thread>
@@ -97,6 +98,7 @@ struct write_headers_kernel {
     for (int d = warp.rank(); d < a.devices; d += warp.size()) {
       if (d != me) header.largest = greater(header.largest, a.counts[d]);
     }
+    header.capped = capped ? 1 : 0;
     header.largest = meshax::pmax(warp, header.largest);
     scan_in_warp<Platform>(a.counts, a.devices, [&](index_t d, id_index count) {
       header.count = count;
@@ -148,8 +150,10 @@ void partition_in_kernels(ring_state& ring, routing_state& routing, const Key* i
   launch_shape grid = gpu.grid_for(count);
   grid.shared_bytes = n * sizeof(id_index);
   if (count > 0) gpu.launch(grid, claim_keys_kernel<Platform, Key, Partitioner>{arrays, ring.group.me, partitioner});
-  gpu.launch({1, warp_threads}, write_headers_kernel<Platform, Key, Partitioner>{arrays, ring.group.me, ring.arguments,
-                                                                                 ring.counts.outgoing(), partitioner});
+  const bool capped = !ring.device->tables().capped.expired();
+  gpu.launch({1, warp_threads},
+             write_headers_kernel<Platform, Key, Partitioner>{arrays, ring.group.me, ring.arguments,
+                                                              ring.counts.outgoing(), capped, partitioner});
   for_each_item<Platform>(gpu, count, place_key_step<Key>{arrays});
 }
 

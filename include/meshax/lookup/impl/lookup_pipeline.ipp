@@ -4,11 +4,13 @@
 
 namespace meshax::detail {
 
-lookup_pipeline::lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land)
+lookup_pipeline::lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land,
+                                 function_ref<void()> announce)
     : ring_(ring),
       routing_(routing),
       serve_(serve),
       land_(land),
+      announce_(announce),
       schedule_(ring.group, ring.options, routing.largest),
       own_(routing.wanted[ring.group.me]),
       piece_bytes_(
@@ -17,6 +19,10 @@ lookup_pipeline::lookup_pipeline(ring_state& ring, const routing_state& routing,
   ring.asked_keys.reserve<std::byte>(routing.asked.total() * ring.key_bytes);
   ring.staging.reserve<std::byte>((slots * ring.options.peers_per_step + (land ? 1 : 0)) * piece_bytes_);
   if (!land) ring.fetched.reserve<std::byte>(routing.wanted.total() * ring.row_bytes);
+}
+
+lookup_pipeline::~lookup_pipeline() {
+  if (&routing_ == &ring_.latest) routing_.lease.reset();
 }
 
 void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
@@ -33,9 +39,18 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
   exchange link(*first.device, op);
   for (int step = 0; step < early_steps; ++step) {
     first.transfers.clear();
-    for (lookup_pipeline* each : all) each->add_keys(step);
+    for (lookup_pipeline* each : all) {
+      for (int s = step; s < (step == 0 ? 1 : each->schedule_.steps()); ++s) each->add_keys(s);
+    }
     const ticket posted = link.post(first.group, first.transfers);
     for (lookup_pipeline* each : all) each->keys_of_step_[step] = posted;
+  }
+  const std::uint64_t lookup = ++first.device->tables().lookups;
+  for (lookup_pipeline* each : all) {
+    each->batch_.link = &link;
+    each->batch_.keys_posted = std::max(each->keys_of_step_[0], each->keys_of_step_[1]);
+    each->batch_.lookup = lookup;
+    each->as_server(each->announce_);
   }
   for (lookup_pipeline* each : all) each->serve_own_until(1);
   for (index_t tick = 0; tick < ticks; ++tick) {
@@ -51,6 +66,16 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
   link.finish();
 }
 
+void lookup_pipeline::as_server(function_ref<void()> work) {
+  struct scope {
+    table_notes& notes;
+    const served_batch* outer;
+    ~scope() { notes.serving = outer; }
+  };
+  const scope serving{ring_.device->tables(), std::exchange(ring_.device->tables().serving, &batch_)};
+  work();
+}
+
 void lookup_pipeline::add(const transfer& t) {
   if (t.bytes != 0) transfers_->push_back(t);
 }
@@ -59,15 +84,12 @@ void lookup_pipeline::add_tick(exchange& link, index_t tick) {
   if (tick >= schedule_.ticks()) return;
   const index_t step = tick / schedule_.chunks_a_step();
   const index_t chunk = tick % schedule_.chunks_a_step();
-  link.join(std::max(rows_in_slot_[tick % slots], chunk == 0 ? keys_of_step_[step % 2] : 0));
+  link.join(std::max(rows_in_slot_[tick % slots], chunk == 0 ? keys_of_step_[lesser(step, 1)] : 0));
   add_rows(step, chunk, tick % slots);
-  if (chunk == 0) add_keys(step + 2);
 }
 
 void lookup_pipeline::note_post(index_t tick, ticket posted) {
-  if (tick >= schedule_.ticks()) return;
-  rows_in_slot_[tick % slots] = posted;
-  if (tick % schedule_.chunks_a_step() == 0) keys_of_step_[tick / schedule_.chunks_a_step() % 2] = posted;
+  if (tick < schedule_.ticks()) rows_in_slot_[tick % slots] = posted;
 }
 
 void lookup_pipeline::add_keys(index_t step) {
@@ -83,7 +105,7 @@ void lookup_pipeline::add_rows(index_t step, index_t chunk, index_t slot) {
   std::byte* piece = staging(slot);
   schedule_.for_each_peer(step, [&](int ahead, int behind) {
     const interval served = schedule_.chunk_of(routing_.asked[behind], chunk);
-    if (served.size() > 0) serve_(asked_keys(served.start), piece, served.size());
+    if (served.size() > 0) as_server([&] { serve_(asked_keys(served.start), piece, served.size()); });
     add(send_to(ring_.group.members[behind], piece, served.size() * ring_.row_bytes));
     piece += piece_bytes_;
 
@@ -98,7 +120,7 @@ void lookup_pipeline::serve_own_until(index_t chunks) {
   for (; own_served_ < lesser(chunks, schedule_.chunks_in(own_)); ++own_served_) {
     const interval keys = schedule_.chunk_of(own_, own_served_);
     std::byte* rows = land_ ? staging(slots) : fetched_rows(keys.start);
-    serve_(wanted_keys(keys.start), rows, keys.size());
+    as_server([&] { serve_(wanted_keys(keys.start), rows, keys.size()); });
     if (land_) land_(keys, rows);
   }
 }

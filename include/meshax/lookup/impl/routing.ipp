@@ -17,8 +17,10 @@ void finish_routing(const ring_state& ring, routing_state& routing, bool signed_
   const int n = ring.group.size();
   const int me = ring.group.me;
   const ring_counts& counts = ring.counts.on_host;
+  routing.capped = false;
   for (int i = 0; i < n; ++i) {
     const count_header& from = counts.from(i);
+    routing.capped = routing.capped || from.capped != 0;
     // Within a process, the device at fault throws and so ends the others' waits.
     if (from.misplaced != 0 && (i == me || !ring.devices->all_local())) {
       fail("ring_lookup: the partitioner gave owner ", from.owner, " for key ",

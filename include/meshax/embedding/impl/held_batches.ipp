@@ -1,0 +1,32 @@
+#pragma once
+
+#include <meshax/embedding/held_batches.hpp>
+
+namespace meshax::detail {
+
+const held_batches::batch& held_batches::hold(const served_batch& served) {
+  batch* spare = nullptr;
+  for (batch& each : batches_) {
+    if (each.lease.lock() == served.lease()) return each;
+    if (each.lease.expired()) spare = &each;
+  }
+  if (spare == nullptr) spare = &batches_.emplace_back(batch{{}, buffer(served.ring.device->backend())});
+  spare->count = served.key_count();
+  served.copy_keys(spare->keys.reserve<std::byte>(spare->count * served.ring.key_bytes));
+  spare->lease = served.lease();
+  return *spare;
+}
+
+void held_batches::release(const batch_lease& lease) {
+  for (batch& each : batches_) {
+    if (each.lease.lock() == lease) each.lease.reset();
+  }
+}
+
+index_t held_batches::key_count() const {
+  index_t count = 0;
+  for_each([&](const batch& each) { count += each.count; });
+  return count;
+}
+
+}  // namespace meshax::detail
