@@ -51,6 +51,7 @@
 #include <meshax/lookup/cpu/impl/key_positions.ipp>
 #include <meshax/lookup/impl/leg.ipp>
 #include <meshax/lookup/impl/lookup_pipeline.ipp>
+#include <meshax/lookup/impl/owners.ipp>
 #include <meshax/lookup/impl/push_pipeline.ipp>
 #include <meshax/lookup/impl/ring_state.ipp>
 #include <meshax/lookup/impl/routing.ipp>
@@ -132,6 +133,7 @@
 #include <meshax/checkpoint/impl/replica_slices.ipp>
 #include <meshax/checkpoint/impl/restore.ipp>
 #include <meshax/checkpoint/impl/restore_array.ipp>
+#include <meshax/checkpoint/impl/restored_keys.ipp>
 #include <meshax/checkpoint/impl/save.ipp>
 #include <meshax/checkpoint/impl/save_plan.ipp>
 #include <meshax/checkpoint/impl/save_task.ipp>
@@ -139,6 +141,7 @@
 #include <meshax/checkpoint/impl/staging.ipp>
 #include <meshax/checkpoint/impl/stored_folder.ipp>
 #include <meshax/checkpoint/impl/table_item.ipp>
+#include <meshax/checkpoint/impl/table_sets.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>

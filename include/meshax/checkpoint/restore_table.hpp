@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include <meshax/checkpoint/table_port.hpp>
+#include <meshax/checkpoint/restored_keys.hpp>
+#include <meshax/checkpoint/table_sets.hpp>
 #include <meshax/ring/counts.hpp>
 
 namespace meshax::detail {
@@ -163,9 +164,10 @@ inline restore_commit prepare_table(const std::string& name, const stored_folder
                                     const table_ports& ports) {
   std::vector<std::shared_ptr<const stored_table>> tables(ports.size());
   const auto lists = std::make_shared<std::vector<entry_lists>>(ports.size());
+  const table_sets sets = find_sets(devices, ports, restore_call);
   first_failure failure;
   failure.attempt_on_each(devices, [&](int i, device_context& device) {
-    tables[i] = std::make_shared<const stored_table>(from, name, *ports[i]);
+    tables[i] = std::make_shared<const stored_table>(from, saved_set(from, name, sets, device.id()), *ports[i]);
     const interval share = tables[i]->share_of(device, ports[i]->group(), devices.size());
     check_fits_in_memory(byte_size(make_dims(share.size()), tables[i]->entry_bytes), from.path_of(name));
     (*lists)[i] = read_and_route(device, *ports[i], *tables[i], share);
@@ -183,6 +185,7 @@ inline restore_commit prepare_table(const std::string& name, const stored_folder
     }
     require(entries <= ports[i]->max_size(), from.path_of(name), " has ", entries, " keys for device ", device.id(),
             ", whose table holds at most ", ports[i]->max_size(), "; raise table_options::max_bytes");
+    check_restored_keys(device, *ports[i], (*lists)[i], tables[i]->entry_bytes, from.path_of(name));
     ports[i]->reserve(entries);
   });
   failure.agree(devices, restore_call);

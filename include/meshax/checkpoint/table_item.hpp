@@ -39,7 +39,10 @@ class typed_table_port final : public table_port {
 
  public:
   typed_table_port(Table& table, const Ring& ring, std::shared_ptr<device_backend> backend)
-      : table_(table), ring_(ring), backend_(std::move(backend)) {}
+      : table_(table), ring_(ring), backend_(std::move(backend)) {
+    require(access::state(table).device().backend() == backend_ && access::state(ring).device->backend() == backend_,
+            "a checkpoint item gives a device the table or the ring of another device");
+  }
 
   std::string_view optimizer() const override { return optimizer_type::name; }
   const device_group& group() const override { return access::state(ring_).group; }
@@ -92,11 +95,17 @@ class typed_table_port final : public table_port {
     }
   }
 
+  std::optional<std::string> stray_key() const override {
+    const index_t size = table_.size();
+    return find_stray(access::state(ring_), as_bytes(access::state(table_).arrays().keys), {0, size}, group().me);
+  }
+
   void reserve(index_t entries) override { table_.reserve(entries); }
 
   void reset(index_t steps) override {
     table_.clear();
     table_.set_steps(steps);
+    access::state(table_).meet_ring(access::state(ring_), /*inserts=*/true);
   }
 
   void assign(const std::vector<block_state>& blocks) override {

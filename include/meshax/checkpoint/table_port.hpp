@@ -3,7 +3,9 @@
 // An embedding table as checkpoints see it: up to four ragged arrays, free of the table's types.
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -44,6 +46,9 @@ class table_port {
 
   /// Each key's position on the ring. Both are host memory.
   virtual void find_owners(device_context& device, const std::byte* keys, std::span<index_t> owners) const = 0;
+
+  /// One of the table's keys that the ring gives to another device. Blocks.
+  virtual std::optional<std::string> stray_key() const = 0;
 
   virtual void reserve(index_t entries) = 0;
   virtual void reset(index_t steps) = 0;

@@ -53,6 +53,7 @@ class embedding_table {
   std::int64_t steps() const { return steps_; }
   void set_steps(std::int64_t steps) {
     detail::require(steps >= 0, "embedding_table::set_steps: the count is ", steps, "; it cannot be negative");
+    state_.require_own();
     steps_ = steps;
   }
 

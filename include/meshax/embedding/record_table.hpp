@@ -8,6 +8,7 @@
 #include <meshax/embedding/oldest_keys.hpp>
 #include <meshax/embedding/table_options.hpp>
 #include <meshax/embedding/table_steps.hpp>
+#include <meshax/lookup/owners.hpp>
 #include <meshax/lookup/table_push.hpp>
 #include <meshax/primitives/move_rows.hpp>
 #include <meshax/primitives/read_back.hpp>
@@ -44,14 +45,20 @@ class record_table {
     reserve(greater(options.capacity, lesser(most_, 16)));
   }
 
-  device_context& device() const { return *device_; }
-  device_backend& backend() const { return *device_->backend(); }
+  void require_own() const { device_->require_own("the embedding table"); }
+
+  device_context& device() const {
+    require_own();
+    return *device_;
+  }
+  device_backend& backend() const { return *device().backend(); }
   index_t capacity() const { return capacity_; }
   index_t max_size() const { return most_; }
   std::size_t bytes() const { return capacity_ * bytes_a_key(); }
   std::uint64_t evicted() const { return evicted_; }
 
   index_t size() {
+    require_own();
     if (!size_is_exact_) size_ = read_back<Platform>(*device_, &counters()->size);
     size_is_exact_ = true;
     return size_;
@@ -68,6 +75,13 @@ class record_table {
     if (served == nullptr || std::exchange(lookup_, served->lookup) != served->lookup) ++now_;
     if (served != nullptr) held_.hold(*served);
     return arrays();
+  }
+
+  /// Throws if the ring gives this table's keys to other devices, where they would read as missing.
+  void meet_ring(const ring_state& ring, bool inserts) {
+    require_own();
+    if (placement_.in_doubt(ring)) placement_.confirm(ring, keys_.data(), size());
+    if (inserts) placement_.filled_by(ring);
   }
 
   /// Holds the batch of the lookup that is starting. If that `inserts` and cannot fit, it throws before any eviction.
@@ -133,6 +147,7 @@ class record_table {
     backend().fill(counters_.data(), 0, counters_.bytes());
     size_ = 0;
     size_is_exact_ = true;
+    placement_ = {};
     rebuild_index();
   }
 
@@ -316,6 +331,7 @@ class record_table {
   std::uint64_t evicted_ = 0;
   std::shared_ptr<char> capped_;
   held_batches held_;
+  key_placement placement_;
   buffer counters_;
   buffer slots_;
   buffer keys_;

@@ -16,8 +16,6 @@ namespace meshax::detail {
 template <class Table>
 class table_reader {
  public:
-  using read_table = Table;
-
   explicit table_reader(Table& table) : table_(&table) {}
 
   template <class Stream>
@@ -30,6 +28,7 @@ class table_reader {
     }
   }
 
+  void meet_ring(const ring_state& ring) const { table_->state_.meet_ring(ring, !std::is_const_v<Table>); }
   void expect_batch() const { table_->state_.expect_batch(!std::is_const_v<Table>); }
 
  private:
@@ -50,6 +49,8 @@ class table_updater {
   void operator()(view<const key, 1> keys, view<const float, 2> sums, Stream /*stream*/) const {
     table_->update(keys, sums);
   }
+
+  void meet_ring(const ring_state& ring) const { table_->state_.meet_ring(ring, /*inserts=*/true); }
 
   /// Checks the arguments and the optimiser's settings, so that no leg's fault shows after another's step.
   template <class Keys, class Sums>

@@ -7,6 +7,7 @@
 
 #include <meshax/lookup/bags.hpp>
 #include <meshax/lookup/ring.hpp>
+#include <meshax/lookup/serve_keys.hpp>
 
 namespace meshax {
 
@@ -82,18 +83,28 @@ template <class Ring, class Request, class BagsVarying, class... Rest>
 inline constexpr bool is_leg<leg_arguments<Ring, Request, BagsVarying, Rest...>> = true;
 
 MESHAX_INLINE void require_joinable(std::initializer_list<const ring_state*> all, std::string_view call);
-MESHAX_INLINE void require_routing_of(const ring_state& ring, const routing_state& routing, std::string_view call);
+
+/// Shows the ring to the library's own functors among a leg's arguments.
+inline void introduce(const ring_state& /*ring*/, const argument_list<>& /*none*/) {}
+
+template <class First, class... Others>
+void introduce(const ring_state& ring, const argument_list<First, Others...>& arguments) {
+  if constexpr (table_functor<First>) arguments.first.function.meet_ring(ring);
+  introduce(ring, arguments.others);
+}
 
 /// Partitions a leg's ids, or checks the routing that it brings.
 template <class Leg>
 auto prepare_leg(std::string_view call, const Leg& one) {
   ring_state& ring = one.state();
   ring.device->backend()->refuse_capture("a call on a ring, whose sizes and buffers change with each batch,");
+  introduce(ring, one.rest);
   if constexpr (is_routing<typename Leg::request_type>) {
     static_assert(std::is_same_v<typename Leg::request_type::key_type, typename Leg::ring_type::key_type>,
                   "meshax: the routing has another key type than the ring");
     require_routing_of(ring, one.routing(), call);
-    return pending_routing{&ring, nullptr, false};
+    ring.note_routed_call();
+    return pending_routing{&ring, nullptr};
   } else {
     return partition_for(one.on, ring.latest, one.request);
   }
@@ -121,12 +132,14 @@ concept ring_leg = detail::is_leg<L>;
 template <lookup_ring Ring, ring_request Request, class... Rest>
   requires(!id_bags<Rest> && ...)
 detail::leg_arguments<Ring, Request, void, Rest...> leg(Ring& on, const Request& ids, const Rest&... rest) {
+  detail::access::state(on).begin_call();
   return {on, ids, nullptr, detail::argument_list<Rest...>{rest...}};
 }
 
 template <lookup_ring Ring, ring_request Request, id_bags Bags, class... Rest>
 detail::leg_arguments<Ring, Request, typename Bags::varying_type, Rest...> leg(Ring& on, const Request& ids,
                                                                                const Bags& bags, const Rest&... rest) {
+  detail::access::state(on).begin_call();
   return {on, ids, &detail::access::state(bags), detail::argument_list<Rest...>{rest...}};
 }
 

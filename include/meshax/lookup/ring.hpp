@@ -11,15 +11,6 @@
 #include <meshax/lookup/routing.hpp>
 
 namespace meshax {
-namespace detail {
-
-template <class Partitioner>
-struct typed_ring_state : ring_state {
-  index_t width;
-  Partitioner partitioner;
-};
-
-}  // namespace detail
 
 /// One device's part of a lookup ring: its settings, and the buffers that every batch reuses. Made by make_ring.
 /// `OtherAxes` are the mesh's axes that it does not run over.
@@ -77,7 +68,8 @@ class ring_routing {
 };
 
 /// A ring over the axes `Over`, for rows of `width` elements. `partitioner(key, devices)` gives a key's position on the
-/// ring, and runs on the device. Not collective, but every device must give the same arguments.
+/// ring, and runs on the device. Not collective, but every device must give the same arguments, and
+/// make its rings in the same order.
 template <ring_key Key, element T, axis_selection... Over, device_mesh Mesh, std::copy_constructible Partitioner>
   requires(!std::same_as<Partitioner, ring_options>)
 auto make_ring(const device<Mesh>& self, index_t width, Partitioner partitioner, const ring_options& options = {}) {
@@ -88,8 +80,8 @@ auto make_ring(const device<Mesh>& self, index_t width, Partitioner partitioner,
   detail::ring_state base(state.mesh.devices, state.context,
                           state.group(detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>()),
                           options, detail::type_name<T>(), sizeof(Key),
-                          detail::byte_size(detail::make_dims(width), sizeof(T)));
-  base.members = detail::fingerprint(base.members, detail::type_fingerprint<Partitioner>());
+                          detail::byte_size(detail::make_dims(width), sizeof(T)),
+                          detail::describe_partitioner<typename Mesh::platform_type, Key>(partitioner));
   using others = detail::axis_set<detail::without_axes<typename Mesh::axes_type, detail::axis_list_of<Over...>>>;
   return detail::access::make<ring<Key, T, typename Mesh::platform_type, Partitioner, others>>(
       detail::typed_ring_state<Partitioner>{std::move(base), width, std::move(partitioner)});
@@ -141,7 +133,8 @@ concept lookup_ring = detail::is_ring<R>;
 template <lookup_ring Ring, device_block Ids>
 auto route_ids(Ring& on, const Ids& ids) {
   if constexpr (detail::check_ids<Ring, Ids>()) {
-    const detail::ring_state& state = detail::access::state(on);
+    detail::ring_state& state = detail::access::state(on);
+    state.begin_call();
     detail::routing_state routing(state.device->backend());
     detail::finish_routings({detail::partition_for(on, routing, ids)});
     return detail::access::make<

@@ -63,7 +63,7 @@ void pool_rows(ring_state& ring, const routing_state& routing, const bags_state&
 /// A table's own functors hear of a batch before any leg serves a key.
 template <class F>
 void announce_batch([[maybe_unused]] const F& lookup) {
-  if constexpr (table_lookup<F>) lookup.function.expect_batch();
+  if constexpr (table_functor<F>) lookup.function.expect_batch();
 }
 
 /// Sets up the first leg's pipeline on the stack, and goes on to the others. The last one runs them all.
@@ -149,6 +149,8 @@ auto ring_lookup(const Legs&... legs) {
 ///   f(key, row)                          run on the device for each key
 ///   cooperative(f): f(group, key, row)   the same, with a warp for each key on a GPU
 ///   on_stream(f): f(keys, rows, stream)  host code, run for each chunk of keys
+///
+/// What it leaves unwritten is zeros.
 ///
 /// Collective. Given ids, it blocks until the counts are known; the rest is in stream order. It allocates only when a
 /// batch has more ids or more distinct keys than the ring has room for. The result varies along the axes that the ids

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <meshax/primitives/id_index.hpp>
@@ -34,6 +35,7 @@ struct routing_state {
   ring_ranges asked;   // the keys that come here, by sender; empty for this device's own
   index_t largest = 0;
   std::uint64_t members = 0;  // of the ring that made it
+  std::uint64_t owners = 0;   // likewise
   bool distinct = false;      // whether `keys` is free of repeats
   bool capped = false;        // whether any device of the ring had a table that can fill
   mutable batch_lease lease;  // null until a table asks for it
@@ -41,14 +43,35 @@ struct routing_state {
   std::size_t bytes() const { return keys.bytes() + links.bytes() + heads.bytes(); }
 };
 
+struct ring_state;
+
+/// A ring's partitioner, free of types.
+struct partitioner_facts {
+  std::uint64_t type;
+  std::optional<std::uint64_t> bytes{};  // a fingerprint, unless padding or ownership makes it meaningless
+  bool built_in;
+  bool signed_keys;
+
+  /// If `ring.stray` holds no_id, puts there the position of a key in `range` whose owner is not `owner`.
+  void (*mark_stray)(const ring_state& ring, const std::byte* keys, interval range, int owner);
+};
+
 /// A ring's settings and scratch memory.
 struct ring_state {
   MESHAX_INLINE ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along,
-                           const ring_options& given, std::string_view type, std::size_t key_size,
-                           std::size_t row_size);
+                           const ring_options& given, std::string_view type, std::size_t key_size, std::size_t row_size,
+                           const partitioner_facts& partitioner);
   MESHAX_INLINE ring_state(ring_state&& other) noexcept;
   MESHAX_INLINE ring_state& operator=(ring_state&& other) noexcept;
   MESHAX_INLINE ~ring_state();
+
+  /// Starts a collective call. Rings that are alike are told apart by the order in which they were made, among those
+  /// that are left. A count of all rings would stay out of step for good after a body had failed on one device.
+  MESHAX_INLINE void begin_call();
+
+  /// A call with a routing swaps no counts, and processes do not compare their calls. So the rings over these devices
+  /// remember it until their next exchange of counts.
+  MESHAX_INLINE void note_routed_call();
 
   std::shared_ptr<cluster> devices;
   device_context* device;
@@ -56,7 +79,12 @@ struct ring_state {
   std::uint64_t members;
   ring_options options;
   operation op;
-  std::uint64_t arguments;
+  std::uint64_t kind;           // the settings that must agree
+  std::uint64_t arguments = 0;  // those, and which ring of that kind this is
+  partitioner_facts facts;
+  std::uint64_t owners;        // equal for two rings of a device only if they give it the same keys; never zero
+  index_t confirmed_keys = 0;  // on which the devices' partitioners have agreed, at least
+  std::shared_ptr<ring_mark> mark;
   index_t key_bytes;
   index_t row_bytes;
 
@@ -70,11 +98,12 @@ struct ring_state {
   buffer fetched;   // one row for each key: of a lookup on a GPU, a pooled lookup, or a push
   buffer grouping;  // relates this device's ids to their keys, in a push or a pooled lookup
   buffer merging;   // numbers the keys that are pushed here
+  mutable buffer stray;
   routing_state latest;
 
   std::size_t bytes() const {
     return counts.on_device.bytes() + table.bytes() + scratch.bytes() + asked_keys.bytes() + staging.bytes() +
-           fetched.bytes() + grouping.bytes() + merging.bytes() + latest.bytes();
+           fetched.bytes() + grouping.bytes() + merging.bytes() + stray.bytes() + latest.bytes();
   }
 };
 

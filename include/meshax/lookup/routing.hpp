@@ -4,11 +4,11 @@
 
 #include <initializer_list>
 #include <string>
-#include <type_traits>
 
 #include <meshax/array/make_block.hpp>
 #include <meshax/lookup/cpu/partition.hpp>
 #include <meshax/lookup/gpu/partition.hpp>
+#include <meshax/lookup/owners.hpp>
 
 namespace meshax::detail {
 
@@ -16,26 +16,26 @@ namespace meshax::detail {
 struct pending_routing {
   ring_state* ring;
   routing_state* routing;
-  bool signed_keys;
 };
 
-MESHAX_INLINE void start_routing(const ring_state& ring, routing_state& routing, const block_state& ids);
+/// Returns what all of the ring's outgoing headers have in common.
+MESHAX_INLINE count_header start_routing(const ring_state& ring, routing_state& routing, const block_state& ids);
 
 /// Fills the routing's buffers and the ring's outgoing headers.
 template <class Platform, class Key, class Partitioner>
 auto partition_ids(ring_state& ring, routing_state& routing, const block_state& ids, const Partitioner& partitioner) {
-  start_routing(ring, routing, ids);
+  const count_header common = start_routing(ring, routing, ids);
   const traced span(ring.device->tracing(), "route ids");
   if constexpr (Platform::on_host) {
-    partition_on_host(ring, routing, reinterpret_cast<const Key*>(ids.data), partitioner);
+    partition_on_host(ring, routing, reinterpret_cast<const Key*>(ids.data), partitioner, common);
   } else {
-    partition_in_kernels<Platform>(ring, routing, reinterpret_cast<const Key*>(ids.data), partitioner);
+    partition_in_kernels<Platform>(ring, routing, reinterpret_cast<const Key*>(ids.data), partitioner, common);
   }
-  return pending_routing{&ring, &routing, std::is_signed_v<Key>};
+  return pending_routing{&ring, &routing};
 }
 
 /// After the exchange of counts.
-MESHAX_INLINE void finish_routing(const ring_state& ring, routing_state& routing, bool signed_keys);
+MESHAX_INLINE void finish_routing(ring_state& ring, routing_state& routing);
 
 /// The rings are over the same devices. Collective and blocking, unless every routing is complete already.
 MESHAX_INLINE void finish_routings(std::initializer_list<pending_routing> all);

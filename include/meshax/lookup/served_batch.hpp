@@ -26,10 +26,6 @@ struct served_batch {
   MESHAX_INLINE const batch_lease& lease() const;
 };
 
-/// A table's `finder()` or `inserter()`.
-template <class F>
-concept table_lookup = requires { typename decltype(F::function)::read_table; };
-
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION

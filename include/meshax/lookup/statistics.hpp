@@ -31,6 +31,7 @@ template <lookup_ring Ring, class Varying>
 std::vector<peer_statistics> ring_statistics(
     const Ring& on, const ring_routing<typename Ring::key_type, Varying, typename Ring::platform_type>& routing) {
   const detail::ring_state& ring = detail::access::state(on);
+  ring.device->require_own("the ring");
   const detail::routing_state& state = detail::access::state(routing);
   detail::require_routing_of(ring, state, "ring_statistics");
   return detail::statistics_of(ring, state);
@@ -40,6 +41,7 @@ std::vector<peer_statistics> ring_statistics(
 template <lookup_ring Ring>
 std::vector<peer_statistics> ring_statistics(const Ring& on) {
   const detail::ring_state& ring = detail::access::state(on);
+  ring.device->require_own("the ring");
   detail::require(ring.latest.members != 0,
                   "ring_statistics: this ring has not completed a lookup of ids; pass the routing, if you made one");
   return detail::statistics_of(ring, ring.latest);

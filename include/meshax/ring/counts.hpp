@@ -19,10 +19,12 @@ struct alignas(16) count_header {
   index_t count = 0;            // for that peer
   index_t largest = 0;          // the most that the sender has for any other device
   std::uint64_t arguments = 0;  // a fingerprint of what must agree
-  index_t misplaced = 0;        // nonzero if the sender was told to send `key` to `owner`, which is out of range
+  std::int32_t capped = 0;      // nonzero if the sender has a table that can fill
+  std::int32_t misplaced = 0;   // nonzero if the sender was told to send `key` to `owner`, which is out of range
   index_t key = 0;
   index_t owner = 0;
-  index_t capped = 0;  // nonzero if the sender has a table that can fill
+  std::uint64_t ring = 0;         // tells apart rings whose arguments are equal
+  std::uint64_t partitioner = 0;  // see partitioner_token
 };
 
 /// Writes a header for each position on the ring: `common`, with the counts filled in.

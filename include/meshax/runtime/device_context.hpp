@@ -63,6 +63,21 @@ struct table_notes {
   std::weak_ptr<char> capped;  // every table with a cap has a share in it
 };
 
+/// What a device knows of one of its rings, for as long as that lives.
+struct ring_mark {
+  std::uint64_t group;
+  std::uint64_t kind;
+  std::uint64_t history = 0;  // see ring_state::note_routed_call
+};
+
+class device_context;
+
+/// The device whose body this thread is running, or null.
+MESHAX_DETAIL_SHARED_STATE inline const device_context*& running_device() {
+  thread_local const device_context* device = nullptr;
+  return device;
+}
+
 /// One of this process's devices, free of types.
 class alignas(128) device_context {
  public:
@@ -75,6 +90,14 @@ class alignas(128) device_context {
   const std::shared_ptr<device_backend>& backend() const { return backend_; }
   transport& link() const { return *link_; }
   table_notes& tables() { return tables_; }
+
+  /// Throws in another device's body. `what` belongs to this device.
+  void require_own(std::string_view what) const {
+    if (running_device() != this && running_device() != nullptr) refuse_foreign(what);
+  }
+
+  /// The rings that were made on this device, the oldest first.
+  std::vector<std::weak_ptr<ring_mark>>& rings() { return rings_; }
 
   /// Null unless the device is being traced.
   trace_hook* tracing() const { return trace_.get(); }
@@ -113,6 +136,7 @@ class alignas(128) device_context {
   }
 
  private:
+  [[noreturn]] MESHAX_INLINE void refuse_foreign(std::string_view what) const;
   stream_watchdog watch() const { return {*link_, options_.deadline, "the compute stream"}; }
 
   int id_;
@@ -122,6 +146,7 @@ class alignas(128) device_context {
   std::unique_ptr<transport> link_;
   std::shared_ptr<trace_hook> trace_;
   table_notes tables_;
+  std::vector<std::weak_ptr<ring_mark>> rings_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint64_t> from_host_ = 0;

@@ -42,7 +42,8 @@ auto owner_of(const Partitioner& partitioner, Key key, int devices) {
 
 /// Fills the routing's buffers and the ring's outgoing headers.
 template <class Key, class Partitioner>
-auto partition_on_host(ring_state& ring, routing_state& routing, const Key* ids, const Partitioner& partitioner) {
+auto partition_on_host(ring_state& ring, routing_state& routing, const Key* ids, const Partitioner& partitioner,
+                       count_header common) {
   const index_t count = routing.ids;
   const int n = ring.group.size();
   constexpr index_t head_words = sizeof(chain_head<Key>) / sizeof(id_index);
@@ -52,17 +53,17 @@ auto partition_on_host(ring_state& ring, routing_state& routing, const Key* ids,
   const index_t keys = find_keys(ring, ids, count, routing.links.reserve<id_index>(count), found);
 
   const host_call_scope scope;
-  count_header common{.arguments = ring.arguments};
   std::fill_n(cursors, n, 0);
   for (index_t k = 0; k < keys; ++k) {
     index_t owner = owner_of(partitioner, found[k].key, n);
     if (owner < 0 || owner >= n) [[unlikely]] {
-      common = {0, 0, ring.arguments, 1, static_cast<index_t>(found[k].key), std::exchange(owner, ring.group.me)};
+      common.misplaced = 1;
+      common.key = static_cast<index_t>(found[k].key);
+      common.owner = std::exchange(owner, ring.group.me);
     }
     owners[k] = static_cast<id_index>(owner);
     ++cursors[owner];
   }
-  common.capped = ring.device->tables().capped.expired() ? 0 : 1;
   write_count_headers(ring.counts.outgoing(), ring.group, common, [cursors](int i) { return cursors[i]; });
   id_index start = 0;
   for (int i = 0; i < n; ++i) start += std::exchange(cursors[i], start);

@@ -82,23 +82,23 @@ template <class Platform, class Key, class Partitioner>
 struct write_headers_kernel {
   partition_arrays<Key> a;
   int me;
-  std::uint64_t arguments;
+  count_header common;
   count_header* headers;
-  bool capped;
   Partitioner partitioner;
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
     const auto warp = thread.warp();
-    count_header header{0, 0, arguments, 0, 0, 0};
+    count_header header = common;
     if (*a.misplaced != 0) {
       const Key key = a.ids[*a.misplaced - 1];
-      header = {0, 0, arguments, 1, static_cast<index_t>(key), static_cast<index_t>(partitioner(key, a.devices))};
+      header.misplaced = 1;
+      header.key = static_cast<index_t>(key);
+      header.owner = static_cast<index_t>(partitioner(key, a.devices));
     }
     for (int d = warp.rank(); d < a.devices; d += warp.size()) {
       if (d != me) header.largest = greater(header.largest, a.counts[d]);
     }
-    header.capped = capped ? 1 : 0;
     header.largest = meshax::pmax(warp, header.largest);
     scan_in_warp<Platform>(a.counts, a.devices, [&](index_t d, id_index count) {
       header.count = count;
@@ -121,7 +121,8 @@ struct place_key_step {
 
 /// Fills the routing's buffers and the ring's outgoing headers.
 template <class Platform, class Key, class Partitioner>
-void partition_in_kernels(ring_state& ring, routing_state& routing, const Key* ids, const Partitioner& partitioner) {
+void partition_in_kernels(ring_state& ring, routing_state& routing, const Key* ids, const Partitioner& partitioner,
+                          const count_header& common) {
   auto& gpu = Platform::kernels::of(*ring.device->backend());
   const index_t count = routing.ids;
   const int n = ring.group.size();
@@ -150,10 +151,8 @@ void partition_in_kernels(ring_state& ring, routing_state& routing, const Key* i
   launch_shape grid = gpu.grid_for(count);
   grid.shared_bytes = n * sizeof(id_index);
   if (count > 0) gpu.launch(grid, claim_keys_kernel<Platform, Key, Partitioner>{arrays, ring.group.me, partitioner});
-  const bool capped = !ring.device->tables().capped.expired();
-  gpu.launch({1, warp_threads},
-             write_headers_kernel<Platform, Key, Partitioner>{arrays, ring.group.me, ring.arguments,
-                                                              ring.counts.outgoing(), capped, partitioner});
+  gpu.launch({1, warp_threads}, write_headers_kernel<Platform, Key, Partitioner>{arrays, ring.group.me, common,
+                                                                                 ring.counts.outgoing(), partitioner});
   for_each_item<Platform>(gpu, count, place_key_step<Key>{arrays});
 }
 

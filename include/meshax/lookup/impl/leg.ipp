@@ -14,9 +14,4 @@ void require_joinable(std::initializer_list<const ring_state*> all, std::string_
   }
 }
 
-void require_routing_of(const ring_state& ring, const routing_state& routing, std::string_view call) {
-  require(routing.keys.backend() == ring.device->backend() && routing.members == ring.members, call,
-          ": the routing was made on another device, over other axes or with another partitioner");
-}
-
 }  // namespace meshax::detail

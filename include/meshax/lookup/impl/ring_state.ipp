@@ -1,18 +1,34 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
+
 #include <meshax/lookup/ring_state.hpp>
 
 namespace meshax::detail {
 
+inline std::uint64_t owners_fingerprint(const partitioner_facts& facts, const device_group& group) {
+  static std::atomic<std::uint64_t> incomparable = 0;
+  // Two lambdas may have the same name, but not the same mark_stray.
+  return fingerprint(reinterpret_cast<std::uintptr_t>(facts.mark_stray), facts.type,
+                     facts.bytes ? *facts.bytes : ++incomparable, group.size(), group.me) |
+         1;
+}
+
 ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_group along, const ring_options& given,
-                       std::string_view type, std::size_t key_size, std::size_t row_size)
+                       std::string_view type, std::size_t key_size, std::size_t row_size,
+                       const partitioner_facts& partitioner)
     : devices(std::move(all)),
       device(&on),
       group(std::move(along)),
-      members(group.fingerprint()),
+      members(fingerprint(group.fingerprint(), partitioner.type)),
       options(resolve(given, row_size, on.backend()->on_host(), group.size())),
       op{"ring_lookup", type},
-      arguments(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size)),
+      kind(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size, members,
+                       std::hash<std::string_view>{}(type))),
+      facts(partitioner),
+      owners(owners_fingerprint(partitioner, group)),
+      mark(std::make_shared<ring_mark>(ring_mark{group.fingerprint(), kind})),
       key_bytes(static_cast<index_t>(key_size)),
       row_bytes(static_cast<index_t>(row_size)),
       counts(on, group),
@@ -23,8 +39,31 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       fetched(on.backend()),
       grouping(on.backend()),
       merging(on.backend()),
+      stray(on.backend()),
       latest(on.backend()) {
   transfers.reserve(4 * group.members.size());
+  std::erase_if(on.rings(), [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
+  on.rings().emplace_back(mark);
+}
+
+void ring_state::begin_call() {
+  device->require_own("the ring");
+  require(mark != nullptr, "the ring was moved from");
+  index_t older = 0;
+  for (const std::weak_ptr<ring_mark>& each : device->rings()) {
+    const std::shared_ptr<ring_mark> other = each.lock();
+    if (other == mark) break;
+    if (other != nullptr && other->kind == kind) ++older;
+  }
+  arguments = fingerprint(kind, older);
+}
+
+void ring_state::note_routed_call() {
+  if (devices->all_local()) return;
+  for (const std::weak_ptr<ring_mark>& each : device->rings()) {
+    const std::shared_ptr<ring_mark> other = each.lock();
+    if (other != nullptr && other->group == mark->group) other->history = fingerprint(other->history, arguments);
+  }
 }
 
 ring_state::ring_state(ring_state&& other) noexcept = default;

@@ -4,16 +4,20 @@
 
 namespace meshax::detail {
 
-void start_routing(const ring_state& ring, routing_state& routing, const block_state& ids) {
+count_header start_routing(const ring_state& ring, routing_state& routing, const block_state& ids) {
   require_on(*ring.device, ids, "ring_lookup");
   ring.device->backend()->refuse_capture("route_ids");
   require(ids.shape[0] <= most_ids, "ring_lookup: ", ids.shape[0], " ids on one device are over the limit of ",
           most_ids);
   routing.ids = ids.shape[0];
   routing.members = 0;  // until the routing is complete
+  return {.arguments = ring.kind,
+          .capped = ring.device->tables().capped.expired() ? 0 : 1,
+          .ring = fingerprint(ring.arguments, std::exchange(ring.mark->history, 0)),
+          .partitioner = partitioner_token(ring)};
 }
 
-void finish_routing(const ring_state& ring, routing_state& routing, bool signed_keys) {
+void finish_routing(ring_state& ring, routing_state& routing) {
   const int n = ring.group.size();
   const int me = ring.group.me;
   const ring_counts& counts = ring.counts.on_host;
@@ -24,18 +28,28 @@ void finish_routing(const ring_state& ring, routing_state& routing, bool signed_
     // Within a process, the device at fault throws and so ends the others' waits.
     if (from.misplaced != 0 && (i == me || !ring.devices->all_local())) {
       fail("ring_lookup: the partitioner gave owner ", from.owner, " for key ",
-           signed_keys ? std::to_string(from.key) : std::to_string(static_cast<std::uint64_t>(from.key)), " on device ",
-           ring.group.members[i], "; owners must be 0 to ", n - 1);
+           ring.facts.signed_keys ? std::to_string(from.key) : std::to_string(static_cast<std::uint64_t>(from.key)),
+           " on device ", ring.group.members[i], "; owners must be 0 to ", n - 1);
     }
   }
   if (const std::optional<int> other = counts.disagreeing()) {
     fail("ring_lookup: the rings of devices ", ring.group.members[me], " and ", ring.group.members[*other],
-         " differ in key size, row width, chunk_rows or peers_per_step");
+         " differ in key size, row width, element type, partitioner, chunk_rows or peers_per_step");
+  }
+  bool in_doubt = false;
+  for (int i = 0; i < n; ++i) {
+    require(counts.from(i).ring == counts.to(i).ring, "ring_lookup: devices ", ring.group.members[me], " and ",
+            ring.group.members[i],
+            " are on different rings, or were in an earlier call; every device must make its "
+            "rings, and use them, in the same order");
+    in_doubt = in_doubt || counts.from(i).partitioner != counts.to(i).partitioner;
   }
   routing.largest = counts.largest();
   routing.wanted.assign(n, [&](int i) { return counts.to(i).count; });
   routing.asked.assign(n, [&](int i) { return i == me ? 0 : counts.from(i).count; });
+  if (in_doubt) confirm_owners(ring, routing);
   routing.members = ring.members;
+  routing.owners = ring.owners;
   routing.distinct = ring.options.deduplicate;
 }
 
@@ -48,7 +62,7 @@ void finish_routings(std::initializer_list<pending_routing> all) {
   exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1}, first.group,
                   std::ssize(all), counts_of, first.transfers);
   for (const pending_routing& each : all) {
-    if (each.routing != nullptr) finish_routing(*each.ring, *each.routing, each.signed_keys);
+    if (each.routing != nullptr) finish_routing(*each.ring, *each.routing);
   }
 }
 

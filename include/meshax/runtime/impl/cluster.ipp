@@ -53,11 +53,30 @@ int cluster::local_index(int id) const {
   return id - first_local_;
 }
 
+int cluster::own_index(int id) const {
+  const int index = local_index(id);
+  const device_context* running = running_device();
+  const int user = running == nullptr ? -1 : running->id() - first_local_;
+  if (user >= 0 && user < local_size() && running == &local(user)) local(index).require_own("the per_device value");
+  return index;
+}
+
 device_group cluster::everyone(int id) const {
   device_group group{std::vector<int>(size_), id};
   std::iota(group.members.begin(), group.members.end(), 0);
   return group;
 }
+
+class running_device_scope {
+ public:
+  explicit running_device_scope(const device_context& device) : outer_(std::exchange(running_device(), &device)) {}
+  running_device_scope(const running_device_scope&) = delete;
+  running_device_scope& operator=(const running_device_scope&) = delete;
+  ~running_device_scope() { running_device() = outer_; }
+
+ private:
+  const device_context* outer_;
+};
 
 void cluster::run(function_ref<void(int, device_context&)> body) {
   require(being_captured() == nullptr || being_captured() == this || local(0).backend()->on_host(),
@@ -66,6 +85,7 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
     device_context& device = local(i);
     device.link().check_health();
     const auto work = [&] {
+      const running_device_scope running(device);
       const traced span(device.tracing(), "call");
       device.forget_pending();
       body(i, device);

@@ -29,6 +29,13 @@ void device_context::release_unused_memory() {
   link_->check_health();
 }
 
+void device_context::refuse_foreign(std::string_view what) const {
+  const int user = running_device()->id();
+  fail(what, " of device ", id_, " was used in the body of another device, number ", user,
+       user == id_ ? " of another set" : "",
+       "; give each device its own with per_device, and reach it as values[device]");
+}
+
 void device_context::require_nothing_pending() {
   if (pending_ <= 0) return;
   link_->abandon();

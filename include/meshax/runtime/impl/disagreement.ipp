@@ -11,8 +11,10 @@ void fail_disagreement(account a, account b) {
     return concat("device ", end.device, " is in ", end.operation,
                   same && a.bytes != b.bytes ? concat(" with ", end.bytes, " bytes") : "");
   };
+  const bool on_rings = a.operation.starts_with("ring_lookup") || a.operation.starts_with("ring_push");
   fail("devices disagree: ", side(a), ", but ", side(b),
-       same && a.bytes == b.bytes ? " with other axes, groups or options" : "");
+       same && a.bytes == b.bytes ? " with other axes, groups or options" : "",
+       same && on_rings ? "; every device must make its rings, and use them, in the same order" : "");
 }
 
 }  // namespace meshax::detail

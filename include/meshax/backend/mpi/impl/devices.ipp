@@ -19,6 +19,10 @@ void reconnect(const device_set<cpu::platform>& devices) {
   detail::require(link != nullptr, "mpi::reconnect: these devices do not come from mpi::devices");
   const detail::run_failure failure = all.threads().run([&](int /*i*/) { link->connect("mpi::reconnect"); });
   if (failure.cause) std::rethrow_exception(failure.cause);
+  // The processes may have stopped in different calls.
+  for (const std::weak_ptr<detail::ring_mark>& ring : all.local(0).rings()) {
+    if (const auto mark = ring.lock()) mark->history = 0;
+  }
 }
 
 }  // namespace meshax::mpi

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstring>
+#include <map>
+
+#include <meshax/checkpoint/first_failure.hpp>
+#include <meshax/checkpoint/table_sets.hpp>
+
+namespace meshax::detail {
+
+table_sets find_sets(cluster& devices, const table_ports& ports, std::string_view call) {
+  std::vector<int> leaders(ports.size());
+  for (std::size_t i = 0; i < ports.size(); ++i) leaders[i] = ports[i]->group().members[0];
+  if (!devices.all_local()) leaders = gather_from_processes(devices, call, int{leaders[0]});
+  table_sets sets{std::vector<int>(leaders.size())};
+  std::map<int, int> numbers;
+  for (std::size_t device = 0; device < leaders.size(); ++device) {
+    sets.of_device[device] = numbers.emplace(leaders[device], sets.count).first->second;
+    sets.count = static_cast<int>(numbers.size());
+  }
+  return sets;
+}
+
+std::string name_of_set(const std::string& name, int set) { return set == 0 ? name : concat(name, ".set", set); }
+
+std::string saved_set(const stored_folder& from, const std::string& name, const table_sets& sets, int device) {
+  const manifest* contents = from.contents();
+  if (contents == nullptr || !contents->tables.contains(name) || !contents->tables.at(name).contains("sets"))
+    return name;
+  const std::string& saved = contents->tables.at(name).at("sets");
+  require(saved == std::to_string(sets.count), from.path_of(name), " has ", saved,
+          " different sets of tables, one for each ring of the mesh that saved it, but this mesh has ", sets.count,
+          "; restore it where as many rings lie along the axes that they do not span");
+  return name_of_set(name, sets.of_device[device]);
+}
+
+std::uint64_t contents_fingerprint(device_context& device, const table_port& port) {
+  const std::vector<table_column> columns = port.columns();
+  const std::vector<block_state> blocks = port.blocks();
+  const index_t size = blocks[0].shape[0];
+  const auto stride_of = [&](std::size_t c) { return dense_strides(blocks[c].shape, blocks[c].element_bytes)[0]; };
+  const index_t batch = greater(1, (index_t{4} << 20) / stride_of(1));
+  std::uint64_t sum = fingerprint(port.steps());
+  std::vector<std::byte> bytes;
+  for (index_t first = 0; first < size; first += batch) {
+    const index_t count = lesser(batch, size - first);
+    std::vector<std::uint64_t> hashes(count);
+    for (std::size_t c = 0; c < columns.size(); ++c) {
+      const index_t stride = stride_of(c);
+      const index_t length = columns[c].bytes();
+      bytes.resize((count - 1) * stride + length);
+      device.download(bytes.data(), blocks[c].data + first * stride, bytes.size());
+      for (index_t i = 0; i < count; ++i) {
+        for (index_t at = 0; at < length; at += 8) {
+          std::uint64_t word = 0;
+          std::memcpy(&word, &bytes[i * stride + at], lesser(8, length - at));
+          hashes[i] = fingerprint(hashes[i], word);
+        }
+      }
+    }
+    for (const std::uint64_t hash : hashes) sum += hash;
+  }
+  return sum;
+}
+
+}  // namespace meshax::detail

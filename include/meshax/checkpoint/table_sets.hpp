@@ -1,0 +1,36 @@
+#pragma once
+
+// A ring over some of the mesh's axes is one of several, each with its own set of tables. Sets that are equal are saved
+// once, and sets that differ are saved as one table each.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <meshax/checkpoint/table_port.hpp>
+
+namespace meshax::detail {
+
+struct table_sets {
+  std::vector<int> of_device;  // numbered in the order of their first devices
+  int count = 0;
+};
+
+/// Collective.
+MESHAX_INLINE table_sets find_sets(cluster& devices, const table_ports& ports, std::string_view call);
+
+/// The name under which a set is saved.
+MESHAX_INLINE std::string name_of_set(const std::string& name, int set);
+
+/// The name of the saved table that a device's ring restores. Throws if the sets cannot be paired.
+MESHAX_INLINE std::string saved_set(const stored_folder& from, const std::string& name, const table_sets& sets,
+                                    int device);
+
+/// Of the count of steps and the entries, in any order. Blocks.
+MESHAX_INLINE std::uint64_t contents_fingerprint(device_context& device, const table_port& port);
+
+}  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/checkpoint/impl/table_sets.ipp>
+#endif
