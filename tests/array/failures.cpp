@@ -78,8 +78,7 @@ SUITE_CASE("values of other devices are refused", "[one-process]") {
   CHECK_ERROR(mx::shard_map([](auto& /*device*/, auto /*a*/, auto /*b*/) {})(a, b), "argument 1", "other devices");
   auto blocks = mx::per_device(mesh, [](auto& device) { return mx::zeros<int>(device, 1); });
   CHECK_ERROR(mx::shard_map(other, [&](auto& device) { blocks[device]; })(), "built on other devices");
-  const auto& first = blocks[0];
-  CHECK_ERROR(mx::shard_map<mx::spec<x>>(mesh, [&](auto& /*device*/) { return first; })(), "device 1",
+  CHECK_ERROR(mx::shard_map<mx::spec<x>>(mesh, [&](auto& /*device*/) { return blocks[0]; })(), "device 1",
               "another device");
 }
 

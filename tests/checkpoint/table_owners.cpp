@@ -19,10 +19,9 @@ auto rings_of(const grid_mesh& mesh, std::uint64_t salt, std::uint64_t more_on_e
   });
 }
 
-auto tables_of(const grid_mesh& mesh) {
-  return mx::per_device(mesh, [](auto& device) {
-    return mx::make_embedding_table<key, float>(device, 1, mx::sgd{1}, {.initial_range = 0});
-  });
+auto tables_of(const grid_mesh& mesh, const mx::table_options& options = {.initial_range = 0}) {
+  return mx::per_device(
+      mesh, [&](auto& device) { return mx::make_embedding_table<key, float>(device, 1, mx::sgd{1}, options); });
 }
 
 using ring_list = decltype(rings_of(std::declval<grid_mesh>(), 0));
@@ -130,6 +129,23 @@ SUITE_CASE("rings over one axis of a mesh each get their own tables back") {
                  "this mesh has 1");
   mx::restore(apart, {{"t.set1", one_set, one_ring}});
   CHECK(rows_of(narrower, one_ring, one_set) == on_devices({20, 20}));
+  mx::restore(apart, {{"t.set0", one_set, one_ring}});
+  CHECK(rows_of(narrower, one_ring, one_set) == on_devices({2, 2}));
+}
+
+SUITE_CASE("sets of tables that differ only in their order of use are both saved") {
+  const auto mesh = grid(1, 2);
+  const folder dir(mesh);
+  auto rings = rings_of(mesh, 1);
+  auto tables = tables_of(mesh, {.max_bytes = 4096, .when_full = mx::full_policy::evict});
+  train(mesh, rings, tables, {1, 1});
+  mx::save_checkpoint(dir / "equal", 0, {{"t", tables, rings}});
+  CHECK(mx::checkpoint(dir / "equal").names().size() == 3);
+  mx::shard_map(mesh, [&](auto& device) {
+    mx::ring_lookup(rings[device], mx::to_device(device, iota<key>(1, device.id())), tables[device].finder());
+  })();
+  mx::save_checkpoint(dir / "apart", 0, {{"t", tables, rings}});
+  CHECK(mx::checkpoint(dir / "apart").names().size() == 6);
 }
 
 }  // namespace test::table_owners

@@ -136,6 +136,19 @@ SUITE_CASE("a batch that cannot fit is an error, and evicts nothing", "[one-proc
   });
 }
 
+SUITE_CASE("a lookup that overfills a table that reports inserts none of its chunks", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    auto ring = make_ring(device, 2);
+    auto table = room_for(device, 8, mx::full_policy::report);
+    insert(device, table, {0, 1, 2});
+    const auto ids = mx::to_device(device, iota<std::int64_t>(9));
+    check_mentions(complaint_of([&] { mx::ring_lookup(ring, ids, table.inserter()); }), "has 3 keys", "brings 6 more");
+    CHECK(table.size() == 3);
+    mx::ring_lookup(ring, ids.rows(0, 8), table.inserter());
+    CHECK(table.size() == 8);
+  });
+}
+
 SUITE_CASE("what a lookup evicts depends neither on its chunks nor on where the entries lie", "[one-process]") {
   on_each(line(1), [](line_device& device) {
     key_list keys = iota<std::int64_t>(3200);

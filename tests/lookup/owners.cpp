@@ -148,6 +148,15 @@ SUITE_CASE("a table refuses a ring that gives its keys to other devices") {
   CHECK(values_of(look_up(salted{1, 5})) == floats(200, -2));
   CHECK_ERROR(look_up(salted{2}), "holds key", "another partitioner");
   CHECK(values_of(look_up(salted{1})) == floats(200, -2));
+
+  const auto with_own_functor = [&](line_device& device) {
+    auto ring = mx::make_ring<std::int64_t, float, x>(device, 1, salted{2});
+    const auto find_rows = [&](mx::view<const std::int64_t, 1> keys, mx::view<float, 2> rows, platform::stream) {
+      tables[device].find(keys, mx::into(rows));
+    };
+    mx::ring_lookup(ring, first_ids(device), mx::on_stream(find_rows));
+  };
+  CHECK_ERROR(on_each(mesh, with_own_functor), "holds key", "another partitioner");
 }
 
 SUITE_CASE("two rings of one width are not mistaken for each other") {
@@ -213,7 +222,7 @@ SUITE_CASE("what belongs to one device is refused in another's body", "[one-proc
   CHECK(table.size() == 0);
 
   const constant_row row{1};
-  CHECK_ERROR(on_second([&](line_device& /*device*/) { tables[0]; }), "per_device value of device 0", "values[device]");
+  CHECK_ERROR(on_second([&](line_device& /*device*/) { tables[0].clear(); }), "table of device 0", "values[device]");
   CHECK_NOTHROW(on_second([&](line_device& /*device*/) { tables[1].clear(); }));
   CHECK_ERROR(on_second([&](line_device& /*device*/) { mx::ring_lookup(ring, routing, row); }), "ring of device 0");
   CHECK_ERROR(on_second([&](line_device& device) { mx::route_ids(ring, first_ids(device)); }), "ring of device 0");

@@ -26,7 +26,7 @@ MESHAX_INLINE std::string name_of_set(const std::string& name, int set);
 MESHAX_INLINE std::string saved_set(const stored_folder& from, const std::string& name, const table_sets& sets,
                                     int device);
 
-/// Of the count of steps and the entries, in any order. Blocks.
+/// Of the count of steps and the entries with their last uses, wherever they lie. Blocks.
 MESHAX_INLINE std::uint64_t contents_fingerprint(device_context& device, const table_port& port);
 
 }  // namespace meshax::detail

@@ -38,8 +38,8 @@ class record_table {
     if (max_bytes_ != 0) most_ = static_cast<index_t>(std::min<std::size_t>(max_bytes_ / bytes_a_key(), most_));
     require(most_ >= 1, "table_options::max_bytes is ", max_bytes_, ", but one key needs ", bytes_a_key());
     if (max_bytes_ != 0) {
-      capped_ = on.tables().capped.lock();
-      if (capped_ == nullptr) on.tables().capped = capped_ = std::make_shared<char>();
+      capped_ = on.notes().capped.lock();
+      if (capped_ == nullptr) on.notes().capped = capped_ = std::make_shared<char>();
     }
     backend().fill(counters_.data(), 0, counters_.bytes());
     reserve(greater(options.capacity, lesser(most_, 16)));
@@ -71,7 +71,7 @@ class record_table {
   /// Starts a new call in the order of use. A whole lookup counts as one, since a GPU fills its chunks in any order.
   table_arrays<Key> next_use() {
     refuse_capture();
-    const served_batch* served = batch_to_hold();
+    const served_batch* served = evicts_ ? serving() : nullptr;
     if (served == nullptr || std::exchange(lookup_, served->lookup) != served->lookup) ++now_;
     if (served != nullptr) held_.hold(*served);
     return arrays();
@@ -84,10 +84,10 @@ class record_table {
     if (inserts) placement_.filled_by(ring);
   }
 
-  /// Holds the batch of the lookup that is starting. If that `inserts` and cannot fit, it throws before any eviction.
+  /// Holds the batch of the lookup that is starting. If that `inserts` and cannot fit, it throws before any change.
   void expect_batch(bool inserts) {
-    const served_batch* served = batch_to_hold();
-    if (served == nullptr) return;
+    const served_batch* served = serving();
+    if (served == nullptr || (!evicts_ && (!inserts || has_room_for(served->key_count())))) return;
     next_use();
     const held_batches::batch& batch = held_.hold(*served);
     if (inserts && batch.count <= most_ids) require_room(batch.keys.as<Key>(), batch.count);
@@ -153,6 +153,7 @@ class record_table {
 
   /// Each key's entry, or no_id. Valid until the next call.
   const id_index* locate(const Key* keys, index_t count) {
+    meet_ring_of(keys, /*inserts=*/false);
     auto* entries = scratch_.reserve<id_index>(count);
     for_each_item<Platform>(backend(), count, locate_step<Key>{next_use(), keys, entries});
     return entries;
@@ -161,6 +162,7 @@ class record_table {
   /// Gives every key an entry. `initialise(key, record, lane, lanes)` fills the `parts` parts of a new record.
   template <class Initialiser>
   key_batch<Key> admit(const Key* keys, index_t count, const Initialiser& initialise, index_t parts) {
+    meet_ring_of(keys, /*inserts=*/true);
     const key_batch<Key> batch = list_missing(keys, count);
     if (count == 0) return batch;
 
@@ -251,9 +253,15 @@ class record_table {
     backend().fill(as_bytes(&counters()->listed), 0, sizeof(id_index));
   }
 
-  const served_batch* batch_to_hold() const {
-    const served_batch* served = evicts_ ? device_->tables().serving : nullptr;
+  const served_batch* serving() const {
+    const served_batch* served = device().notes().serving;
     return served != nullptr && served->ring.key_bytes == index_t{sizeof(Key)} ? served : nullptr;
+  }
+
+  /// The caller's own functor may pass a lookup's keys on to this table.
+  void meet_ring_of(const Key* keys, bool inserts) {
+    const served_batch* served = serving();
+    if (served != nullptr && served->chunk == as_bytes(keys)) meet_ring(served->ring, inserts);
   }
 
   key_batch<Key> list_missing(const Key* keys, index_t count) {

@@ -48,6 +48,7 @@ class lookup_pipeline {
   }
 
   MESHAX_INLINE void as_server(function_ref<void()> work);
+  MESHAX_INLINE void serve_chunk(const std::byte* keys, std::byte* rows, index_t count);
   MESHAX_INLINE void add(const transfer& t);
   MESHAX_INLINE void add_tick(exchange& link, index_t tick);
   MESHAX_INLINE void note_post(index_t tick, ticket posted);

@@ -7,14 +7,15 @@
 
 namespace meshax::detail {
 
-/// The batch whose keys a lookup's functor is serving. A table that evicts finds it through its device, so it can spare
-/// the keys of the other chunks, whatever functor calls it.
+/// The batch whose keys a lookup's functor is serving. A table finds it through its device, so it can check the ring
+/// and spare the keys of the other chunks, whatever functor calls it.
 struct served_batch {
   const ring_state& ring;
   const routing_state& routing;
   exchange* link = nullptr;
   ticket keys_posted = 0;
-  std::uint64_t lookup = 0;  // numbers the device's lookups; the legs of one share it
+  std::uint64_t lookup = 0;          // numbers the device's lookups; the legs of one share it
+  const std::byte* chunk = nullptr;  // the keys that the functor was last given
 
   /// The keys that this device serves, with one copy from each device that asks.
   index_t key_count() const { return routing.wanted[ring.group.me].size() + routing.asked.total(); }

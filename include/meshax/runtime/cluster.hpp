@@ -50,10 +50,6 @@ class cluster {
   device_context& local(int i) const { return *locals_[i]; }
 
   MESHAX_INLINE int local_index(int id) const;
-
-  /// The same, but it throws in the body of another of these devices.
-  MESHAX_INLINE int own_index(int id) const;
-
   MESHAX_INLINE device_group everyone(int id) const;
 
   /// Calls `body(local index, context)` on each local device's thread, with that device current.

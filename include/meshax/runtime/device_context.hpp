@@ -56,18 +56,20 @@ class stream_watchdog {
 
 struct served_batch;
 
-/// What a device's rings and its embedding tables know of each other.
-struct table_notes {
-  const served_batch* serving = nullptr;  // while a lookup's functor runs
-  std::uint64_t lookups = 0;
-  std::weak_ptr<char> capped;  // every table with a cap has a share in it
-};
-
 /// What a device knows of one of its rings, for as long as that lives.
 struct ring_mark {
   std::uint64_t group;
   std::uint64_t kind;
   std::uint64_t history = 0;  // see ring_state::note_routed_call
+};
+
+/// What a device's rings and its embedding tables know of each other.
+struct lookup_notes {
+  std::vector<std::weak_ptr<ring_mark>> rings;  // the oldest first
+  std::uint64_t rings_made = 0;
+  const served_batch* serving = nullptr;  // while a lookup's functor runs
+  std::uint64_t lookups = 0;
+  std::weak_ptr<char> capped;  // every table with a cap has a share in it
 };
 
 class device_context;
@@ -89,15 +91,12 @@ class alignas(128) device_context {
   const device_options& options() const { return options_; }
   const std::shared_ptr<device_backend>& backend() const { return backend_; }
   transport& link() const { return *link_; }
-  table_notes& tables() { return tables_; }
+  lookup_notes& notes() { return notes_; }
 
   /// Throws in another device's body. `what` belongs to this device.
   void require_own(std::string_view what) const {
     if (running_device() != this && running_device() != nullptr) refuse_foreign(what);
   }
-
-  /// The rings that were made on this device, the oldest first.
-  std::vector<std::weak_ptr<ring_mark>>& rings() { return rings_; }
 
   /// Null unless the device is being traced.
   trace_hook* tracing() const { return trace_.get(); }
@@ -145,8 +144,7 @@ class alignas(128) device_context {
   std::shared_ptr<device_backend> backend_;
   std::unique_ptr<transport> link_;
   std::shared_ptr<trace_hook> trace_;
-  table_notes tables_;
-  std::vector<std::weak_ptr<ring_mark>> rings_;
+  lookup_notes notes_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint64_t> from_host_ = 0;

@@ -51,9 +51,9 @@ class per_device {
     return *values_[index_of(self)];
   }
 
-  /// The value of a local device, by its number. A body may ask only for its own device's.
-  T& operator[](int id) { return *values_[devices_->own_index(id)]; }
-  const T& operator[](int id) const { return *values_[devices_->own_index(id)]; }
+  /// The value of a local device, by its number.
+  T& operator[](int id) { return *values_[devices_->local_index(id)]; }
+  const T& operator[](int id) const { return *values_[devices_->local_index(id)]; }
 
  private:
   friend detail::access;

@@ -8,6 +8,8 @@
 #include <meshax/backend/cpu/cpu_backend.hpp>
 
 #include "backend/gpu/links.hpp"
+#include "embedding/tables.hpp"
+#include "support/salted.hpp"
 
 namespace test::lookup_costs {
 
@@ -27,6 +29,41 @@ SUITE_CASE("a lookup reads back once a device, and not at all with a routing mad
   CHECK(sim::device_to_host_copies() == before);
   CHECK(work.is_right(rows));
   CHECK(work.is_right(again));
+}
+
+SUITE_CASE("a partitioner of your own costs a second read-back only until the devices have agreed on enough keys") {
+  const line_mesh mesh = linked_by(link_kind::nccl, 2);
+  auto rings =
+      mx::per_device(mesh, [](auto& device) { return mx::make_ring<std::int64_t, float, x>(device, 1, salted{1}); });
+  for (const int each : {2, 1}) {
+    const std::int64_t before = sim::device_to_host_copies();
+    on_each(mesh, [&](line_device& device) {
+      mx::route_ids(rings[device], mx::to_device(device, iota<std::int64_t>(9000)));
+    });
+    CHECK(sim::device_to_host_copies() - before == std::int64_t{2} * each);
+  }
+}
+
+SUITE_CASE("a training step reads back twice a device, with or without a cap that is far off") {
+  const line_mesh mesh = linked_by(link_kind::nccl, device_count);
+  std::vector<std::int64_t> groups;
+  for (mx::table_options options :
+       {mx::table_options{}, capped(1000, mx::full_policy::report), capped(1000, mx::full_policy::evict)}) {
+    options.capacity = 1000;
+    auto tables = mx::per_device(mesh, [&](auto& device) { return make_table(device, 1, options); });
+    auto rings = mx::per_device(mesh, [](auto& device) { return mx::make_ring<std::int64_t, float, x>(device, 1); });
+    const std::int64_t copies_before = sim::device_to_host_copies();
+    const std::int64_t groups_before = sim::calls_by_name()["ncclGroupEnd"];
+    on_each(mesh, [&](line_device& device) {
+      const auto routing = mx::route_ids(rings[device], mx::to_device(device, iota<std::int64_t>(30)));
+      const auto rows = mx::ring_lookup(rings[device], routing, tables[device].inserter());
+      mx::ring_push(rings[device], routing, rows, tables[device].updater());
+    });
+    CHECK(sim::device_to_host_copies() - copies_before == std::int64_t{2} * device_count);
+    groups.push_back(sim::calls_by_name()["ncclGroupEnd"] - groups_before);
+  }
+  // One group for the counts, four for the lookup's keys and rows, and three for the push.
+  CHECK(groups == std::vector<std::int64_t>(3, std::int64_t{8} * device_count));
 }
 
 SUITE_CASE("in steady state a lookup creates and frees nothing, and makes no blocking call") {

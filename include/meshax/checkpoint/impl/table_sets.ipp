@@ -25,18 +25,29 @@ std::string name_of_set(const std::string& name, int set) { return set == 0 ? na
 
 std::string saved_set(const stored_folder& from, const std::string& name, const table_sets& sets, int device) {
   const manifest* contents = from.contents();
-  if (contents == nullptr || !contents->tables.contains(name) || !contents->tables.at(name).contains("sets"))
-    return name;
+  const auto has_sets = [&](const std::string& table) {
+    return contents != nullptr && contents->tables.contains(table) && contents->tables.at(table).contains("sets");
+  };
+  if (constexpr std::string_view first = ".set0"; name.ends_with(first)) {
+    std::string whole = name.substr(0, name.size() - first.size());
+    if (has_sets(whole) && !contents->tables.contains(name)) return whole;
+  }
+  if (!has_sets(name)) return name;
   const std::string& saved = contents->tables.at(name).at("sets");
   require(saved == std::to_string(sets.count), from.path_of(name), " has ", saved,
           " different sets of tables, one for each ring of the mesh that saved it, but this mesh has ", sets.count,
-          "; restore it where as many rings lie along the axes that they do not span");
+          "; restore it on a mesh with as many rings, or name one set, as in ", in_quotes(name + ".set0"));
   return name_of_set(name, sets.of_device[device]);
 }
 
 std::uint64_t contents_fingerprint(device_context& device, const table_port& port) {
-  const std::vector<table_column> columns = port.columns();
-  const std::vector<block_state> blocks = port.blocks();
+  std::vector<table_column> columns = port.columns();
+  std::vector<block_state> blocks = port.blocks();
+  if (port.evicts()) {
+    blocks.resize(columns.size());
+    blocks.push_back(port.last_uses());
+    columns.push_back(last_use_column);
+  }
   const index_t size = blocks[0].shape[0];
   const auto stride_of = [&](std::size_t c) { return dense_strides(blocks[c].shape, blocks[c].element_bytes)[0]; };
   const index_t batch = greater(1, (index_t{4} << 20) / stride_of(1));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <meshax/lookup/lookup_pipeline.hpp>
 
 namespace meshax::detail {
@@ -45,7 +47,7 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
     const ticket posted = link.post(first.group, first.transfers);
     for (lookup_pipeline* each : all) each->keys_of_step_[step] = posted;
   }
-  const std::uint64_t lookup = ++first.device->tables().lookups;
+  const std::uint64_t lookup = ++first.device->notes().lookups;
   for (lookup_pipeline* each : all) {
     each->batch_.link = &link;
     each->batch_.keys_posted = std::max(each->keys_of_step_[0], each->keys_of_step_[1]);
@@ -68,12 +70,17 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
 
 void lookup_pipeline::as_server(function_ref<void()> work) {
   struct scope {
-    table_notes& notes;
+    lookup_notes& notes;
     const served_batch* outer;
     ~scope() { notes.serving = outer; }
   };
-  const scope serving{ring_.device->tables(), std::exchange(ring_.device->tables().serving, &batch_)};
+  const scope serving{ring_.device->notes(), std::exchange(ring_.device->notes().serving, &batch_)};
   work();
+}
+
+void lookup_pipeline::serve_chunk(const std::byte* keys, std::byte* rows, index_t count) {
+  batch_.chunk = keys;
+  as_server([&] { serve_(keys, rows, count); });
 }
 
 void lookup_pipeline::add(const transfer& t) {
@@ -105,7 +112,7 @@ void lookup_pipeline::add_rows(index_t step, index_t chunk, index_t slot) {
   std::byte* piece = staging(slot);
   schedule_.for_each_peer(step, [&](int ahead, int behind) {
     const interval served = schedule_.chunk_of(routing_.asked[behind], chunk);
-    if (served.size() > 0) as_server([&] { serve_(asked_keys(served.start), piece, served.size()); });
+    if (served.size() > 0) serve_chunk(asked_keys(served.start), piece, served.size());
     add(send_to(ring_.group.members[behind], piece, served.size() * ring_.row_bytes));
     piece += piece_bytes_;
 
@@ -120,7 +127,7 @@ void lookup_pipeline::serve_own_until(index_t chunks) {
   for (; own_served_ < lesser(chunks, schedule_.chunks_in(own_)); ++own_served_) {
     const interval keys = schedule_.chunk_of(own_, own_served_);
     std::byte* rows = land_ ? staging(slots) : fetched_rows(keys.start);
-    as_server([&] { serve_(wanted_keys(keys.start), rows, keys.size()); });
+    serve_chunk(wanted_keys(keys.start), rows, keys.size());
     if (land_) land_(keys, rows);
   }
 }

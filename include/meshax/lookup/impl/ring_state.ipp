@@ -1,17 +1,17 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 
 #include <meshax/lookup/ring_state.hpp>
 
 namespace meshax::detail {
 
-inline std::uint64_t owners_fingerprint(const partitioner_facts& facts, const device_group& group) {
-  static std::atomic<std::uint64_t> incomparable = 0;
+/// `serial` stands in for bytes that cannot be compared.
+inline std::uint64_t owners_fingerprint(const partitioner_facts& facts, const device_group& group,
+                                        std::uint64_t serial) {
   // Two lambdas may have the same name, but not the same mark_stray.
-  return fingerprint(reinterpret_cast<std::uintptr_t>(facts.mark_stray), facts.type,
-                     facts.bytes ? *facts.bytes : ++incomparable, group.size(), group.me) |
+  return fingerprint(reinterpret_cast<std::uintptr_t>(facts.mark_stray), facts.type, facts.bytes.value_or(serial),
+                     group.size(), group.me) |
          1;
 }
 
@@ -27,7 +27,7 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       kind(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size, members,
                        std::hash<std::string_view>{}(type))),
       facts(partitioner),
-      owners(owners_fingerprint(partitioner, group)),
+      owners(owners_fingerprint(partitioner, group, ++on.notes().rings_made)),
       mark(std::make_shared<ring_mark>(ring_mark{group.fingerprint(), kind})),
       key_bytes(static_cast<index_t>(key_size)),
       row_bytes(static_cast<index_t>(row_size)),
@@ -42,15 +42,15 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       stray(on.backend()),
       latest(on.backend()) {
   transfers.reserve(4 * group.members.size());
-  std::erase_if(on.rings(), [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
-  on.rings().emplace_back(mark);
+  std::erase_if(on.notes().rings, [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
+  on.notes().rings.emplace_back(mark);
 }
 
 void ring_state::begin_call() {
   device->require_own("the ring");
   require(mark != nullptr, "the ring was moved from");
   index_t older = 0;
-  for (const std::weak_ptr<ring_mark>& each : device->rings()) {
+  for (const std::weak_ptr<ring_mark>& each : device->notes().rings) {
     const std::shared_ptr<ring_mark> other = each.lock();
     if (other == mark) break;
     if (other != nullptr && other->kind == kind) ++older;
@@ -60,7 +60,7 @@ void ring_state::begin_call() {
 
 void ring_state::note_routed_call() {
   if (devices->all_local()) return;
-  for (const std::weak_ptr<ring_mark>& each : device->rings()) {
+  for (const std::weak_ptr<ring_mark>& each : device->notes().rings) {
     const std::shared_ptr<ring_mark> other = each.lock();
     if (other != nullptr && other->group == mark->group) other->history = fingerprint(other->history, arguments);
   }

@@ -12,7 +12,7 @@ count_header start_routing(const ring_state& ring, routing_state& routing, const
   routing.ids = ids.shape[0];
   routing.members = 0;  // until the routing is complete
   return {.arguments = ring.kind,
-          .capped = ring.device->tables().capped.expired() ? 0 : 1,
+          .capped = ring.device->notes().capped.expired() ? 0 : 1,
           .ring = fingerprint(ring.arguments, std::exchange(ring.mark->history, 0)),
           .partitioner = partitioner_token(ring)};
 }

@@ -53,14 +53,6 @@ int cluster::local_index(int id) const {
   return id - first_local_;
 }
 
-int cluster::own_index(int id) const {
-  const int index = local_index(id);
-  const device_context* running = running_device();
-  const int user = running == nullptr ? -1 : running->id() - first_local_;
-  if (user >= 0 && user < local_size() && running == &local(user)) local(index).require_own("the per_device value");
-  return index;
-}
-
 device_group cluster::everyone(int id) const {
   device_group group{std::vector<int>(size_), id};
   std::iota(group.members.begin(), group.members.end(), 0);
