@@ -43,6 +43,7 @@
 #include <meshax/collective/impl/psum_scatter.ipp>
 #include <meshax/collective/impl/reshard.ipp>
 #include <meshax/core/impl/error.ipp>
+#include <meshax/core/impl/move_trail.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>
 #include <meshax/embedding/impl/held_batches.ipp>
@@ -138,15 +139,19 @@
 #include <meshax/checkpoint/impl/save_plan.ipp>
 #include <meshax/checkpoint/impl/save_task.ipp>
 #include <meshax/checkpoint/impl/series.ipp>
+#include <meshax/checkpoint/impl/series_lock.ipp>
+#include <meshax/checkpoint/impl/series_steps.ipp>
 #include <meshax/checkpoint/impl/staging.ipp>
 #include <meshax/checkpoint/impl/stored_folder.ipp>
 #include <meshax/checkpoint/impl/table_item.ipp>
 #include <meshax/checkpoint/impl/table_sets.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>
+#include <meshax/checkpoint/impl/unheard_save.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_reader.ipp>
 #include <meshax/checkpoint/zarr/impl/array_writer.ipp>
+#include <meshax/checkpoint/zarr/impl/chunk_checksums.ipp>
 #include <meshax/checkpoint/zarr/impl/chunk_decoder.ipp>
 #include <meshax/checkpoint/zarr/impl/chunk_encoder.ipp>
 #include <meshax/checkpoint/zarr/impl/fill_value.ipp>

@@ -20,10 +20,44 @@ SUITE_CASE("a write that fails in one process fails in all, and the mesh goes on
     background ? run.save_async(2, {{"w", array}}).wait() : run.save(2, {{"w", array}});
   });
   check_mentions(message, "cannot write", "/w/c.", "File too large");
-  dir.alone([&] { CHECK(dir.entries() == names{"step_1"}); });
+  dir.alone([&] { CHECK(dir.entries() == names{".meshax-lock", "step_1"}); });
   CHECK(values_of(mx::restore<float, by_rows>(mesh, mx::checkpoint(run.path_of(1)), "w")) == values);
   run.save(2, {{"w", array}});
-  CHECK(dir.entries() == names{"step_2"});
+  CHECK(dir.entries() == names{".meshax-lock", "step_2"});
+}
+
+SUITE_CASE("a series refuses a step below its latest until it is rolled back") {
+  using steps = std::vector<mx::index_t>;
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  const auto array = mx::shard<by_rows>(mesh, matrix(iota<float>(8), 4, 2));
+  const mx::checkpoint_items state{{"w", array}};
+  for (const mx::index_t step : {800, 900, 1000}) mx::checkpoint_series(dir.path()).save(step, state);
+
+  const mx::checkpoint_series run(dir.path());
+  check_mentions(own_message([&] { run.save(100, state); }), "holds the later step 1000", "roll_back");
+  check_mentions(own_message([&] { run.save_async(950, state).wait(); }), "holds the later step 1000");
+  check_mentions(own_message([&] { run.roll_back(mesh, 80); }), "no checkpoint opens", "step_80");
+  CHECK(run.steps() == steps{800, 900, 1000});
+  run.roll_back(mesh, 800);
+  run.save(850, state);
+  CHECK(run.steps() == steps{800, 850});
+  run.roll_back(mesh, 0);
+  for (const mx::index_t step : {100, 200, 300}) run.save(step, state);
+  CHECK(run.steps() == steps{100, 200, 300});
+}
+
+SUITE_CASE("all processes fill a folder that exists, and its chunks are tied to their places") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  const auto values = iota<float>(mx::index_t{2} * mesh.size());
+  auto array = mx::shard<by_rows>(mesh, matrix(values, mesh.size(), 2));
+  mx::save_checkpoint(dir.path(), 0, {{"w", array}});
+  CHECK(dir.entries() == names{"_METADATA", "w", "zarr.json"});
+  const mx::checkpoint saved(dir.path());
+  CHECK(values_of(mx::restore<float, by_rows>(mesh, saved, "w")) == values);
+  dir.alone([&] { write_file(dir / "w/c.1.0", read_file(dir / "w/c.0.0")); });
+  check_mentions(own_message([&] { mx::restore(saved, {{"w", array}}); }), "c.1.0 belongs to another place");
 }
 
 SUITE_CASE("a failed restore leaves every array as it was, in every process") {

@@ -50,6 +50,25 @@ SUITE_CASE("a block that is larger than every buffer round-trips", "[one-process
   CHECK(equal);
 }
 
+SUITE_CASE("blocks with a prime number of rows are cut to chunk_bytes") {
+  const auto mesh = grid(count(2), under_mpi() ? 1 : 2);
+  const folder dir(mesh);
+  const mx::index_t rows = mx::index_t{53} * mx::axis_size<x>(mesh) - 1;
+  const auto values = iota<float>(rows * 3);
+  const auto array = mx::shard<by_rows>(mesh, matrix(values, rows, 3));
+  mx::save_options options = in_crumbs();
+  options.chunk_bytes = 100;
+  if (GENERATE(false, true)) {
+    mx::save_checkpoint_async(dir / "saved", 0, {{"w", array}}, options).wait();
+  } else {
+    mx::save_checkpoint(dir / "saved", 0, {{"w", array}}, options);
+  }
+  for (const std::string& entry : dir.entries("saved/w")) {
+    if (entry != "zarr.json") CHECK(fs::file_size(dir / "saved/w" / entry) <= 100 + sizeof(std::uint32_t));
+  }
+  CHECK(values_of(mx::restore<float, by_rows>(mesh, mx::checkpoint(dir / "saved"), "w")) == values);
+}
+
 SUITE_CASE("every replica copies and writes only its share") {
   const auto mesh = line(count(4));
   const folder dir(mesh);

@@ -144,6 +144,11 @@ SUITE_CASE("tables that cannot take a checkpoint stay as they were") {
   const mx::per_device rings(mesh, [](auto& device) { return mx::make_ring<key, mx::half, x>(device, width); });
   check_mentions(own_message([&] { mx::restore(saved, {{"t", plain, rings}}); }), "adam", "sgd");
   check_mentions(own_message([&] { mx::restore(saved, {{"u", plain, rings}}); }), "/u is not a table");
+
+  dir.alone([&] {
+    for (const char* top : {"zarr.json", "_METADATA"}) fs::remove(dir / "saved" / top);
+  });
+  check_mentions(own_message([&] { mx::restore(mx::checkpoint(dir / "saved"), items_of(models)); }), "lacks its");
 }
 
 }  // namespace tables

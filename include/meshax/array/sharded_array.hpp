@@ -9,6 +9,7 @@
 
 #include <meshax/array/block.hpp>
 #include <meshax/array/placement.hpp>
+#include <meshax/core/move_trail.hpp>
 
 namespace meshax {
 namespace detail {
@@ -142,6 +143,7 @@ class sharded_array {
   }
 
   detail::array_state state_;
+  detail::move_trail trail_;  // for checkpoint items
 };
 
 namespace detail {

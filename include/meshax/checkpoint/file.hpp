@@ -101,8 +101,9 @@ MESHAX_INLINE void make_durable_folders(const std::filesystem::path& path);
 /// The sorted names in a folder. None if it does not exist.
 MESHAX_INLINE std::vector<std::string> list_folder(const std::string& path);
 
-MESHAX_INLINE void check_metadata_size(std::uint64_t bytes, std::string_view where);
-MESHAX_INLINE std::optional<std::string> read_metadata_file(std::string path);
+MESHAX_INLINE void check_metadata_size(std::uint64_t bytes, std::string_view where,
+                                       std::size_t limit = max_metadata_bytes);
+MESHAX_INLINE std::optional<std::string> read_metadata_file(std::string path, std::size_t limit = max_metadata_bytes);
 
 }  // namespace meshax::detail
 

@@ -8,6 +8,7 @@
 #include <exception>
 #include <mutex>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -34,6 +35,9 @@ class first_failure {
 
   MESHAX_INLINE void attempt_on_each(cluster& devices, function_ref<void(int, device_context&)> work);
   MESHAX_INLINE bool failed() const;
+
+  /// Empty if nothing has failed.
+  MESHAX_INLINE std::string message() const;
 
   /// Marks this process's failure as a mere result of another's.
   void blame_others() { follows_ = true; }

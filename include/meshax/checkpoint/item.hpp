@@ -22,7 +22,8 @@ struct item_state {
   std::function<restore_commit(const std::string&, const stored_folder&)> prepare;
 };
 
-MESHAX_INLINE item_state array_item(std::string name, const data_type& type, const array_state& state, bool writable);
+MESHAX_INLINE item_state array_item(std::string name, const data_type& type, const array_state& state,
+                                    const move_trail& trail, bool writable);
 
 /// Specialised, with a static `make`, for what else a checkpoint can hold.
 template <class T>
@@ -32,7 +33,8 @@ struct item_maker {
 
 }  // namespace detail
 
-/// A name and what is saved or restored under it. It refers to that, so one list can serve a restore and every save.
+/// A name and what is saved or restored under it. It refers to that variable, so one list can serve a restore and every
+/// save. It follows a variable that is moved and then destroyed, as the elements of a growing std::vector are.
 ///
 ///     {"w", array}
 ///     {"users", tables, rings}                        per_device embedding tables, and the rings that route to them
@@ -43,7 +45,7 @@ class checkpoint_item {
   checkpoint_item(std::string name, Array&& array)
       : state_(detail::array_item(std::move(name),
                                   detail::data_type_of<typename std::remove_cvref_t<Array>::value_type>(),
-                                  detail::access::state(array),
+                                  detail::access::state(array), detail::access::trail(array),
                                   !std::is_const_v<std::remove_reference_t<Array>> &&
                                       !std::is_const_v<typename std::remove_cvref_t<Array>::element_type>)) {
     static_assert(std::is_lvalue_reference_v<Array>,

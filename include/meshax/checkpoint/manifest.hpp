@@ -19,7 +19,8 @@ struct manifest_array {
   data_type type;
   dims shape;
   dims chunk_shape;
-  std::vector<std::vector<index_t>> lengths;  // for each dimension, its blocks' lengths if it was ragged
+  std::vector<std::vector<index_t>> lengths;   // for each dimension, its blocks' lengths if it was ragged
+  std::optional<std::uint32_t> chunks_crc32c;  // of the array's list of checksums; none in version 1
 };
 
 struct manifest {
@@ -27,13 +28,14 @@ struct manifest {
   text_map metadata;
   std::map<std::string, manifest_array> arrays;
   std::map<std::string, text_map> tables;
+  std::uint32_t checksum = 0;  // once it is parsed
 };
 
 inline constexpr std::string_view plain_group_text = "{\"zarr_format\":3,\"node_type\":\"group\"}\n";
 
 MESHAX_INLINE std::string manifest_text(const manifest& contents);
 MESHAX_INLINE text_map parse_text_map(const json_field& object);
-MESHAX_INLINE manifest_array parse_manifest_array(const json_field& entry);
+MESHAX_INLINE manifest_array parse_manifest_array(const json_field& entry, index_t version);
 
 /// Nothing for a group that someone else wrote.
 MESHAX_INLINE std::optional<manifest> parse_manifest(std::string_view text, std::string_view where);

@@ -54,12 +54,18 @@ class slice_plan {
 
   MESHAX_INLINE std::optional<box> slice_of(int device) const;
 
-  /// The shape of a regular grid's chunks, of about `target_bytes` at most where the slices allow. A chunk lies within
-  /// one slice, except along ragged dimensions. Those are cut first, so that little lies across a border.
+  /// The shape of a regular grid's chunks, of at most `target_bytes` or one element. If it can, a chunk lies within one
+  /// slice, except along ragged dimensions. Those are cut first, so that little lies across a border.
   MESHAX_INLINE dims chunk_shape(std::size_t target_bytes) const;
+
+  /// Whether a chunk of this shape may hold parts of two blocks.
+  MESHAX_INLINE bool crosses_blocks(const dims& chunk) const;
 
  private:
   std::size_t bytes_of(const dims& shape) const { return byte_size(shape, element_bytes_); }
+
+  /// With `within_slices`, a dimension that has no divisor near the length that it needs stays whole.
+  MESHAX_INLINE dims cut_slice(std::size_t target_bytes, bool within_slices) const;
 
   /// Finds the smallest slice that `writers` can reach by cutting dimensions `d` and later. Outer dimensions keep
   /// slices contiguous, so they are tried first and stay unless another cut gains more than a thousandth.

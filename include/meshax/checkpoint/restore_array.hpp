@@ -39,8 +39,8 @@ MESHAX_INLINE ragged_lengths lengths_to_restore(const stored_folder& from, const
                                                 const dims& shape);
 
 inline void require_same_checkpoint(cluster& devices, const stored_folder& from, std::uint64_t names) {
-  require_same_everywhere(devices, restore_call, fingerprint(names, from.contents() ? from.contents()->step : -1),
-                          "the checkpoint's step or the names to restore");
+  require_same_everywhere(devices, restore_call, fingerprint(names, from.contents() ? from.contents()->checksum : 0),
+                          "the checkpoint's step or contents, or the names to restore");
 }
 
 MESHAX_INLINE array_state restore_new(const stored_folder& from, const std::string& name, const data_type& type,

@@ -35,6 +35,8 @@ struct stored_table {
               ", but the table to restore it into needs the shape ", column.shape(entries()));
       entry_bytes += column.bytes();
     }
+    require(from.contents() != nullptr || !arrays[0].ours, from.path_of(name),
+            " lacks its checkpoint's manifest, which has the table's count of updates; open the whole checkpoint");
     if (const manifest* contents = from.contents()) lengths = contents->arrays.at(name + ".keys").lengths[0];
   }
 

@@ -19,7 +19,7 @@ class pending_save {
   // NOLINTNEXTLINE(performance-noexcept-move-constructor)
   MESHAX_INLINE pending_save& operator=(pending_save&& next);
 
-  /// Waits for this process's writes, but has no way to report an error. Call wait first.
+  /// Waits for this process's writes. An error that wait has not thrown goes to stderr, and makes the exit status 1.
   ~pending_save() = default;
 
   /// Whether this process has nothing left to write. Neither collective nor blocking.

@@ -17,7 +17,7 @@ struct save_options {
   /// 0 stores the bytes as they are. Others are zstd's levels: 1 to 22, or negative for more speed.
   int zstd_level = 0;
 
-  /// Slices are cut into files of about this size. A restore reads whole files.
+  /// Slices are cut into files of at most this size. A restore reads whole files.
   std::size_t chunk_bytes = std::size_t{16} << 20;
 
   /// The most that each device copies to the host at a time in a synchronous save.

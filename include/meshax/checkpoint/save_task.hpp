@@ -2,7 +2,6 @@
 
 // One save, from the plan to the rename. The process of device 0 leads: it makes the folder and publishes it.
 
-#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -14,6 +13,7 @@
 #include <meshax/checkpoint/first_failure.hpp>
 #include <meshax/checkpoint/save_plan.hpp>
 #include <meshax/checkpoint/staging.hpp>
+#include <meshax/checkpoint/unheard_save.hpp>
 
 namespace meshax::detail {
 
@@ -21,6 +21,9 @@ struct save_target {
   std::filesystem::path path;
   index_t step = 0;
   std::function<bool(std::string_view)> sweeps;  // the names in the same folder whose dead attempts are deleted
+
+  // The leading process calls these, if they are set. It keeps the first one's result until the save has ended.
+  std::function<std::shared_ptr<const index_t>()> admit;
   std::function<void()> after_commit;
 };
 
@@ -42,10 +45,11 @@ class save_task {
   /// Collective; blocks for the snapshot.
   MESHAX_INLINE void start();
 
-  bool finished() const { return finished_.load(); }
+  bool finished() const { return !unheard_ || unheard_->finished(); }
 
   /// Collective, after start.
   void wait() {
+    if (unheard_) unheard_->hear();
     if (background_.joinable()) background_.join();
     agree();
   }
@@ -58,6 +62,8 @@ class save_task {
   MESHAX_INLINE void agree();
   MESHAX_INLINE void prepare_folder();
   MESHAX_INLINE void write(int i);
+  MESHAX_INLINE void report_done() const;
+  MESHAX_INLINE void describe_arrays(sync_queue& unsynced);
   MESHAX_INLINE void commit();
   MESHAX_INLINE void run_in_background();
 
@@ -69,11 +75,13 @@ class save_task {
   save_options options_;
   save_plan plan_;
   staging_folder staging_;
+  std::shared_ptr<const index_t> admission_;
   std::optional<file> lock_;
-  std::vector<std::vector<array_writer>> writers_;  // for each local device, for each array
+  std::vector<std::vector<array_writer>> writers_;     // for each local device, for each array
+  std::vector<std::vector<std::uint32_t>> checksums_;  // for each device, those of its chunks
   first_failure failure_;
+  std::optional<unheard_save> unheard_;
   std::thread background_;
-  std::atomic<bool> finished_ = false;
 };
 
 }  // namespace meshax::detail

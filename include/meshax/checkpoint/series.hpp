@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,23 +18,12 @@ struct series_options {
 
 namespace detail {
 
-MESHAX_INLINE std::string step_name(index_t step);
-MESHAX_INLINE std::optional<index_t> step_named(std::string_view name);
-
-/// True for a damaged checkpoint of ours too, so that a run does not quietly resume from an older one.
-MESHAX_INLINE bool looks_like_ours(const std::string& folder);
-
-MESHAX_INLINE std::vector<index_t> list_steps(const std::filesystem::path& folder);
-
-/// Whether a save wrote everything below `prefix`, which is empty or ends with a slash.
-MESHAX_INLINE bool holds_only_ours(const std::string& root, const std::string& prefix, const manifest& contents);
-
-/// A checkpoint that does not open, or was moved here from another step, is neither counted nor deleted.
-MESHAX_INLINE void remove_old_steps(const std::filesystem::path& folder, int keep, index_t just_saved);
+class series_lock;
 
 }  // namespace detail
 
-/// The checkpoints of one run, as `step_N` in one folder. Only the saves are collective.
+/// The checkpoints of one run, as `step_N` in one folder. Only the saves and roll_back are collective.
+/// From the first of those until it and its pending saves are destroyed, no other job can change the series.
 class checkpoint_series {
  public:
   /// The first save creates the folder.
@@ -42,12 +32,12 @@ class checkpoint_series {
   /// The steps whose saves have finished, in ascending order.
   MESHAX_INLINE std::vector<index_t> steps() const;
 
-  std::filesystem::path path_of(index_t step) const { return folder_ / detail::step_name(step); }
+  MESHAX_INLINE std::filesystem::path path_of(index_t step) const;
 
-  /// The highest step, if there is any. Throws if its manifest is damaged.
+  /// The highest step, if there is any. Throws if it does not open as a checkpoint of meshax's.
   MESHAX_INLINE std::optional<checkpoint> latest() const;
 
-  /// As save_checkpoint. Old steps are deleted once the new one is durable.
+  /// As save_checkpoint, for a step above those of the series. Old steps are deleted once the new one is durable.
   void save(index_t step, const checkpoint_items& items, const save_options& options = {}) const {
     detail::begin_save(target(step), items, options)->run();
   }
@@ -58,11 +48,20 @@ class checkpoint_series {
     return detail::continue_in_background(detail::begin_save(target(step), items, options));
   }
 
+  /// Deletes the steps after `step`, which must open or be 0, so that a run can go on from there. What a series never
+  /// deletes is renamed to `step_N.rolled-back-K`. Collective; blocks.
+  template <device_mesh Mesh>
+  void roll_back(const Mesh& on, index_t step) const {
+    roll_back_on(*detail::access::state(on).devices, step);
+  }
+
  private:
+  MESHAX_INLINE void roll_back_on(detail::cluster& devices, index_t step) const;
   MESHAX_INLINE detail::save_target target(index_t step) const;
 
   std::filesystem::path folder_;
   int keep_;
+  std::shared_ptr<detail::series_lock> lock_;
 };
 
 }  // namespace meshax

@@ -16,6 +16,10 @@ namespace meshax::detail {
 
 MESHAX_INLINE void refuse_other_formats(const std::string& folder);
 MESHAX_INLINE bool has_our_mark(const std::string& folder);
+MESHAX_INLINE bool names_chunk(std::string_view entry);
+
+/// For a folder that has no zarr.json: whether it is an array that has lost it.
+MESHAX_INLINE bool holds_chunks(const std::string& folder);
 
 class stored_folder {
  public:
@@ -26,6 +30,7 @@ class stored_folder {
   /// Null unless the checkpoint is ours.
   const manifest* contents() const { return manifest_ ? &*manifest_ : nullptr; }
 
+  /// Sorted, and with the arrays that are damaged.
   MESHAX_INLINE std::vector<std::string> names() const;
   MESHAX_INLINE zarr_array describe(const std::string& name) const;
 
@@ -35,6 +40,8 @@ class stored_folder {
 
   std::filesystem::path path_;
   std::optional<manifest> manifest_;
+  std::optional<orbax_tree> orbax_;
+  bool is_group_ = false;
 };
 
 }  // namespace meshax::detail

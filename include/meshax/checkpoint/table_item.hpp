@@ -137,6 +137,19 @@ class typed_table_port final : public table_port {
 MESHAX_INLINE item_state table_item(std::string name, const std::shared_ptr<cluster>& devices, bool writable,
                                     const std::function<table_ports()>& ports);
 
+/// Returns a function that finds `values` wherever they have moved to.
+template <class T>
+auto values_finder(const per_device<T>& values, const std::string& name) {
+  return [variable = following_ref<per_device<T>>(values, access::trail(values)), devices = access::devices(values),
+          name]() -> per_device<T>& {
+    const per_device<T>* found = variable.get();
+    require(found != nullptr && access::devices(*found) == devices, "the tables or rings of ", in_quotes(name),
+            " have been destroyed, moved from or put on other devices since their checkpoint item was made");
+    // An item of constant tables cannot restore, so nothing writes through this.
+    return const_cast<per_device<T>&>(*found);
+  };
+}
+
 template <class Held>
 struct item_maker<per_device<Held>> {
   static constexpr bool exists = true;
@@ -145,7 +158,8 @@ struct item_maker<per_device<Held>> {
   static item_state make(std::string name, Tables& tables, const per_device<Ring>& rings) {
     require(access::devices(tables) == access::devices(rings), "the tables and the rings of ", in_quotes(name),
             " were built on different devices");
-    return from_getters(std::move(name), tables, std::identity{}, [&rings](int id) -> auto& { return rings[id]; });
+    const auto ring_at = [find = values_finder(rings, name)](int id) -> const Ring& { return find()[id]; };
+    return from_getters(std::move(name), tables, std::identity{}, ring_at);
   }
 
   template <class Tables, class Ring>
@@ -153,9 +167,10 @@ struct item_maker<per_device<Held>> {
 
   template <class Holder, std::invocable<Held&> TableOf, std::invocable<Held&> RingOf>
   static item_state make(std::string name, Holder& holder, TableOf table_of, RingOf ring_of) {
-    auto& values = const_cast<per_device<Held>&>(holder);
-    return from_getters(std::move(name), holder, table_of,
-                        [&values, ring_of](int id) -> auto& { return std::invoke(ring_of, values[id]); });
+    const auto ring_at = [find = values_finder(holder, name), ring_of](int id) -> auto& {
+      return std::invoke(ring_of, find()[id]);
+    };
+    return from_getters(std::move(name), holder, table_of, ring_at);
   }
 
   template <class Tables>
@@ -170,9 +185,9 @@ struct item_maker<per_device<Held>> {
   static item_state from_getters(std::string name, Holder& holder, TableOf table_of, RingAt ring_at) {
     const std::shared_ptr<cluster> devices = access::devices(holder);
     require(devices != nullptr, "the tables of ", in_quotes(name), " were moved from");
-    // An item of constant tables cannot restore, so nothing writes through this.
-    auto& values = const_cast<per_device<Held>&>(holder);
-    return table_item(std::move(name), devices, !std::is_const_v<Holder>, [&values, devices, table_of, ring_at] {
+    const auto find = values_finder(holder, name);
+    return table_item(std::move(name), devices, !std::is_const_v<Holder>, [find, devices, table_of, ring_at] {
+      per_device<Held>& values = find();
       using port = typed_table_port<std::remove_reference_t<std::invoke_result_t<const TableOf&, Held&>>,
                                     std::remove_cvref_t<decltype(ring_at(0))>>;
       table_ports ports;

@@ -23,6 +23,10 @@ struct access {
   static const auto& devices(const T& object) {
     return object.devices_;
   }
+  template <class T>
+  static const auto& trail(const T& object) {
+    return object.trail_;
+  }
   template <class T, class... Args>
   static T make(Args&&... args) {
     return T(std::forward<Args>(args)...);

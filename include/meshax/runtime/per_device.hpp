@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/core/move_trail.hpp>
 #include <meshax/runtime/device.hpp>
 
 namespace meshax {
@@ -26,6 +27,7 @@ class per_device {
   per_device& operator=(per_device other) noexcept {
     std::swap(devices_, other.devices_);
     std::swap(values_, other.values_);
+    trail_ = {};
     return *this;
   }
 
@@ -77,6 +79,7 @@ class per_device {
 
   std::shared_ptr<detail::cluster> devices_;
   std::vector<std::unique_ptr<T>> values_;
+  detail::move_trail trail_;  // for checkpoint items
 };
 
 template <device_mesh Mesh, class Make>

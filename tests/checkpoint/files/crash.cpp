@@ -1,11 +1,10 @@
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/wait.h>
 
 #include <random>
 #include <set>
 
-#include "checkpoint/folder.hpp"
+#include "child.hpp"
 #include "system_calls.hpp"
 
 namespace crash {
@@ -39,21 +38,6 @@ std::vector<mx::index_t> whole_steps(const fs::path& path) {
     }
   }
   return run.steps();
-}
-
-/// The wait status of a child process that runs `body`.
-int status_of_child(mx::detail::function_ref<int()> body) {
-  const pid_t child = fork();
-  if (child == 0) {
-    try {
-      _exit(body());
-    } catch (...) {
-      _exit(EXIT_FAILURE);
-    }
-  }
-  int status = 0;
-  REQUIRE(waitpid(child, &status, 0) == child);
-  return status;
 }
 
 /// How many calls it takes to save a step and delete the one before.
@@ -107,19 +91,77 @@ TEST_CASE("no space at any call of a save leaves a whole checkpoint") {
   CHECK(whole_steps(dir.path()) == std::vector<mx::index_t>{1});
 }
 
+constexpr int cannot_mount = 77;
+
+/// For a child process. The mount exists only in its namespace.
+bool mount_tmpfs(const fs::path& path, const char* options) {
+  const std::string user = std::to_string(getuid());
+  const std::string group = std::to_string(getgid());
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return false;
+  std::ofstream("/proc/self/setgroups") << "deny";
+  std::ofstream("/proc/self/uid_map") << "0 " + user + " 1";
+  std::ofstream("/proc/self/gid_map") << "0 " + group + " 1";
+  return mount("tmpfs", path.c_str(), "tmpfs", 0, options) == 0;
+}
+
+void save_alone(const fs::path& path) {
+  const auto a = mx::shard<by_rows>(line(2), matrix(values_at(1), 48, 10));
+  mx::save_checkpoint(path, 1, {{"a", a}, {"inner/b", a}});
+}
+
+TEST_CASE("an empty mount point takes a checkpoint") {
+  const folder dir(line(1));
+  fs::create_directory(dir / "volume");
+  const int status = status_of_child([&] {
+    if (!mount_tmpfs(dir / "volume", "")) return cannot_mount;
+    save_alone(dir / "volume");
+    fs::copy(dir / "volume", dir / "step_1", fs::copy_options::recursive);
+    return 0;
+  });
+  if (WEXITSTATUS(status) == cannot_mount) {
+    WARN("not run: this system lets no process mount a file system of its own");
+    return;
+  }
+  REQUIRE(status == 0);
+  CHECK(whole_steps(dir.path()) == std::vector<mx::index_t>{1});
+}
+
+TEST_CASE("a save into an empty folder that stops at any call leaves a whole checkpoint, or room for one") {
+  const folder dir(line(1));
+  const fs::path path = dir / "step_1";
+  fs::create_directory(path);
+  system_calls::arm();
+  save_alone(path);
+  const int calls = system_calls::disarm();
+  const fault what = GENERATE(fault::kill, fault::no_space);
+  int published = 0;
+  for (int point = 0; point < calls; ++point) {
+    CAPTURE(point);
+    fs::remove_all(path);
+    fs::create_directory(path);
+    status_of_child([&] {
+      system_calls::arm(what, point);
+      save_alone(path);
+      return 0;
+    });
+    if (whole_steps(dir.path()).empty()) {
+      CHECK_ERROR(mx::checkpoint(path), path.string());
+      if (what == fault::no_space) CHECK(fs::is_empty(path));
+      save_alone(path);
+      REQUIRE(dir.entries("step_1") == names{"_METADATA", "a", "inner", "zarr.json"});
+    } else {
+      ++published;
+    }
+  }
+  CHECK((published > 0 && published < calls / 2));
+}
+
 TEST_CASE("a full file system fails the save and keeps the previous checkpoint") {
-  constexpr int cannot_mount = 77;
   const folder dir(line(1));
   fs::create_directory(dir / "small");
   const int status = status_of_child([&] {
-    // The mount exists only in this child's namespace. It has room for one checkpoint and a half.
-    const std::string user = std::to_string(getuid());
-    const std::string group = std::to_string(getgid());
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return cannot_mount;
-    std::ofstream("/proc/self/setgroups") << "deny";
-    std::ofstream("/proc/self/uid_map") << "0 " + user + " 1";
-    std::ofstream("/proc/self/gid_map") << "0 " + group + " 1";
-    if (mount("tmpfs", (dir / "small").c_str(), "tmpfs", 0, "nr_blocks=55") != 0) return cannot_mount;
+    // There is room for one checkpoint and a half.
+    if (!mount_tmpfs(dir / "small", "nr_blocks=55")) return cannot_mount;
     save_step(dir / "small", 1);
     write_file(dir / "message", own_message([&] { save_step(dir / "small", 2); }));
     fs::copy(dir / "small", dir / "copy", fs::copy_options::recursive);

@@ -54,6 +54,64 @@ TEST_CASE_METHOD(saved_array, "a missing, truncated or bit-flipped chunk is an e
   CHECK_ERROR(restore(), chunk.string() + " is not a regular file");
 }
 
+void swap_files(const fs::path& a, const fs::path& b) {
+  const fs::path aside = a.string() + ".aside";
+  fs::rename(a, aside);
+  fs::rename(b, a);
+  fs::rename(aside, b);
+}
+
+TEST_CASE_METHOD(saved_array, "swapped chunks are an error, also without the manifest") {
+  save(GENERATE(0, 3));
+  swap_files(dir / "saved/w/c.0.0", dir / "saved/w/c.1.0");
+  CHECK_ERROR(restore(), "saved/w/c.0.0 belongs to another place");
+  fs::create_directory(dir / "copy");
+  fs::copy(dir / "saved/w", dir / "copy/w");
+  CHECK_ERROR(restore("copy"), "copy/w/c.0.0 belongs to another place");
+}
+
+TEST_CASE_METHOD(saved_array, "no mixture of two checkpoints' files restores") {
+  const auto constant = [&](int value) {
+    return mx::shard<by_rows>(mesh, matrix(std::vector<float>(4, static_cast<float>(value)), 4, 1));
+  };
+  for (const int step : {100, 200}) {
+    const auto a = constant(step);
+    const auto b = constant(-step);
+    mx::save_checkpoint(dir / std::to_string(step), step, {{"a", a}, {"b", b}}, {.chunk_bytes = 8});
+  }
+  auto a = constant(0);
+  auto b = constant(0);
+  const auto restore_both = [&] { mx::restore(mx::checkpoint(dir / "100"), {{"a", a}, {"b", b}}); };
+  const names files{"zarr.json", "a/zarr.json", "a/c.0.0", "a/c.1.0", "b/zarr.json", "b/c.0.0", "b/c.1.0"};
+  for (unsigned chosen = 1; chosen + 1 < 1U << files.size(); ++chosen) {
+    CAPTURE(chosen);
+    const auto swap_chosen = [&] {
+      for (std::size_t i = 0; i < files.size(); ++i) {
+        if ((chosen >> i & 1) != 0) swap_files(dir / "100" / files[i], dir / "200" / files[i]);
+      }
+    };
+    swap_chosen();
+    CHECK_ERROR(restore_both(), "belongs to another");
+    swap_chosen();
+  }
+  restore_both();
+  CHECK(values_of(b) == std::vector<float>(4, -100));
+  swap_files(dir / "100/a", dir / "100/b");
+  CHECK_ERROR(restore_both(), "100/a/zarr.json", "belongs to another array");
+}
+
+TEST_CASE_METHOD(saved_array, "an array that has lost its zarr.json keeps its name, and does not restore") {
+  save();
+  fs::remove(dir / "saved/w/zarr.json");
+  write_file(dir / "group/zarr.json", std::string(mx::detail::plain_group_text));
+  write_file(dir / "group/inner/w/c/0/0", "a chunk");
+  write_file(dir / "group/w/0.0", "a chunk");
+  write_file(dir / "group/logs/notes.txt", "no array");
+  CHECK(mx::checkpoint(dir / "saved").names() == names{"w"});
+  CHECK(mx::checkpoint(dir / "group").names() == names{"inner/w", "w"});
+  for (const char* name : {"saved", "group"}) CHECK_ERROR(restore(name), "w/zarr.json is missing");
+}
+
 TEST_CASE_METHOD(saved_array, "no flipped bit of the metadata changes what is restored") {
   save();
   const fs::path path = dir / "saved" / GENERATE("zarr.json", "w/zarr.json");

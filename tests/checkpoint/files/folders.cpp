@@ -3,7 +3,6 @@
 namespace folders {
 
 using namespace test;
-using steps = std::vector<mx::index_t>;
 
 struct one_array {
   line_mesh mesh = line(2);
@@ -93,56 +92,12 @@ TEST_CASE_METHOD(one_array, "a save refuses bad arguments before it writes") {
   CHECK(dir.entries().empty());
 }
 
-TEST_CASE_METHOD(one_array, "a series keeps the last few steps, and deletes only its own") {
-  const mx::checkpoint_series run(dir.path(), {.keep = 2});
-  CHECK(!run.latest());
-  CHECK(!mx::checkpoint_series(dir / "absent").latest());
-  run.save(0, items);
-  run.save(1, items);
-  write_file(dir / "step_0/w/notes.txt", "mine");
-  write_file(dir / "step_3/zarr.json", std::string(mx::detail::plain_group_text));
-  write_file(dir / "step_99/data", "mine");
-  write_file(dir / ".meshax-partial-best-1/data", "another path's");
-  write_file(dir / ".meshax-partial-step_5-1/data", "a dead save's");
-  write_file(dir / ".meshax-partial-step_6-1/data", "a live save's");
-  const mx::detail::file live = mx::detail::file::folder(dir / ".meshax-partial-step_6-1");
-  REQUIRE(live.try_lock());
-  mx::save_checkpoint(dir / "kept", 2, items);
-  fs::create_directory_symlink(dir / "kept", dir / "step_2");
-  for (const mx::index_t step : {9, 10, 11}) run.save(step, items);
-
-  CHECK(dir.entries() == names{".meshax-partial-best-1", ".meshax-partial-step_6-1", "kept", "step_0", "step_10",
-                               "step_11", "step_2", "step_3", "step_99"});
-  CHECK(run.steps() == steps{0, 10, 11});
-  CHECK(run.latest().value_or(mx::checkpoint(dir / "kept")).step() == 11);
-  CHECK_ERROR(mx::checkpoint(dir / ".meshax-partial-step_6-1"), "has not finished");
-
-  run.save(4, items);
-  CHECK(run.steps() == steps{0, 4, 10, 11});
-
-  // A damaged step is reported, and does not push out a whole one.
-  fs::remove(dir / "step_11/zarr.json");
-  CHECK_ERROR(run.latest(), "step_11/zarr.json is missing");
-  run.save(12, items);
-  CHECK(run.steps() == steps{0, 10, 11, 12});
-}
-
-TEST_CASE_METHOD(one_array, "asynchronous saves may overlap, and replacing one reports its error") {
-  const mx::checkpoint_series run(dir.path(), {.keep = 2});
-  std::vector<mx::pending_save> all;
-  for (const mx::index_t step : iota<mx::index_t>(8)) all.push_back(run.save_async(step, items));
-  for (mx::pending_save& pending : all) pending.wait();
-  run.save(8, items);
-  CHECK(dir.entries() == names{"step_7", "step_8"});
-
-  mx::pending_save pending;
-  const std::string message = own_message([&] {
-    const file_size_limit limit(10);
-    pending = run.save_async(9, items);
-    pending = mx::pending_save();
-  });
-  check_mentions(message, "File too large");
-  CHECK(run.steps() == steps{7, 8});
+TEST_CASE_METHOD(one_array, "a save fills an empty folder without replacing it") {
+  fs::create_directories(dir / "volume/lost+found");
+  fs::create_directory_symlink(dir / "volume", dir / "link");
+  mx::save_checkpoint_async(dir / "link", 1, items).wait();
+  CHECK(dir.entries("volume") == names{"_METADATA", "lost+found", "w", "zarr.json"});
+  CHECK(values_of(mx::restore<float, by_rows>(mesh, mx::checkpoint(dir / "volume"), "w")) == values);
 }
 
 }  // namespace folders

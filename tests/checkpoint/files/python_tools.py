@@ -6,6 +6,7 @@ Usage: python_tools.py TEST_CHECKPOINT_FILES RESHARD_CHECKPOINT
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -156,6 +157,27 @@ class Checkpoints(unittest.TestCase):
 
         self.assertEqual(self.reshard(self.theirs).returncode, 0)
         self.check_readers(self.folder / "resharded", {"w": np.asarray(tree["w"])})
+
+    def test_what_orbax_has_lost_is_an_error(self):
+        orbax().save(self.theirs, {"w": values((4, 4)), "v": [np.zeros((4, 4), "float32")]})
+        self.assertEqual(self.reshard(self.theirs, "--array", "v.0").returncode, 0)
+        shutil.rmtree(self.folder / "resharded")
+        for lost, cause in [("w/c", "every chunk"), ("w/zarr.json", "w/zarr.json is missing"), ("w", "is missing")]:
+            path = self.theirs / lost
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            self.check_refused(self.theirs, cause)
+        (self.theirs / "_METADATA").unlink()
+        self.check_refused(self.theirs, "_METADATA is missing", more=["--array", "v.0"])
+
+    def test_chunk_checksums_as_the_format_defines_them(self):
+        zarr.create_group(self.theirs).create_array("w", data=values((9, 4)))
+        path = self.copy(zstd_level=3)
+        group = zarr.open_group(path, mode="r")
+        files = [path / f"w/c.{i}.{j}" for i, j in np.ndindex(group["w"].cdata_shape)]
+        self.assertEqual(len(files), 6)
+        listed = "".join(f"{int.from_bytes(file.read_bytes()[-4:], 'little'):08x}" for file in files)
+        self.assertEqual(group["w"].attrs["meshax"]["chunk_checksums"], listed)
+        self.assertEqual(group.attrs["meshax"]["arrays"]["w"]["chunks_crc32c"], google_crc32c.value(listed.encode()))
 
     def test_other_formats_are_refused_with_the_way_out(self):
         data = values((4, 4))

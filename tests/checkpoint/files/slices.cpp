@@ -112,6 +112,24 @@ TEST_CASE("random layouts round-trip into other random layouts") {
   }
 }
 
+TEST_CASE("no chunk is larger than asked, and few are much smaller") {
+  const auto mesh = grid(2, 2);
+  const auto plan = [&](mx::index_t rows, mx::index_t columns) {
+    return detail::slice_plan({detail::sharding_on<by_rows>(mesh), detail::make_dims(2 * rows, columns)}, 4, {});
+  };
+  constexpr std::size_t target = std::size_t{16} << 20;
+  for (const mx::index_t rows : {1000003, 2 * 1000003, 16777259, 1 << 24}) {
+    for (const mx::index_t columns : {1, 3, 61, 64}) {
+      CAPTURE(rows, columns);
+      const std::size_t bytes = detail::byte_size(plan(rows, columns).chunk_shape(target), 4);
+      CHECK(bytes <= target);
+      CHECK(bytes >= target / 16);
+    }
+  }
+  // Where the columns can be cut instead, no element has to change devices.
+  CHECK(!plan(1000003, 64).crosses_blocks(plan(1000003, 64).chunk_shape(target)));
+}
+
 template <std::size_t Rank>
 int writers_of(const std::vector<mx::replica_slice<Rank>>& all) {
   return static_cast<int>(std::ranges::count(all, true, &mx::replica_slice<Rank>::writes));

@@ -104,14 +104,14 @@ std::vector<std::string> list_folder(const std::string& path) {
   return names;
 }
 
-void check_metadata_size(std::uint64_t bytes, std::string_view where) {
-  require(bytes <= max_metadata_bytes, where, " has ", bytes, " bytes; the limit for metadata is ", max_metadata_bytes);
+void check_metadata_size(std::uint64_t bytes, std::string_view where, std::size_t limit) {
+  require(bytes <= limit, where, " has ", bytes, " bytes; the limit for metadata is ", limit);
 }
 
-std::optional<std::string> read_metadata_file(std::string path) {
+std::optional<std::string> read_metadata_file(std::string path, std::size_t limit) {
   const std::optional<file> opened = file::open(std::move(path));
   if (!opened) return std::nullopt;
-  check_metadata_size(opened->size(), opened->path());
+  check_metadata_size(opened->size(), opened->path(), limit);
   std::string text(opened->size(), '\0');
   opened->read(0, std::as_writable_bytes(std::span(text)));
   return text;

@@ -22,6 +22,8 @@ bool first_failure::failed() const {
   return cause_ != nullptr;
 }
 
+std::string first_failure::message() const { return describe().data(); }
+
 std::uint64_t first_failure::agree(cluster& devices, std::string_view call, std::uint64_t value) const {
   const std::vector<brief> briefs = gather_from_processes(devices, call, brief{value, blame()});
   const auto worst = std::ranges::max_element(briefs, {}, &brief::blame);

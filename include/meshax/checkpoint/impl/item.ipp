@@ -4,10 +4,14 @@
 
 namespace meshax::detail {
 
-item_state array_item(std::string name, const data_type& type, const array_state& state, bool writable) {
+item_state array_item(std::string name, const data_type& type, const array_state& state, const move_trail& trail,
+                      bool writable) {
   state.devices();  // Refuses an array that was moved from.
   item_state item{std::move(name), state.mesh.devices};
-  const auto current = [array = &state, devices = item.devices](const std::string& as) -> const array_state& {
+  const auto current = [variable = following_ref<array_state>(state, trail),
+                        devices = item.devices](const std::string& as) -> const array_state& {
+    const array_state* array = variable.get();
+    require(array != nullptr, "the array ", in_quotes(as), " has been destroyed since its checkpoint item was made");
     require(&array->devices() == devices.get(), "the array ", in_quotes(as),
             " has been replaced with one on other devices since its checkpoint item was made");
     array->placed();

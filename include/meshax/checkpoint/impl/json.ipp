@@ -20,10 +20,31 @@ void check_json_depth(std::string_view text, std::string_view where) {
   }
 }
 
+std::string quote_non_finite(std::string_view text) {
+  std::string quoted;
+  std::size_t copied = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && i >= copied) {
+      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+        if (!text.substr(i).starts_with(word)) continue;
+        quoted += concat(text.substr(copied, i - copied), "\"", word, "\"");
+        copied = i + word.size();
+      }
+    }
+  }
+  quoted += text.substr(copied);
+  return quoted;
+}
+
 json parse_json(std::string_view text, std::string_view where) {
   check_json_depth(text, where);
   try {
-    return json::parse(text);
+    return json::parse(quote_non_finite(text));
   } catch (const json::exception& cause) {
     fail(where, " is not valid JSON: ", in_quotes(cause.what()));
   }

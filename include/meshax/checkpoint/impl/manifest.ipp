@@ -23,6 +23,7 @@ std::string manifest_text(const manifest& contents) {
     entry["shape"] = json_of(array.shape);
     entry["chunk_shape"] = json_of(array.chunk_shape);
     entry["lengths"] = array.lengths;
+    entry["chunks_crc32c"] = array.chunks_crc32c.value_or(~std::uint32_t{0});  // A plan allows for the longest.
   }
   for (const auto& [name, table] : contents.tables) body["tables"][name] = json_of(table);
   try {
@@ -40,13 +41,14 @@ text_map parse_text_map(const json_field& object) {
   return texts;
 }
 
-manifest_array parse_manifest_array(const json_field& entry) {
+manifest_array parse_manifest_array(const json_field& entry, index_t version) {
   manifest_array array{parse_data_type(entry["data_type"]), entry["shape"].extents(), entry["chunk_shape"].extents()};
   for (const json_field& dimension : entry["lengths"].elements()) {
     std::vector<index_t>& lengths = array.lengths.emplace_back();
     for (const json_field& length : dimension.elements()) lengths.push_back(length.count());
   }
   entry["lengths"].expect(std::ssize(array.lengths) == array.shape.rank, "one list for each dimension");
+  if (version >= 2) array.chunks_crc32c = static_cast<std::uint32_t>(entry["chunks_crc32c"].count());
   return array;
 }
 
@@ -58,7 +60,7 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
              "this is not a Zarr group; for a single array, open the folder above it and restore it by name");
   const std::optional<json_field> attributes = root.find("attributes");
   const std::optional<json_field> found = attributes ? attributes->find("meshax") : std::nullopt;
-  if (found) check_format_version(*found);
+  const index_t version = found ? check_format_version(*found) : 0;
   refuse_unknown_fields(root, {"zarr_format", "node_type", "attributes", "consolidated_metadata"});
   if (!found) return std::nullopt;
   const json_field& body = *found;
@@ -68,12 +70,16 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
   require(crc32c(covered.dump()) == checksum, where, " is damaged: the manifest's CRC-32C checksum does not match");
 
   manifest contents{body["step"].count(), parse_text_map(body["metadata"])};
+  contents.checksum = static_cast<std::uint32_t>(checksum);
   for (const json_field& entry : body["arrays"].members()) {
     check_name_stays_inside(entry.key(), where);
-    contents.arrays.emplace(entry.key(), parse_manifest_array(entry));
+    contents.arrays.emplace(entry.key(), parse_manifest_array(entry, version));
   }
   for (const json_field& entry : body["tables"].members()) {
-    text_map& settings = contents.tables[std::string(entry.key())] = parse_text_map(entry);
+    text_map& settings = contents.tables[std::string(entry.key())];
+    for (const json_field& field : entry.members()) {
+      if (field.value().is_string()) settings[std::string(field.key())] = field.text();  // Others are unknown.
+    }
     for (const char* key : {"optimizer", "steps"}) settings[key] = entry[key].text();
   }
   return contents;

@@ -36,17 +36,29 @@ std::optional<box> slice_plan::slice_of(int device) const {
 }
 
 dims slice_plan::chunk_shape(std::size_t target_bytes) const {
+  const dims chunk = cut_slice(target_bytes, true);
+  return bytes_of(chunk) <= target_bytes ? chunk : cut_slice(target_bytes, false);
+}
+
+bool slice_plan::crosses_blocks(const dims& chunk) const {
+  for (int d = 0; d < chunk.rank; ++d) {
+    if (where_.cut().ragged[d] || (block_[d] < where_.shape()[d] && block_[d] % chunk[d] != 0)) return true;
+  }
+  return false;
+}
+
+dims slice_plan::cut_slice(std::size_t target_bytes, bool within_slices) const {
   dims chunk = slice_;
   for (const bool ragged : {true, false}) {
     for (int d = 0; d < chunk.rank; ++d) {
       if (where_.cut().ragged[d] != ragged || bytes_of(chunk) <= target_bytes) continue;
       const index_t longest = greater(1, static_cast<index_t>(target_bytes / bytes_of(chunk.with(d, 1))));
       const index_t fewest = ceil_div(chunk[d], longest);
+      const index_t most = 8 * fewest;
+      const bool must_divide = within_slices && !ragged && chunk[d] < where_.shape()[d];
       index_t cuts = fewest;
-      while (!ragged && chunk[d] < where_.shape()[d] && chunk[d] % cuts != 0) {
-        if (++cuts > 8 * fewest) return chunk;  // One large file is better than very many small ones.
-      }
-      chunk[d] = ceil_div(chunk[d], cuts);
+      while (must_divide && cuts <= most && chunk[d] % cuts != 0) ++cuts;
+      if (cuts <= most) chunk[d] = ceil_div(chunk[d], cuts);
     }
   }
   return chunk;

@@ -59,7 +59,7 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
   check_save_options(options);
   save_plan plan;
   plan.fingerprint = fingerprint(step, options.zstd_level);
-  manifest contents{step, options.metadata, {}, list.tables};
+  manifest& contents = plan.contents = {step, options.metadata, {}, list.tables};
   std::vector<std::size_t> loads(devices);
   for (const array_to_save& array : list.arrays) {
     check_name_to_save(array.name);
@@ -75,9 +75,9 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
     require(!contents.arrays.contains(group), "save_checkpoint: ", in_quotes(group),
             " cannot be both an array and the folder of another");
   }
-  plan.manifest_file = manifest_text(contents);
   plan.orbax_file = orbax_metadata_text(contents);
-  check_metadata_size(std::max(plan.manifest_file.size(), plan.orbax_file.size()),
+  constexpr std::size_t checksum_digits = 10;
+  check_metadata_size(std::max(manifest_text(contents).size() + checksum_digits, plan.orbax_file.size()),
                       "save_checkpoint: the list of arrays with the caller's metadata");
   return plan;
 }

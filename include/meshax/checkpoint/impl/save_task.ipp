@@ -9,11 +9,15 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
       target_(std::move(target)),
       options_(std::move(options)),
       staging_(target_.path, 0),
-      writers_(devices_->local_size()) {
+      writers_(devices_->local_size()),
+      checksums_(devices_->size()) {
   failure_.attempt([&] { plan_ = plan_save(list, target_.step, options_, devices_->size()); });
-  const std::uint64_t token = failure_.agree(*devices_, call, fresh_token());
+  // The token's last bit says whether the leader has found a folder at the path.
+  std::error_code absent;
+  const bool found = leads() && std::filesystem::is_directory(target_.path, absent);
+  const std::uint64_t token = failure_.agree(*devices_, call, fresh_token() << 1 | (found ? 1 : 0));
   require_same_everywhere(*devices_, call, plan_.fingerprint, "the step, the options or the arrays");
-  staging_ = staging_folder(target_.path, token);
+  staging_ = staging_folder(target_.path, token, (token & 1) != 0);
   devices_->run([&](int i, device_context& device) {
     const device_group everyone = devices_->everyone(device.id());
     writers_[i].reserve(plan_.arrays.size());
@@ -32,6 +36,7 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
 
 void save_task::run() {
   failure_.attempt_on_each(*devices_, [&](int i, device_context& /*device*/) { write(i); });
+  if (!leads() && !failure_.failed()) failure_.attempt([&] { report_done(); });
   agree();
   if (leads()) failure_.attempt([&] { commit(); });
   agree();
@@ -42,6 +47,7 @@ void save_task::start() {
     for (array_writer& writer : writers_[i]) writer.snapshot(options_.buffer_bytes);
   });
   agree();
+  unheard_.emplace(target_.path, devices_->options().deadline);
   failure_.attempt([&] { background_ = std::thread([this] { run_in_background(); }); });
   if (!background_.joinable()) end_background();
 }
@@ -58,6 +64,7 @@ void save_task::agree() {
 }
 
 void save_task::prepare_folder() {
+  if (target_.admit) admission_ = target_.admit();
   sweep_partial_saves(target_.path.parent_path(), target_.sweeps);
   lock_.emplace(staging_.create());
   for (const std::string& group : plan_.groups) make_folder(concat(staging_.path(), "/", group));
@@ -71,16 +78,41 @@ void save_task::write(int i) {
     writer.write(staging_.path(), tools);
   }
   tools.unsynced.drain();
+  checksums_[devices_->first_local() + i] = std::move(tools.checksums);
+}
+
+void save_task::report_done() const {
+  staging_.report_done(devices_->first_local(), checksums_[devices_->first_local()]);
+}
+
+void save_task::describe_arrays(sync_queue& unsynced) {
+  std::vector<std::span<const std::uint32_t>> reported(checksums_.begin(), checksums_.end());
+  for (const array_plan& array : plan_.arrays) {
+    chunk_checksums all(grid_of(array.stored.shape, array.stored.chunk_shape));
+    bool described = false;
+    for (int device = 0; device < devices_->size(); ++device) {
+      array.take_checksums(device, reported[device], all);
+      described = described || array.described_by(device);
+    }
+    plan_.contents.arrays.at(array.name).chunks_crc32c = all.checksum();
+    if (described) continue;
+    const std::string folder = concat(staging_.path(), "/", array.name);
+    make_folder(folder);
+    array.describe(staging_.path(), all, options_.zstd_level, unsynced);
+    unsynced.add(file::folder(folder));
+  }
 }
 
 void save_task::commit() {
+  if (!devices_->all_local()) staging_.await_others(checksums_, devices_->options().deadline);
   sync_queue unsynced(32);
+  describe_arrays(unsynced);
   for (const std::string& group : plan_.groups) {
     unsynced.add_text(concat(staging_.path(), "/", group, "/zarr.json"), plain_group_text);
     unsynced.add(file::folder(concat(staging_.path(), "/", group)));
   }
   unsynced.add_text(staging_.path() + "/_METADATA", plan_.orbax_file);
-  unsynced.add_text(staging_.path() + "/zarr.json", plan_.manifest_file);
+  unsynced.add_text(staging_.path() + "/zarr.json", manifest_text(plan_.contents));
   unsynced.drain();
   staging_.publish();
   lock_.reset();
@@ -96,20 +128,15 @@ void save_task::run_in_background() {
     write(0);
   });
   for (std::thread& other : others) other.join();
-  if (!failure_.failed()) {
-    failure_.attempt([&] {
-      if (!leads()) return staging_.report_done(devices_->first_local());
-      if (!devices_->all_local()) staging_.await_others(devices_->size(), devices_->options().deadline);
-      commit();
-    });
-  }
+  if (!failure_.failed()) failure_.attempt([&] { leads() ? commit() : report_done(); });
   end_background();
 }
 
 void save_task::end_background() {
   if (failure_.failed() && !staging_.discard()) failure_.blame_others();
   writers_.clear();
-  finished_ = true;
+  admission_.reset();
+  if (unheard_) unheard_->finish(failure_.message());
 }
 
 }  // namespace meshax::detail

@@ -1,87 +1,77 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 
 #include <meshax/checkpoint/series.hpp>
-
-namespace meshax::detail {
-
-std::string step_name(index_t step) { return concat("step_", step); }
-
-std::optional<index_t> step_named(std::string_view name) {
-  index_t step = -1;
-  if (name.starts_with("step_")) std::from_chars(name.data() + 5, name.data() + name.size(), step);
-  return step >= 0 && name == step_name(step) ? std::optional(step) : std::nullopt;
-}
-
-bool looks_like_ours(const std::string& folder) {
-  return is_folder(folder) &&
-         (read_metadata_file(folder + "/zarr.json").value_or("").find("\"meshax\"") != std::string::npos ||
-          has_our_mark(folder));
-}
-
-std::vector<index_t> list_steps(const std::filesystem::path& folder) {
-  std::vector<index_t> steps;
-  for (const std::string& name : list_folder(folder)) {
-    const std::optional<index_t> step = step_named(name);
-    if (step && looks_like_ours(folder / name)) steps.push_back(*step);
-  }
-  std::sort(steps.begin(), steps.end());
-  return steps;
-}
-
-bool holds_only_ours(const std::string& root, const std::string& prefix, const manifest& contents) {
-  const auto is_chunk = [](const std::string& entry) {
-    return entry == "c" || (entry.starts_with("c.") && entry.find_first_not_of("0123456789.", 1) == std::string::npos);
-  };
-  const bool in_array = !prefix.empty() && contents.arrays.contains(prefix.substr(0, prefix.size() - 1));
-  return std::ranges::all_of(list_folder(concat(root, "/", prefix)), [&](const std::string& entry) {
-    if (entry == "zarr.json" || (in_array ? is_chunk(entry) : prefix.empty() && entry == "_METADATA")) return true;
-    const std::string inner = concat(prefix, entry, "/");
-    const auto next = contents.arrays.lower_bound(inner);
-    const bool known =
-        contents.arrays.contains(prefix + entry) || (next != contents.arrays.end() && next->first.starts_with(inner));
-    return known && is_folder(concat(root, "/", prefix, entry)) && holds_only_ours(root, inner, contents);
-  });
-}
-
-void remove_old_steps(const std::filesystem::path& folder, int keep, index_t just_saved) {
-  std::vector<index_t> steps = list_steps(folder);
-  if (keep == 0 || std::ssize(steps) <= keep) return;
-  std::reverse(steps.begin(), steps.end());
-  for (const index_t step : steps) {
-    const std::filesystem::path path = folder / step_name(step);
-    try {
-      const stored_folder saved(path);
-      if (saved.contents() == nullptr || saved.contents()->step != step) continue;
-      if (--keep >= 0 || step == just_saved || !holds_only_ours(path, "", *saved.contents())) continue;
-    } catch (const error&) {
-      continue;
-    }
-    staging_folder(path, fresh_token()).retire();
-  }
-}
-
-}  // namespace meshax::detail
+#include <meshax/checkpoint/series_lock.hpp>
+#include <meshax/checkpoint/series_steps.hpp>
 
 namespace meshax {
 
 checkpoint_series::checkpoint_series(const std::filesystem::path& folder, const series_options& options)
-    : folder_(detail::checkpoint_path(folder)), keep_(options.keep) {
+    : folder_(detail::checkpoint_path(folder)), keep_(options.keep), lock_(std::make_shared<detail::series_lock>()) {
   detail::require(keep_ >= 0, "series_options::keep is ", keep_, "; it cannot be negative");
 }
 
-std::vector<index_t> checkpoint_series::steps() const { return detail::list_steps(folder_); }
+std::vector<index_t> checkpoint_series::steps() const {
+  std::vector<index_t> all = detail::numbered_entries(folder_);
+  std::erase_if(all, [&](index_t step) { return detail::kind_of_step(path_of(step)) != detail::step_kind::ours; });
+  std::reverse(all.begin(), all.end());
+  return all;
+}
+
+std::filesystem::path checkpoint_series::path_of(index_t step) const { return folder_ / detail::step_name(step); }
 
 std::optional<checkpoint> checkpoint_series::latest() const {
-  const std::vector<index_t> all = steps();
-  return all.empty() ? std::nullopt : std::optional(checkpoint(path_of(all.back())));
+  for (const index_t step : detail::numbered_entries(folder_)) {
+    const std::string path = path_of(step);
+    const detail::step_kind kind = detail::kind_of_step(path);
+    if (kind == detail::step_kind::none) continue;
+    detail::require(kind == detail::step_kind::ours, "the highest step of the series, ", path,
+                    ", is another tool's checkpoint; move it away, and open it with checkpoint(path)");
+    checkpoint found(path);
+    detail::require(found.step().has_value(), path, " is damaged: it has lost its manifest, zarr.json");
+    return found;
+  }
+  return std::nullopt;
 }
 
 detail::save_target checkpoint_series::target(index_t step) const {
-  return {path_of(step), step, [](std::string_view name) { return detail::step_named(name).has_value(); },
+  detail::require(lock_ != nullptr, "the checkpoint_series was moved from");
+  const auto admit = [folder = folder_, lock = lock_, step] {
+    // A save leaves those in progress only after it has joined the folder, so none is missed in this order.
+    const index_t saving = lock->take(folder).value_or(-1);
+    detail::require(saving < step, "cannot save step ", step, " to the series ", folder.native(), ": step ", saving,
+                    " is being saved there, and steps must ascend");
+    for (const index_t held : detail::numbered_entries(folder)) {
+      if (held <= step) break;
+      detail::require(!detail::try_manifest(folder / detail::step_name(held)), "cannot save step ", step,
+                      " to the series ", folder.native(), ": it holds the later step ", held,
+                      "; resume from latest(), call roll_back to discard later steps, or choose another folder");
+    }
+    return lock->announce(step);
+  };
+  return {path_of(step), step, [](std::string_view name) { return detail::step_named(name).has_value(); }, admit,
           [folder = folder_, keep = keep_, step] { detail::remove_old_steps(folder, keep, step); }};
+}
+
+void checkpoint_series::roll_back_on(detail::cluster& devices, index_t step) const {
+  detail::require(lock_ != nullptr, "the checkpoint_series was moved from");
+  detail::require_same_everywhere(devices, "roll_back", step, "the step");
+  detail::first_failure failure;
+  failure.attempt([&] {
+    if (devices.first_local() != 0) return;
+    const auto check_opens = [&] {
+      detail::require(step == 0 || detail::try_manifest(path_of(step)), "roll_back: no checkpoint opens at ",
+                      path_of(step).native(), "; name one of steps(), or 0 to start again");
+    };
+    check_opens();
+    const index_t saving = lock_->take(folder_).value_or(-1);
+    detail::require(saving < 0, "roll_back: step ", saving, " is still being saved; wait for it first");
+    check_opens();  // A save that has just ended may have deleted it.
+    detail::remove_later_steps(folder_, step);
+  });
+  failure.agree(devices, "roll_back");
 }
 
 }  // namespace meshax

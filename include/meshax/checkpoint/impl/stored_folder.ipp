@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <meshax/checkpoint/stored_folder.hpp>
 
 namespace meshax::detail {
@@ -17,19 +19,38 @@ bool has_our_mark(const std::string& folder) {
   return read_metadata_file(folder + "/_METADATA").value_or("").find(our_mark) != std::string::npos;
 }
 
+bool names_chunk(std::string_view entry) {
+  if (entry.starts_with("c.")) entry.remove_prefix(2);
+  return entry == "c" || (is_number(entry.substr(0, 1)) && entry.find_first_not_of("0123456789.") == entry.npos);
+}
+
+bool holds_chunks(const std::string& folder) {
+  return std::ranges::any_of(list_folder(folder), [&](const std::string& entry) {
+    const std::string path = concat(folder, "/", entry);
+    return names_chunk(entry) && (!is_folder(path) || (!path_exists(path + "/zarr.json") && holds_chunks(path)));
+  });
+}
+
 stored_folder::stored_folder(const std::filesystem::path& given) : path_(checkpoint_path(given)) {
   std::error_code unreadable;
   require(std::filesystem::is_directory(path_, unreadable), "there is no checkpoint at ", path(),
           ": it is not a folder");
-  require(!names_unfinished_save(path_.filename().native()), path(), " is a save that has not finished");
+  require(!names_unfinished_save(path_.filename().native()) && !holds_unfinished_save(path()), path(),
+          " is a save that has not finished");
   refuse_other_formats(path());
   const std::string root = path() + "/zarr.json";
   const std::optional<std::string> text = read_metadata_file(root);
   if (text) manifest_ = parse_manifest(*text, root);
   if (manifest_) return;
   require(!has_our_mark(path()), root, text ? " is damaged: it has lost its manifest" : " is missing");
-  require(text || !names().empty(), "there is no checkpoint at ", path(),
-          ": neither it nor a folder in it has a zarr.json");
+  is_group_ = text.has_value();
+  const std::string tree = path() + "/_METADATA";
+  const std::optional<std::string> tree_text = read_metadata_file(tree);
+  if (tree_text) orbax_ = parse_orbax_metadata(*tree_text, tree);
+  if (is_group_) return;
+  require(!names().empty(), "there is no checkpoint at ", path(), ": neither it nor a folder in it has a zarr.json");
+  require(tree_text || !(path_exists(path() + "/_CHECKPOINT_METADATA") || path_exists(path() + "/_sharding")), tree,
+          " is missing from this Orbax checkpoint");
 }
 
 const std::string& stored_folder::path() const { return path_.native(); }
@@ -39,7 +60,10 @@ std::string stored_folder::path_of(const std::string& name) const { return conca
 std::vector<std::string> stored_folder::names() const {
   std::vector<std::string> found;
   if (!manifest_) {
+    if (orbax_) found = orbax_->arrays;
     find_arrays("", found);
+    std::sort(found.begin(), found.end());
+    found.erase(std::unique(found.begin(), found.end()), found.end());
   } else {
     for (const auto& entry : manifest_->arrays) found.push_back(entry.first);
   }
@@ -56,19 +80,25 @@ zarr_array stored_folder::describe(const std::string& name) const {
             " is a link or a file; an array must be a folder within the checkpoint");
   }
   const std::string where = path_of(name) + "/zarr.json";
-  const std::optional<std::string> text = read_metadata_file(where);
+  const std::optional<std::string> text = read_metadata_file(where, max_array_metadata_bytes);
   if (!text) {
-    require(!manifest_, where, " is missing");
-    refuse_other_formats(path_of(name));
+    if (!manifest_) refuse_other_formats(path_of(name));
+    require(std::ranges::count(names(), name) == 0, where, " is missing");
     fail_unknown(name);
   }
   zarr_array array = parse_zarr_array(*text, where);
+  if (orbax_ && orbax_->complete) array.complete = true;
   if (!manifest_) return array;
   const manifest_array& promised = manifest_->arrays.at(name);
   require(array.type == promised.type && array.shape == promised.shape && array.chunk_shape == promised.chunk_shape &&
               array.codecs.crc32c && !array.shards,
           where, " is damaged: it does not match the manifest, which promises ", promised.type.name, " of shape ",
           promised.shape, " in chunks of ", promised.chunk_shape, " with checksums");
+  const bool same_chunks =
+      array.checksums ? promised.chunks_crc32c == array.checksums->checksum() : !promised.chunks_crc32c;
+  require(
+      same_chunks, where,
+      " is damaged, or belongs to another array or checkpoint: it does not list the chunks that the manifest promises");
   array.complete = true;
   return array;
 }
@@ -76,11 +106,19 @@ zarr_array stored_folder::describe(const std::string& name) const {
 void stored_folder::find_arrays(const std::string& prefix, std::vector<std::string>& found) const {
   for (const std::string& entry : list_folder(path_of(prefix))) {
     const std::string name = prefix + entry;
-    if (!is_folder(path_of(name))) continue;
+    if (entry == lost_and_found || !is_folder(path_of(name))) continue;
     refuse_other_formats(path_of(name));
     const std::string where = path_of(name) + "/zarr.json";
-    const std::optional<std::string> text = read_metadata_file(where);
-    if (!text) continue;
+    const std::optional<std::string> text = read_metadata_file(where, max_array_metadata_bytes);
+    if (!text) {
+      if (entry.starts_with('.')) continue;
+      if (holds_chunks(path_of(name))) {
+        found.push_back(name);
+      } else if (is_group_) {
+        find_arrays(name + "/", found);  // An inner group may have lost its zarr.json too.
+      }
+      continue;
+    }
     const json document = parse_json(*text, where);
     if (json_field(document, where)["node_type"].text() == "array") {
       found.push_back(name);

@@ -3,12 +3,14 @@
 // The zarr.json of one Zarr v3 array.
 
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <meshax/checkpoint/limits.hpp>
+#include <meshax/checkpoint/zarr/chunk_checksums.hpp>
 #include <meshax/checkpoint/zarr/data_type.hpp>
 
 namespace meshax::detail {
@@ -43,7 +45,9 @@ struct zarr_array {
   element_bytes_value fill{};
   bool key_prefix = true;
   char key_separator = '.';
-  bool complete = false;  // every chunk was written, so an absent one is damage
+  bool complete = false;                             // every chunk was written, so an absent one is damage
+  std::shared_ptr<const chunk_checksums> checksums;  // null for version 1, and for other tools' arrays
+  bool ours = false;
 
   MESHAX_INLINE std::string chunk_key(const dims& position) const;
 };
@@ -65,13 +69,13 @@ MESHAX_INLINE void refuse_unknown_fields(const json_field& root, std::initialize
 
 MESHAX_INLINE void check_zarr_version(const json_field& root);
 
-/// `ours` is the attribute "meshax" of a group or of an array.
-MESHAX_INLINE void check_format_version(const json_field& ours);
+/// `ours` is the attribute "meshax" of a group or of an array. Returns its version.
+MESHAX_INLINE index_t check_format_version(const json_field& ours);
 
 MESHAX_INLINE zarr_array parse_zarr_array(std::string_view text, std::string_view where);
 
 /// The zarr.json of an array of our own.
-MESHAX_INLINE std::string zarr_array_text(const zarr_array& array, int zstd_level);
+MESHAX_INLINE std::string zarr_array_text(const zarr_array& array, int zstd_level, const chunk_checksums& checksums);
 
 }  // namespace meshax::detail
 

@@ -3,6 +3,7 @@
 // One device's part in saving one array.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,12 +21,21 @@ struct array_plan {
   slice_plan slices;
   zarr_array stored;
 
-  /// A device writes the chunks whose first element lies in its slice. That is the slice itself unless the array is
-  /// ragged.
+  /// A device writes the chunks whose first element lies in its slice. That is the slice itself unless chunks cross
+  /// its borders.
   MESHAX_INLINE std::optional<box> written_by(int device) const;
 
   /// What `writer` writes of the slice of `holder`, and lacks in its own block.
   MESHAX_INLINE std::optional<box> handed_over(int holder, int writer) const;
+
+  /// One device that writes every chunk writes the zarr.json too. Otherwise that waits for the others' checksums.
+  bool described_by(int device) const { return written_by(device) == whole(stored.shape); }
+
+  /// Enters the checksums of a device's chunks, and drops them from the front of `reported`.
+  MESHAX_INLINE void take_checksums(int device, std::span<const std::uint32_t>& reported, chunk_checksums& all) const;
+
+  MESHAX_INLINE void describe(const std::string& root, const chunk_checksums& all, int zstd_level,
+                              sync_queue& unsynced) const;
 };
 
 /// What one thread reuses from array to array.
@@ -37,6 +47,7 @@ struct write_tools {
   chunk_encoder encoder;
   sync_queue unsynced;
   host_scratch buffer;
+  std::vector<std::uint32_t> checksums;  // of the chunks, in the order of writing
 };
 
 class array_writer {
@@ -44,8 +55,8 @@ class array_writer {
   /// `block` may have longer rows than the array, of which the first elements count.
   MESHAX_INLINE array_writer(const array_plan& plan, device_context& device, block_state block);
 
-  /// Zarr's grid is regular and ragged blocks are not, so a chunk can reach into other devices' blocks. This fetches
-  /// those ends. Collective.
+  /// Zarr's grid is regular, so a chunk can reach into other devices' blocks if they are ragged, or if no chunk of the
+  /// right size divides them. This fetches those ends. Collective.
   MESHAX_INLINE void fetch_borders(const device_group& everyone);
 
   /// Copies this device's share to the host. Afterwards, any thread may call write, and the array may change.

@@ -32,6 +32,9 @@ class chunk_decoder {
   /// Copies what `chunk` and `to` have in common. If it throws, `to` may hold damaged data.
   MESHAX_INLINE void decode(const stored_bytes& from, const byte_codecs& codecs, const box& chunk, const host_box& to);
 
+  /// Of the last chunk, if its codecs have one.
+  std::uint32_t checksum() const { return checksum_; }
+
  private:
   struct free_context {
     void operator()(ZSTD_DCtx* context) const { ZSTD_freeDCtx(context); }

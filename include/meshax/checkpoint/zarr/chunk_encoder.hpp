@@ -31,6 +31,9 @@ class chunk_encoder {
 
   MESHAX_INLINE void finish(file& to);
 
+  /// Of the chunk that was last finished.
+  std::uint32_t checksum() const { return checksum_; }
+
  private:
   /// Small enough to stay in the cache from the checksum to the write.
   static constexpr std::size_t step_bytes = std::size_t{512} << 10;

@@ -125,10 +125,11 @@ void check_zarr_version(const json_field& root) {
   root.check(version == 3, "Zarr v", version, " is not supported", how_to_convert);
 }
 
-void check_format_version(const json_field& ours) {
+index_t check_format_version(const json_field& ours) {
   const index_t version = ours["format_version"].count();
   ours.check(version >= 1 && version <= checkpoint_format_version, "the checkpoint has format version ", version,
              ", and this release of meshax reads versions 1 to ", checkpoint_format_version, "; use a newer release");
+  return version;
 }
 
 zarr_array parse_zarr_array(std::string_view text, std::string_view where) {
@@ -139,7 +140,7 @@ zarr_array parse_zarr_array(std::string_view text, std::string_view where) {
   // An array can be reached without its manifest: through an inner group, or as a copy in another group.
   const std::optional<json_field> attributes = root.find("attributes");
   const std::optional<json_field> ours = attributes ? attributes->find("meshax") : std::nullopt;
-  if (ours) check_format_version(*ours);
+  const index_t version = ours ? check_format_version(*ours) : 0;
   refuse_unknown_fields(root, {"zarr_format", "node_type", "shape", "data_type", "chunk_grid", "codecs", "fill_value",
                                "attributes", "chunk_key_encoding", "dimension_names"});
   zarr_array array{parse_data_type(root["data_type"]), root["shape"].extents()};
@@ -158,11 +159,16 @@ zarr_array parse_zarr_array(std::string_view text, std::string_view where) {
   } else {
     array.codecs = parse_byte_codecs(root["codecs"]);
   }
-  array.complete = ours.has_value();
+  array.complete = array.ours = ours.has_value();
+  if (ours && version >= 2) {
+    root.check(array.codecs.crc32c && !array.shards, "the codecs have changed since meshax wrote the array");
+    array.checksums = std::make_shared<const chunk_checksums>(grid_of(array.shape, array.chunk_shape),
+                                                              (*ours)["chunk_checksums"].text(), where);
+  }
   return array;
 }
 
-std::string zarr_array_text(const zarr_array& array, int zstd_level) {
+std::string zarr_array_text(const zarr_array& array, int zstd_level, const chunk_checksums& checksums) {
   const std::string zstd =
       array.codecs.zstd ? concat(R"({"name":"zstd","configuration":{"checksum":false,"level":)", zstd_level, "}},")
                         : "";
@@ -172,7 +178,8 @@ std::string zarr_array_text(const zarr_array& array, int zstd_level) {
                 R"(}},"chunk_key_encoding":{"name":"default","configuration":{"separator":"."}},"fill_value":)",
                 zero_fill_value(array.type).dump(),
                 R"(,"codecs":[{"name":"bytes","configuration":{"endian":"little"}},)", zstd,
-                R"({"name":"crc32c"}],"attributes":{"meshax":{"format_version":)", checkpoint_format_version, "}}}\n");
+                R"({"name":"crc32c"}],"attributes":{"meshax":{"format_version":)", checkpoint_format_version,
+                R"(,"chunk_checksums":")", checksums.text(), "\"}}}\n");
 }
 
 }  // namespace meshax::detail

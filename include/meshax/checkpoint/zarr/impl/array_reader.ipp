@@ -41,6 +41,8 @@ void array_reader::read(const std::string& folder, const host_box& to) {
       source.read(offset, bytes);
     };
     read_file({path, read_bytes, 0, stored->size()}, chunk, to);
+    require(!array_.checksums || array_.checksums->matches(position, decoder_.checksum()), path,
+            " belongs to another place or another checkpoint: its checksum is not the one that the array lists");
   });
 }
 
@@ -58,7 +60,7 @@ void array_reader::read_file(const stored_bytes& from, const box& chunk, const h
 }
 
 void array_reader::fill(std::string_view where, const box& chunk, const host_box& to) const {
-  require(!array_.complete, where, " is missing; a checkpoint that meshax wrote has every chunk");
+  require(!array_.complete, where, " is missing; every chunk of this array was written");
   const box part = intersect(chunk, to.part);
   copy_on_host(plan_copy(to.at(part), {array_.fill.data(), dims{part.shape.rank}}, part.shape, to.element_bytes));
 }

@@ -23,6 +23,21 @@ std::optional<box> array_plan::handed_over(int holder, int writer) const {
   return part.empty() ? std::nullopt : std::optional(part);
 }
 
+void array_plan::take_checksums(int device, std::span<const std::uint32_t>& reported, chunk_checksums& all) const {
+  const std::optional<box> written = written_by(device);
+  if (!written) return;
+  for_each_tile(*written, stored.chunk_shape, [&](const dims& position, const box& /*chunk*/) {
+    require(!reported.empty(), "save_checkpoint: the report of device ", device, " lacks chunks of ", in_quotes(name));
+    all.set(position, reported.front());
+    reported = reported.subspan(1);
+  });
+}
+
+void array_plan::describe(const std::string& root, const chunk_checksums& all, int zstd_level,
+                          sync_queue& unsynced) const {
+  unsynced.add_text(concat(root, "/", name, "/zarr.json"), zarr_array_text(stored, zstd_level, all));
+}
+
 array_writer::array_writer(const array_plan& plan, device_context& device, block_state block)
     : plan_(&plan),
       device_(&device),
@@ -31,8 +46,7 @@ array_writer::array_writer(const array_plan& plan, device_context& device, block
       written_(plan.written_by(device.id())) {}
 
 void array_writer::fetch_borders(const device_group& everyone) {
-  const sharding& cut = plan_->slices.where().cut();
-  if (std::ranges::count(cut.ragged, true) == 0) return;
+  if (!plan_->slices.crosses_blocks(plan_->stored.chunk_shape)) return;
   std::vector<block_state> outgoing;
   std::vector<std::pair<box, block_state>> incoming;
   std::vector<transfer> transfers;
@@ -65,17 +79,19 @@ void array_writer::snapshot(std::size_t step_bytes) {
 }
 
 void array_writer::write(const std::string& root, write_tools& tools) {
-  const bool describes = plan_->slices.first_writer() == device_->id();
-  if (!written_ && !describes) return;
+  if (!written_) return;
   const std::string folder = concat(root, "/", plan_->name);
   make_folder(folder);
-  if (describes) {
-    tools.unsynced.add_text(folder + "/zarr.json", zarr_array_text(plan_->stored, tools.options.zstd_level));
-  }
-  if (written_) {
-    for_each_tile(*written_, plan_->stored.chunk_shape, [&](const dims& position, const box& chunk) {
-      tools.unsynced.add(write_chunk(concat(folder, "/", plan_->stored.chunk_key(position)), chunk, tools));
-    });
+  const std::size_t earlier = tools.checksums.size();
+  for_each_tile(*written_, plan_->stored.chunk_shape, [&](const dims& position, const box& chunk) {
+    tools.unsynced.add(write_chunk(concat(folder, "/", plan_->stored.chunk_key(position)), chunk, tools));
+    tools.checksums.push_back(tools.encoder.checksum());
+  });
+  if (plan_->described_by(device_->id())) {
+    chunk_checksums all(grid_of(plan_->stored.shape, plan_->stored.chunk_shape));
+    auto own = std::span<const std::uint32_t>(tools.checksums).subspan(earlier);
+    plan_->take_checksums(device_->id(), own, all);
+    plan_->describe(root, all, tools.options.zstd_level, tools.unsynced);
   }
   tools.unsynced.add(file::folder(folder));
   copies_.clear();
