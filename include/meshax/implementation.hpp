@@ -17,9 +17,11 @@
 
 #if MESHAX_COMPILE_BASE
 #include <meshax/array/impl/block.ipp>
+#include <meshax/array/impl/block_use.ipp>
 #include <meshax/array/impl/host_copy.ipp>
 #include <meshax/array/impl/placement.ipp>
 #include <meshax/array/impl/replica_check.ipp>
+#include <meshax/array/impl/replica_claims.ipp>
 #include <meshax/array/impl/shard.ipp>
 #include <meshax/array/impl/sharded_array.ipp>
 #include <meshax/array/impl/to_host.ipp>
@@ -60,6 +62,7 @@
 #include <meshax/lookup/impl/statistics.ipp>
 #include <meshax/lookup/impl/table_push.ipp>
 #include <meshax/map/impl/batch_checks.ipp>
+#include <meshax/map/impl/footprint.ipp>
 #include <meshax/map/impl/iota.ipp>
 #include <meshax/map/impl/options.ipp>
 #include <meshax/map/impl/shard_map.ipp>
@@ -78,6 +81,7 @@
 #include <meshax/runtime/impl/exchange.ipp>
 #include <meshax/runtime/impl/graph.ipp>
 #include <meshax/runtime/impl/mesh.ipp>
+#include <meshax/runtime/impl/replica_ledger.ipp>
 #include <meshax/runtime/impl/transport.ipp>
 #include <meshax/trace/impl/timeline.ipp>
 #include <meshax/trace/impl/trace.ipp>

@@ -60,6 +60,20 @@ SUITE_CASE("all processes fill a folder that exists, and its chunks are tied to 
   check_mentions(own_message([&] { mx::restore(saved, {{"w", array}}); }), "c.1.0 belongs to another place");
 }
 
+SUITE_CASE("an array whose replicas differ is not saved") {
+  const auto mesh = line(2);
+  const folder dir(mesh);
+  auto array = mx::zeros<float, mx::spec<mx::none>>(mesh, {1});
+  const auto save = [&] {
+    mx::shard_map([](auto& device, auto mine, auto out) {
+      mx::copy(mx::assume_replicated<x>(device, mine), mx::into(out));
+    })(mx::shard<mx::spec<x>>(mesh, iota<float>(2)), mx::into(array));
+    mx::save_checkpoint(dir / "one", 1, {{"w", array}});
+  };
+  CHECK_ERROR(save(), "not replicated");
+  CHECK(dir.entries().empty());
+}
+
 SUITE_CASE("a failed restore leaves every array as it was, in every process") {
   const auto mesh = line(count(3));
   const folder dir(mesh);

@@ -1,3 +1,4 @@
+#include <string>
 #include <vector>
 
 #include "warp_softmax.hpp"
@@ -56,6 +57,29 @@ SUITE_CASE("a kernel's body runs on a CPU thread, which is its own warp, block a
   CHECK_THROWS_WITH(too_short(), "meshax: vmap: the mapped sizes differ");
 }
 
+struct three : mx::axis<"three", 3> {};
+
+/// out += in, with a worker of many threads for each element.
+template <class Columns, class Thread>
+MESHAX_HOST_DEVICE void add_to(Thread thread, mx::view<int, 1> out, mx::view<const int, 1> in) {
+  const auto here = mx::bind_axes<mx::on_grid<three>, Columns>(thread);
+  mx::vmap<three>(here, [](int old, int value) { return old + value; })(out, in, mx::into(out));
+}
+
+SUITE_CASE("vmap in a kernel refuses another size than its axis declares, and an output on another element's input") {
+  std::vector<int> values(8, 1);
+  const auto add = [&](index_t to, index_t from, index_t size) {
+    add_to<mx::on_warp<column>>(mx::cpu::this_thread(), mx::view<int, 1>(&values[to], size),
+                                mx::view<const int, 1>(&values[from], size));
+  };
+  CHECK_THROWS_WITH(add(4, 0, 4), "meshax: vmap: the mapped size is not the axis's declared size");
+  const std::string overlap = "meshax: vmap: an output overlaps another element's input; copy the input first";
+  CHECK_THROWS_WITH(add(1, 0, 3), overlap);
+  CHECK_THROWS_WITH(add(0, 2, 3), overlap);
+  add(3, 0, 3);
+  CHECK(values == std::vector{1, 1, 1, 2, 2, 2, 1, 1});
+}
+
 }  // namespace test::in_kernel
 
 #ifdef MESHAX_TEST_GPU
@@ -97,6 +121,26 @@ SUITE_CASE("a softmax in the caller's kernel is right under each binding of its 
   check_softmax<mx::on_grid<row>, mx::on_block<column>>(2);
   check_softmax<mx::on_grid<row>, mx::on_thread<column>>(2);
   check_softmax<mx::on_block<row>, mx::on_warp<column>>(1);  // A second block would write the same rows.
+}
+
+template <class Columns>
+struct add_kernel {
+  mx::view<int, 1> out;
+  mx::view<const int, 1> in;
+
+  template <class Thread>
+  MESHAX_DEVICE void operator()(Thread /*unused*/) const {
+    add_to<Columns>(mx::gpu::this_thread(), out, in);
+  }
+};
+
+SUITE_CASE("the threads of a warp or a block update a number in place without a race") {
+  const auto mesh = line(1);
+  const auto in = mx::shard<mx::spec<mx::none>>(mesh, std::vector{1, 2, 3});
+  auto out = mx::shard<mx::spec<mx::none>>(mesh, std::vector{10, 20, 30});
+  run_kernel(mesh, 1, 64, add_kernel<mx::on_warp<column>>{out.local_shard(0), in.local_shard(0)});
+  run_kernel(mesh, 2, 64, add_kernel<mx::on_block<column>>{out.local_shard(0), in.local_shard(0)});
+  CHECK(values_of(out) == std::vector{12, 24, 36});
 }
 
 struct tile : mx::axis<"tile"> {};

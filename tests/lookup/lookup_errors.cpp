@@ -57,6 +57,19 @@ SUITE_CASE("a routing made with another partitioner is refused") {
   CHECK_ERROR(look_up(deal(line(2), some_ids(2))), "another partitioner");
 }
 
+SUITE_CASE("two legs cannot write the same rows") {
+  const auto look_up = mx::shard_map([](auto& device, auto mine, mx::index_t second) {
+    auto one = mx::make_ring<std::int64_t, std::uint32_t, x>(device, 1);
+    auto other = mx::make_ring<std::int64_t, std::uint32_t, x>(device, 1);
+    const auto rows = mx::empty<std::uint32_t>(device, 48, 1);
+    mx::ring_lookup(mx::leg(one, mine, row_of_key{0}, mx::into(rows.rows(0, 24))),
+                    mx::leg(other, mine, row_of_key{0}, mx::into(rows.rows(second, second + 24))));
+  });
+  const auto ids = deal(line(2), some_ids(2));
+  CHECK_NOTHROW(look_up(ids, 24));
+  CHECK_ERROR(look_up(ids, 23), "legs 0 and 1 overlap");
+}
+
 SUITE_CASE("bad ring arguments are refused") {
   const auto mesh = line(2);
   const auto ids = deal(mesh, some_ids(2));

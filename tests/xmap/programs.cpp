@@ -110,6 +110,18 @@ SUITE_CASE("the default schedule follows the sharding, and explain prints it") {
   CHECK_ERROR(map(out, replicated(mesh, zeros, 9, 9), mx::into(out)), "overlaps");
 }
 
+struct four : mx::axis<"four", 4> {};
+
+SUITE_CASE("an axis that declares its size takes no other") {
+  const auto mesh = line(2);
+  const auto same = [](auto v) { return v; };
+  const auto spread = mx::pmap<x, mx::named<four>>(mesh, same);
+  const auto map = mx::xmap<mx::in_names<mx::named<four>>, mx::out_names<mx::named<four>>>(same);
+  CHECK(values_of(spread(iota<int>(4))) == iota<int>(4));
+  CHECK_ERROR(spread(iota<int>(5)), "axis four is declared with size 4", "5 indices");
+  CHECK_ERROR(map(mx::shard<mx::spec<x>>(mesh, iota<int>(3))), "axis four is declared with size 4", "3 indices");
+}
+
 SUITE_CASE("long reductions, which a GPU shares among threads, stay exact") {
   const auto mesh = grid(1, 1);
   const auto values = random_values<int>(2500, 3);

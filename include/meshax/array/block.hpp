@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <type_traits>
@@ -10,6 +11,7 @@
 #include <meshax/core/axis_algebra.hpp>
 #include <meshax/core/into.hpp>
 #include <meshax/core/view.hpp>
+#include <meshax/runtime/body_notes.hpp>
 #include <meshax/runtime/buffer.hpp>
 #include <meshax/runtime/mesh.hpp>
 
@@ -23,6 +25,7 @@ struct block_state {
   std::byte* data = nullptr;
   dims shape;
   std::size_t element_bytes = 0;
+  mutable std::uint16_t mark = 0;  // its bit in body_notes::sealed, which other blocks may share
 
   std::size_t bytes() const { return static_cast<std::size_t>(shape.product()) * element_bytes; }
   strided<std::byte> at(const box& part) const { return corner(data, shape, element_bytes, part); }
@@ -31,6 +34,11 @@ struct block_state {
   }
 };
 
+inline constexpr unsigned block_marks = 64;
+
+inline void break_seal(const block_state& values) { this_body().sealed &= ~(note_bits{1} << values.mark); }
+
+MESHAX_INLINE std::uint16_t fresh_mark();
 MESHAX_INLINE block_state allocate_block(const std::shared_ptr<device_backend>& backend, const dims& shape,
                                          std::size_t element_bytes);
 MESHAX_INLINE block_state clone(const block_state& from);
@@ -59,12 +67,19 @@ class block {
   /// A block converts to a read-only one, and to one that may vary along more axes.
   template <class U, class Fewer>
     requires(std::convertible_to<U (*)[], T (*)[]> && detail::is_subset<Fewer, Varying>)
-  block(block<U, Rank, Fewer, Platform> other) : state_(std::move(detail::access::state(other))) {}
+  block(block<U, Rank, Fewer, Platform> other) : state_(std::move(detail::access::state(other))) {
+    // What is written through this block no longer shows in the other's type.
+    if constexpr (!std::is_const_v<T>) detail::note_learnt<Varying>();
+  }
 
   index_t extent(int d) const { return state_.shape[detail::checked_dimension(d, Rank)]; }
   index_t size() const { return state_.shape.product(); }
 
-  T* data() const& { return reinterpret_cast<T*>(state_.data); }
+  T* data() const& {
+    detail::note_learnt<Varying>();
+    if constexpr (!std::is_const_v<T>) detail::break_seal(state_);
+    return reinterpret_cast<T*>(state_.data);
+  }
   auto view() const& { return detail::make_view<Rank>(data(), state_.shape); }
 
   /// The elements in row-major order, in the device's memory: for algorithms that run under `thrust_policy`.
@@ -102,6 +117,11 @@ class block {
  private:
   friend detail::access;
   explicit block(detail::block_state state) : state_(std::move(state)) {}
+
+  /// For a map, whose results' types carry what it reads.
+  friend auto unnoted_view(const block& self) {
+    return detail::make_view<Rank>(reinterpret_cast<T*>(self.state_.data), self.state_.shape);
+  }
 
   detail::block_state state_;
 };

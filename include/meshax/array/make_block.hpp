@@ -6,8 +6,10 @@
 #include <type_traits>
 
 #include <meshax/array/block.hpp>
+#include <meshax/array/block_use.hpp>
 #include <meshax/array/host_array.hpp>
 #include <meshax/array/host_copy.hpp>
+#include <meshax/array/replica_claims.hpp>
 #include <meshax/runtime/device.hpp>
 
 namespace meshax {
@@ -82,6 +84,8 @@ auto borrow(const device<Mesh>& self, Memory&& memory) {
   if constexpr (detail::check_memory<typename Mesh::platform_type, Memory>()) {
     const auto values = detail::as_view(memory);
     using view_type = decltype(values);
+    // The memory may be that of a block whose type says that it is replicated.
+    if constexpr (!std::is_const_v<typename view_type::element_type>) detail::note_learnt<typename Mesh::axes_type>();
     return detail::access::make<detail::fresh_block<typename view_type::element_type, view_type::rank(), Mesh>>(
         detail::borrow_view(detail::context_of(self), values));
   }
@@ -105,6 +109,8 @@ template <device_mesh Mesh, device_block Block>
 host_array<typename Block::value_type, Block::rank> to_host(const device<Mesh>& self, const Block& values) {
   const detail::block_state& state = detail::access::state(values);
   detail::require_on(detail::context_of(self), state, "to_host");
+  detail::begin_read("to_host", state);
+  detail::note_learnt<typename Block::varying_type>();
   host_array<typename Block::value_type, Block::rank> result(detail::uninitialised{state.shape});
   detail::copy_to_host(detail::context_of(self), detail::strided_of(result.view()), state, detail::whole(state.shape));
   return result;
@@ -126,7 +132,11 @@ void copy(const From& from, detail::into_argument<To> to) {
     detail::require(source.backend == target.backend, "copy: the blocks are on different devices; use ppermute");
     detail::require(source.shape == target.shape, "copy: the shapes ", source.shape, " and ", target.shape, " differ");
     detail::require(!detail::overlap(source, target), "copy: the blocks overlap");
+    const detail::seal carried = detail::seal_on(source);
+    detail::begin_read("copy", source);
+    detail::begin_write("copy", target);
     source.backend->copy_bytes(target.data, source.data, source.bytes());
+    detail::put_seal(target, carried);
   }
 }
 

@@ -28,6 +28,13 @@ ragged_lengths collect_lengths(const Lengths&... lengths) {
   return {std::vector<index_t>(std::begin(lengths), std::end(lengths))...};
 }
 
+/// For a caller that writes every element.
+template <class T, class Spec, class Mesh, class... Lengths>
+auto unwritten_array(const Mesh& on, const dims& shape, const Lengths&... lengths) {
+  const placement where(sharding_on<Spec>(on), shape, collect_lengths<Spec>(lengths...));
+  return access::make<sharded_array<T, Spec, Mesh>>(allocate_array(access::state(on), where, sizeof(T)));
+}
+
 }  // namespace detail
 
 /// The lengths of a ragged dimension's blocks, such as a `std::vector<index_t>`.
@@ -38,10 +45,11 @@ concept block_lengths = !device_block<L> && std::ranges::input_range<L> && std::
 template <element T, partition_spec Spec, device_mesh Mesh, block_lengths... Lengths>
 auto empty(const Mesh& on, const detail::extent_list<Spec::rank>& extents, const Lengths&... lengths) {
   if constexpr (detail::check_spec<Spec, Spec::rank, Mesh>()) {
-    const detail::placement where(detail::sharding_on<Spec>(on), extents.shape,
-                                  detail::collect_lengths<Spec>(lengths...));
-    return detail::access::make<sharded_array<T, Spec, Mesh>>(
-        detail::allocate_array(detail::access::state(on), where, sizeof(T)));
+    auto array = detail::unwritten_array<T, Spec>(on, extents.shape, lengths...);
+    // Replicas start out equal, so that a body may write only some of the elements.
+    const detail::array_state& state = detail::access::state(array);
+    if (state.cut.mesh.size(state.cut.replicated) > 1) detail::clear_array(state);
+    return array;
   }
 }
 
@@ -49,7 +57,7 @@ auto empty(const Mesh& on, const detail::extent_list<Spec::rank>& extents, const
 template <element T, partition_spec Spec, device_mesh Mesh, block_lengths... Lengths>
 auto zeros(const Mesh& on, const detail::extent_list<Spec::rank>& extents, const Lengths&... lengths) {
   if constexpr (detail::check_spec<Spec, Spec::rank, Mesh>()) {
-    auto array = empty<T, Spec>(on, extents, lengths...);
+    auto array = detail::unwritten_array<T, Spec>(on, extents.shape, lengths...);
     detail::clear_array(detail::access::state(array));
     return array;
   }
@@ -75,8 +83,8 @@ template <partition_spec Spec, device_mesh Mesh, viewable Host, block_lengths...
 auto shard(const Mesh& on, const Host& host, const Lengths&... lengths) {
   using view_type = detail::view_of<const Host>;
   if constexpr (detail::check_spec<Spec, view_type::rank(), Mesh>()) {
-    const detail::extent_list<Spec::rank> extents(detail::shape_of(detail::as_view(host)));
-    auto array = empty<typename view_type::value_type, Spec>(on, extents, lengths...);
+    const detail::dims shape = detail::shape_of(detail::as_view(host));
+    auto array = detail::unwritten_array<typename view_type::value_type, Spec>(on, shape, lengths...);
     shard(host, into(array));
     return array;
   }

@@ -6,7 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/array/block_use.hpp>
 #include <meshax/array/host_copy.hpp>
+#include <meshax/array/replica_claims.hpp>
 #include <meshax/collective/options.hpp>
 #include <meshax/core/layout.hpp>
 #include <meshax/runtime/device.hpp>
@@ -82,6 +84,12 @@ class collective_call {
 
   MESHAX_INLINE block_state finish();
 
+  /// Says that every member will get the same result, the members being the devices along `over`.
+  void replicate_along(const axis_list& over) { equal_along_ = mask_of(over) | input_equal_along_; }
+
+  /// Keeps other calls off the input and the result for as long as this call lasts.
+  void leave_pending() { use_.emplace(input, result_); }
+
   device_context& device;
   device_group group;
   operation op;  // fixed from the first post
@@ -99,6 +107,9 @@ class collective_call {
 
   std::optional<block_state> target_;
   block_state result_;
+  axis_mask input_equal_along_ = 0;
+  axis_mask equal_along_ = 0;
+  std::optional<pending_use> use_;
   std::vector<block_state> held_;
   std::vector<transfer> transfers_;
   std::vector<strided_copy> unpacks_;

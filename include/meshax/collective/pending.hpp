@@ -24,6 +24,7 @@ class [[nodiscard]] pending {
  private:
   friend detail::access;
   explicit pending(std::unique_ptr<detail::collective_call> call) : call_(std::move(call)) {
+    call_->leave_pending();
     call_->device.count_pending(1);
   }
 
@@ -73,12 +74,15 @@ auto run_collective(std::string_view name, const device<Mesh>& self, const Block
   if (const auto* split = find_option<index_groups>(options...)) group = select_group(group, *split, name);
 
   const operation op{name, type_name<typename Block::value_type>(), input.shape};
+  constexpr bool replicates = Outcome == outcome::replicated && !has_option<index_groups, Options...>;
   if constexpr (has_option<async_option, Options...>) {
     auto call = std::make_unique<collective_call>(state.context, std::move(group), op, input, target);
+    if constexpr (replicates) call->replicate_along(over);
     start(*call);
     return access::make<pending<result>>(std::move(call));
   } else {
     collective_call call(state.context, std::move(group), op, input, target);
+    if constexpr (replicates) call.replicate_along(over);
     start(call);
     return access::make<result>(call.finish());
   }

@@ -49,6 +49,7 @@ template <axis_selection... Over, device_mesh Mesh, device_block Block, permutat
           collective_option<along>... Options>
   requires(Block::rank >= 1)
 auto ppermute_v(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
+  detail::note_learnt<detail::axis_list_of<Over...>>();  // from the result's length
   const auto start = [&](detail::collective_call& call) {
     detail::start_ppermute_v(call, detail::pairs_of(move, call.group.size()), detail::dimension_in(options...));
   };

@@ -23,8 +23,8 @@ struct axis_base {};
 
 }  // namespace detail
 
-/// Names a mesh axis: `struct data : axis<"data"> {};`. Derive a tag, because nvcc cannot launch a kernel whose name
-/// holds a string.
+/// Names an axis: `struct data : axis<"data"> {};`. Derive a tag, because nvcc cannot launch a kernel whose name holds
+/// a string. `Size` is the number of devices along a mesh's axis, or of indices along any other.
 template <detail::axis_name Name, int Size = dynamic_size>
 struct axis : detail::axis_base {
   static_assert(Size == dynamic_size || Size > 0,

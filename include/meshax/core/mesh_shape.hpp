@@ -20,6 +20,16 @@ struct axis_list {
   friend constexpr bool operator==(const axis_list&, const axis_list&) = default;
 };
 
+/// A bit for each position.
+using axis_mask = unsigned;
+inline constexpr axis_mask every_axis = (1U << max_axes) - 1;
+
+constexpr axis_mask mask_of(const axis_list& list) {
+  axis_mask mask = 0;
+  for (int i = 0; i < list.count; ++i) mask |= 1U << list.at[i];
+  return mask;
+}
+
 /// The sizes of a mesh's axes. Devices are numbered in row-major order.
 struct mesh_shape {
   int rank = 0;

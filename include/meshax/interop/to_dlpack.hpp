@@ -67,6 +67,7 @@ dlpack_ptr<Managed> export_block(const block_state& values, [[maybe_unused]] typ
 /// A block, which is flagged read-only if its elements are const. The memory of a borrowed one stays the caller's.
 template <managed_tensor Managed = detail::newest_managed_tensor, device_block Block>
 dlpack_ptr<Managed> to_dlpack(const Block& values, typename Block::platform_type::stream consumer = {}) {
+  (void)values.data();  // A body's output is then checked as after any other access to the elements.
   return detail::export_block<Managed, typename Block::element_type, typename Block::platform_type>(
       detail::access::state(values), consumer);
 }

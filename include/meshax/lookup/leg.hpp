@@ -83,6 +83,7 @@ template <class Ring, class Request, class BagsVarying, class... Rest>
 inline constexpr bool is_leg<leg_arguments<Ring, Request, BagsVarying, Rest...>> = true;
 
 MESHAX_INLINE void require_joinable(std::initializer_list<const ring_state*> all, std::string_view call);
+MESHAX_INLINE void require_apart(std::initializer_list<const block_state*> targets);
 
 /// Shows the ring to the library's own functors among a leg's arguments.
 inline void introduce(const ring_state& /*ring*/, const argument_list<>& /*none*/) {}

@@ -77,6 +77,7 @@ auto make_ring(const device<Mesh>& self, index_t width, Partitioner partitioner,
   detail::require(width >= 1, "make_ring: the row width is ", width, "; it must be at least 1");
   const detail::device_state& state = detail::access::state(self);
   detail::check_function<typename Mesh::platform_type>(*state.context.backend(), partitioner);
+  detail::note_learnt<typename Mesh::axes_type>();  // Its functors see only the keys that this device owns.
   detail::ring_state base(state.mesh.devices, state.context,
                           state.group(detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>()),
                           options, detail::type_name<T>(), sizeof(Key),

@@ -3,6 +3,7 @@
 #include <array>
 #include <tuple>
 
+#include <meshax/array/block_use.hpp>
 #include <meshax/lookup/cpu/pool_rows.hpp>
 #include <meshax/lookup/cpu/scatter_rows.hpp>
 #include <meshax/lookup/gpu/pool_rows.hpp>
@@ -41,6 +42,7 @@ auto lookup_target(const Leg& one) {
     const block_state& out = access::state(target);
     require_on(*one.state().device, out, "ring_lookup");
     require(out.shape == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ", out.shape);
+    begin_write("ring_lookup", out);
     return target;
   }
 }
@@ -135,6 +137,7 @@ auto ring_lookup(const Legs&... legs) {
     std::tuple<decltype(detail::lookup_target(legs))...> targets{detail::lookup_target(legs)...};
     const auto memory = std::apply(
         [](const auto&... rows) {
+          detail::require_apart({&detail::access::state(rows)...});
           return std::array<std::byte*, sizeof...(Legs)>{detail::access::state(rows).data...};
         },
         targets);

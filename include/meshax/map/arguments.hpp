@@ -30,6 +30,8 @@ auto source_view(X& x) {
   } else if constexpr (is_std_array<bare> || std::is_array_v<bare>) {
     using T = std::remove_reference_t<decltype(x[0])>;
     return cuda::std::mdspan<T, cuda::std::extents<index_t, sizeof(X) / sizeof(T)>>(std::data(x));
+  } else if constexpr (block_argument<bare>) {
+    return unnoted_view(x);
   } else {
     return as_view(x);
   }

@@ -7,6 +7,7 @@
 
 #include <meshax/core/word.hpp>
 #include <meshax/map/arguments.hpp>
+#include <meshax/map/footprint.hpp>
 
 namespace meshax::detail {
 
@@ -56,14 +57,6 @@ struct batch {
   }
 };
 
-/// The memory of an argument that has no gaps. Strided ones may interleave, so they are not compared.
-struct footprint {
-  std::uintptr_t first = 0;
-  std::uintptr_t last = 0;
-  std::uint64_t steps = 0;  // a hash of the distances between its elements
-  bool written = false;
-};
-
 MESHAX_INLINE void check_overlaps(std::span<const footprint> all);
 
 /// Also checks that the executor can reach the memory.
@@ -72,22 +65,18 @@ footprint inspect([[maybe_unused]] const Executor& executor, const Argument& arg
                   [[maybe_unused]] const nest_index<Depth>& sizes) {
   if constexpr (Argument::is_array) {
     const auto values = source_view(argument.value);
-    constexpr std::uint64_t element_bytes = sizeof(*values.data_handle());
-    auto count = static_cast<index_t>(values.size());
-    std::uint64_t steps = 0;
-    if constexpr (Argument::dims_type::count > 0) {
-      for (int level = 0; level < Depth; ++level) {
-        const int d = Argument::dims_type::of_level(level);
-        if (d == broadcast) continue;
-        if (data_pointer<typename Argument::type>) count = sizes.at[level];
-        if (sizes.at[level] > 1) steps = mix(steps + level) + values.stride(d) * element_bytes;
-      }
+    footprint memory{address_of(values.data_handle()), sizeof(*values.data_handle()), shape_of(values),
+                     byte_strides_of(values),          values.is_always_exhaustive(), Argument::is_output};
+    for (int level = 0; level < Depth; ++level) {
+      const int d = Argument::dims_type::of_level(level);
+      if (d == broadcast) continue;
+      memory.extents[d] = sizes.at[level];  // A pointer has none of its own.
+      memory.mapped |= 1U << d;
+      if (sizes.at[level] > 1) memory.steps = mix(memory.steps + level) + memory.strides[d];
     }
-    if (count == 0) return {};
+    if (memory.extents.product() == 0) return {};
     if constexpr (!block_argument<typename Argument::type>) executor.check_pointer(as_bytes(values.data_handle()));
-    if (!values.is_exhaustive()) return {};
-    const std::uintptr_t first = address_of(values.data_handle());
-    return {first, first + count * element_bytes, steps, Argument::is_output};
+    return memory;
   } else {
     return {};
   }

@@ -134,6 +134,12 @@ void refuse_gpu_memory([[maybe_unused]] const Argument& argument) {
   }
 }
 
+/// Host code that gets a block's elements can take them anywhere, as if the body had asked for a view itself.
+template <class Argument>
+void hand_to_host_code([[maybe_unused]] const Argument& argument) {
+  if constexpr (Argument::is_array && block_argument<typename Argument::type>) (void)argument.value.data();
+}
+
 inline namespace MESHAX_SIMD_NAMESPACE {
 
 template <class Executor, class F, int Depth, class... Ins, class... Outs>
@@ -146,7 +152,9 @@ auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bu
   check_overlaps(memory);
   // An on_stream function gets views, and may hand them to a GPU itself.
   constexpr function_kind kind = mark_of<F>::kind;
-  if constexpr (Executor::on_host && kind != function_kind::on_stream && kind != function_kind::batched) {
+  if constexpr (kind == function_kind::on_stream || kind == function_kind::batched) {
+    (hand_to_host_code(item_in<Ins>(inputs)), ...);
+  } else if constexpr (Executor::on_host) {
     if (nest_box<Depth>{{}, sizes}.count() != 0) {
       (refuse_gpu_memory(item_in<Ins>(inputs)), ...);
       (refuse_gpu_memory(item_in<Outs>(outputs)), ...);

@@ -38,7 +38,7 @@ decltype(auto) place(const Mesh& on, const X& argument) {
     require(argument.mesh() == on, "pmap: an argument lies on another mesh; move it with reshard");
     return argument;
   } else if constexpr (index_argument<X>) {
-    auto indices = empty<index_t, Spec>(on, extent_list<1>(shape_of(argument)));
+    auto indices = unwritten_array<index_t, Spec>(on, shape_of(argument));
     vmap(same_index{})(argument, into(indices));
     return indices;
   } else if constexpr (viewable<const X> || std::is_array_v<X>) {

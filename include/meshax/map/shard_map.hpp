@@ -1,12 +1,14 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include <meshax/array/make_block.hpp>
 #include <meshax/array/replica_check.hpp>
+#include <meshax/array/replica_claims.hpp>
 #include <meshax/array/sharded_array.hpp>
 
 namespace meshax {
@@ -78,13 +80,43 @@ decltype(auto) local_argument(const Argument& argument, int i) {
   }
 }
 
-template <class Argument>
-void check_written(const device_state& self, const Argument& argument, int i) {
-  if constexpr (is_into<Argument>) {
-    const array_state& state = access::state(argument.target);
-    check_replicas(self, state.locals[i], state.cut.replicated, "shard_map: the array given to into()");
+/// The library's own bodies keep their claims by construction.
+enum class author { caller, library };
+
+template <author By, class Array>
+call_array written_array(const array_state& state) {
+  if constexpr (By == author::caller) {
+    return {&state, true,
+            digest_for<typename Array::value_type, typename Array::spec_type, typename Array::mesh_type>()};
+  } else {
+    return {&state, true};
   }
 }
+
+template <author By, class Argument>
+call_array call_array_of([[maybe_unused]] const Argument& argument) {
+  if constexpr (!is_on_mesh<Argument>) {
+    return {};
+  } else if constexpr (is_into<Argument>) {
+    return written_array<By, std::remove_cvref_t<decltype(argument.target)>>(access::state(argument.target));
+  } else {
+    return {&access::state(argument)};
+  }
+}
+
+template <author By, class Mesh, class... Specs, class... Results, class... Arguments>
+auto list_arrays(std::type_identity<std::tuple<Results...>> /*results*/, [[maybe_unused]] const array_state* next,
+                 const Arguments&... arguments) {
+  return std::array<call_array, sizeof...(Arguments) + sizeof...(Specs)>{
+      call_array_of<By>(arguments)...,
+      written_array<By, sharded_array<typename Results::value_type, Specs, Mesh>>(*next++)...};
+}
+
+/// Borrowed arrays can give two devices the same memory, which neither may then write.
+MESHAX_INLINE void require_own_memory(std::span<const call_array> arguments);
+
+MESHAX_INLINE void check_written(const device_state& self, const body_watch& watch,
+                                 std::span<const call_array> arguments, int i);
 
 // Named, because to nvcc 12.4 the same expression is false for a local alias of a decltype.
 template <class T>
@@ -135,7 +167,8 @@ constexpr bool check_outputs(std::type_identity<std::tuple<Results...>> /*result
 }
 
 /// An output takes over a block that nothing else refers to, and copies any other, so that arrays never alias.
-MESHAX_INLINE void keep_output(const device_state& self, array_state& output, int i, block_state result);
+MESHAX_INLINE void keep_output(const device_state& self, const body_watch& watch, std::size_t k, array_state& output,
+                               int i, block_state result);
 
 template <class Mesh, class... Specs, class... Results>
 auto type_outputs(std::type_identity<std::tuple<Results...>> /*results*/, [[maybe_unused]] array_state* next) {
@@ -155,7 +188,7 @@ constexpr bool check_body() {
   return callable;
 }
 
-template <class... Specs, class Mesh, class Body, class... Arguments>
+template <author By, class... Specs, class Mesh, class Body, class... Arguments>
 auto run_shard_map(const Mesh& on, const Body& body, const Arguments&... arguments) {
   using results = decltype(call_body(body, std::declval<device<Mesh>&>(), local_argument(arguments, 0)...));
   if constexpr (check_outputs<Mesh, Specs...>(std::type_identity<results>{})) {
@@ -163,17 +196,29 @@ auto run_shard_map(const Mesh& on, const Body& body, const Arguments&... argumen
     [[maybe_unused]] int position = 0;
     (require_on_mesh(state, arguments, position++), ...);
     std::array<array_state, sizeof...(Specs)> outputs{array_state(state, sharding_on<Specs>(on))...};
+    constexpr std::size_t count = sizeof...(Arguments);
+    constexpr bool captures = !std::is_empty_v<Body> || !(is_on_mesh<Arguments> && ...);
+    const auto listed = list_arrays<By, Mesh, Specs...>(std::type_identity<results>{}, outputs.data(), arguments...);
+    if constexpr ((is_into<Arguments> || ...)) require_own_memory({listed.data(), count});
+    std::array<claim_verdict, count + sizeof...(Specs)> verdicts;
     for_each_device(on, [&](int i, device<Mesh>& self) {
+      // Making the list again is faster than reading it from the caller's cache.
+      const auto mine = list_arrays<By, Mesh, Specs...>(std::type_identity<results>{}, outputs.data(), arguments...);
+      constexpr mesh_bits bits = bit_of_each(typename Mesh::axes_type{});
+      body_watch watch(access::state(self), {mine, verdicts.data(), count, captures}, i, bits);
       results blocks = call_body(body, self, local_argument(arguments, i)...);
-      (check_written(access::state(self), arguments, i), ...);
+      if constexpr ((is_into<Arguments> || ...)) check_written(access::state(self), watch, {mine.data(), count}, i);
       [[maybe_unused]] std::size_t next = 0;
       std::apply(
           [&](auto&... each) {
-            (keep_output(access::state(self), outputs[next++], i, std::move(access::state(each))), ...);
+            ((keep_output(access::state(self), watch, count + next, outputs[next], i, std::move(access::state(each))),
+              ++next),
+             ...);
           },
           blocks);
     });
     for (const array_state& output : outputs) output.place_if_local("shard_map's output");
+    settle_claims(state, {listed, verdicts.data(), count, captures});
     [[maybe_unused]] auto arrays = type_outputs<Mesh, Specs...>(std::type_identity<results>{}, outputs.data());
     if constexpr (sizeof...(Specs) == 1) {
       return std::get<0>(std::move(arrays));
@@ -193,7 +238,8 @@ constexpr bool check_one_mesh() {
 template <class... Specs, class Mesh, class Body, class... Arguments>
 auto checked_shard_map(const Mesh& on, const Body& body, const Arguments&... arguments) {
   if constexpr (check_one_mesh<Mesh, Arguments...>()) {
-    if constexpr (check_body<Mesh, Body, Arguments...>()) return run_shard_map<Specs...>(on, body, arguments...);
+    if constexpr (check_body<Mesh, Body, Arguments...>())
+      return run_shard_map<author::caller, Specs...>(on, body, arguments...);
   }
 }
 

@@ -65,12 +65,14 @@ void require_beside(const block_state& first, const Argument& argument) {
                   "along the same axes");
     require(first.backend != nullptr && access::state(argument.value).backend == first.backend,
             "vmap: the blocks belong to different devices, or one was moved from");
+    if constexpr (Argument::is_output) begin_write("vmap", access::state(argument.value));
   }
 }
 
 template <class... Specs, class Mesh, class Body, class... Arguments>
 auto shard_map_to(std::tuple<Specs...> /*specs*/, const Mesh& on, const Body& body, const Arguments&... arguments) {
-  if constexpr (check_one_mesh<Mesh, Arguments...>()) return run_shard_map<Specs...>(on, body, arguments...);
+  if constexpr (check_one_mesh<Mesh, Arguments...>())
+    return run_shard_map<author::library, Specs...>(on, body, arguments...);
 }
 
 /// An argument as shard_map takes it.
@@ -200,6 +202,9 @@ struct mesh_sites {
     } else {
       using varying = axis_set<typename varying_of<Arguments>::type...>;
       (require_beside<varying>(access::state(first), arguments), ...);
+      // No type follows what is written through a view or a pointer.
+      if constexpr (((Arguments::is_output && !block_argument<typename Arguments::type>) || ...))
+        note_learnt<varying>();
       return local_site<device_executor<typename first_type::platform_type, varying>>{{access::state(first).backend}};
     }
   }

@@ -64,6 +64,7 @@ ring_delivery<exchanged_block<Over, Block>> run_ragged_exchange(const device<Mes
   static_assert(!has_functor || is_on_stream<F>,
                 "meshax: the functor is host code that takes (piece, stream); mark it with on_stream(f)");
   const device_state& state = access::state(self);
+  note_learnt<typename exchanged_block<Over, Block>::varying_type>();  // from the counts, and the functor's pieces
   ragged_exchange ring(state.context, state.group(lower_axes<Over, typename Mesh::axes_type>()), type_name<T>(),
                        access::state(rows), options, has_functor);
   std::vector<index_t> received = ring.announce(counts);

@@ -13,6 +13,7 @@
 #include <meshax/runtime/device_threads.hpp>
 #include <meshax/runtime/exchange.hpp>
 #include <meshax/runtime/executor.hpp>
+#include <meshax/runtime/replica_ledger.hpp>
 
 namespace meshax::detail {
 
@@ -42,6 +43,7 @@ class cluster {
   bool all_local() const { return local_size() == size_; }
   const device_options& options() const { return options_; }
   device_threads& threads() { return threads_; }
+  replica_ledger& replicas() { return replicas_; }
   int failed_device() const { return failed_device_.load(); }
 
   /// `hook` is called whenever a run fails.
@@ -55,12 +57,19 @@ class cluster {
   /// Calls `body(local index, context)` on each local device's thread, with that device current.
   MESHAX_INLINE void run(function_ref<void(int, device_context&)> body);
 
+  /// Throws if the digests of replicas differ. It does nothing if there are none, or if there are other processes.
+  MESHAX_INLINE void compare_local_replicas();
+
+  /// The same across processes too. Collective.
+  MESHAX_INLINE void compare_replicas();
+
  private:
   int size_;
   int first_local_;
   device_options options_;
   device_threads threads_;
   std::vector<std::unique_ptr<device_context>> locals_;
+  replica_ledger replicas_;
   std::atomic<int> failed_device_ = -1;
   std::function<void()> on_failure_;
 };

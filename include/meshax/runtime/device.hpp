@@ -1,5 +1,6 @@
 #pragma once
 
+#include <meshax/runtime/body_notes.hpp>
 #include <meshax/runtime/mesh.hpp>
 
 namespace meshax {
@@ -26,7 +27,10 @@ class device {
   device& operator=(const device&) = delete;
 
   /// The device's number in the mesh.
-  int id() const { return state_.context.id(); }
+  int id() const {
+    detail::note_placed<axes_type>();
+    return state_.context.id();
+  }
 
   /// The compute stream. On a GPU it converts to cudaStream_t.
   typename platform_type::stream stream() const { return platform_type::stream_of(*state_.context.backend()); }
@@ -51,8 +55,10 @@ int axis_size(const device<Mesh>& self) {
 /// The device's position along one axis, or along several with the first as the major one.
 template <axis_selection... Over, device_mesh Mesh>
 int axis_index(const device<Mesh>& self) {
-  return detail::access::state(self).mesh.shape.index(
-      self.id(), detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>());
+  const detail::device_state& state = detail::access::state(self);
+  detail::note_placed<detail::axis_list_of<Over...>>();
+  return state.mesh.shape.index(state.context.id(),
+                                detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>());
 }
 
 namespace detail {

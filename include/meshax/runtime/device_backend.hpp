@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <meshax/core/function_ref.hpp>
 #include <meshax/core/strided_copy.hpp>
@@ -16,6 +17,8 @@ namespace detail {
 
 /// Every allocation is aligned to this, which is therefore the strictest alignment that an element may have.
 inline constexpr std::size_t allocation_alignment = 256;
+
+class pending_use;
 
 /// One device's memory and compute stream, on bytes, so that code above it is compiled once for all element types.
 /// Every call is ordered on that stream.
@@ -47,6 +50,7 @@ class device_backend {
 
   /// Throws, naming `what`, if the compute stream is being captured in a graph.
   virtual void refuse_capture(std::string_view /*what*/) const {}
+  virtual bool is_captured() const { return false; }
 
   virtual void fill(std::byte* data, std::uint8_t value, std::size_t bytes) = 0;
   virtual void copy(const strided_copy& plan) = 0;
@@ -59,6 +63,8 @@ class device_backend {
   void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
     copy({to, from, static_cast<index_t>(bytes), {}, {}, {}});
   }
+
+  std::vector<const pending_use*> pending_uses;  // of the asynchronous collectives that have not been waited for
 };
 
 }  // namespace detail

@@ -95,9 +95,11 @@ class mesh {
     return id < 0 ? std::nullopt : std::optional(id);
   }
 
-  /// Blocks until the local devices have done all their work.
+  /// Blocks until the local devices have done all their work. Within one process, it throws if an output of that work
+  /// lacked the replication that its spec claimed.
   void synchronize() const {
     state_.devices->run([](int /*i*/, detail::device_context& device) { device.synchronize(); });
+    state_.devices->compare_local_replicas();
   }
 
   /// Frees the memory that the local devices' own pools keep for reuse. Blocks until they are idle.

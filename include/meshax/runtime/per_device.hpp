@@ -74,7 +74,8 @@ class per_device {
   int index_of(const device<Mesh>& self) const {
     detail::require(detail::access::state(self).mesh.devices == devices_,
                     "this per_device value was built on other devices");
-    return self.id() - devices_->first_local();
+    detail::note_learnt<typename Mesh::axes_type>();
+    return detail::access::state(self).context.id() - devices_->first_local();
   }
 
   std::shared_ptr<detail::cluster> devices_;

@@ -126,7 +126,8 @@ void take_chunk([[maybe_unused]] logical_axis& axis, [[maybe_unused]] const Opti
 
 template <class Rules, class Mesh, class Name, class... Options>
 logical_axis schedule_axis(const Options&... options) {
-  logical_axis axis{Name::name(), lower_axes<typename Rules::template cut_of<Name>, typename Mesh::axes_type>()};
+  logical_axis axis{Name::name(), lower_axes<typename Rules::template cut_of<Name>, typename Mesh::axes_type>(),
+                    Name::static_size};
   (take_chunk<Name>(axis, options), ...);
   return axis;
 }

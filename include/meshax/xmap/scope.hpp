@@ -16,6 +16,7 @@ namespace meshax::detail {
 struct logical_axis {
   std::string_view name;
   axis_list over;
+  index_t declared = dynamic_size;
   index_t chunk = 0;
   index_t extent = -1;
   int input = -1;  // the one that first gave the extent

@@ -26,6 +26,7 @@ void read_remote_blocks(device_context& device, const array_state& state, const 
 
 void read_region(const array_state& state, const box& region, const strided<std::byte>& host) {
   const placement& where = state.placed();
+  state.devices().compare_replicas();
   const bool all_local = state.devices().all_local();
   state.devices().run([&](int i, device_context& device) {
     if (!all_local) read_remote_blocks(device, state, region, host);

@@ -77,6 +77,7 @@ class gpu_backend final : public device_backend {
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
   MESHAX_INLINE void release_unused_memory(watchdog watch) override;
   MESHAX_INLINE void refuse_capture(std::string_view what) const override;
+  MESHAX_INLINE bool is_captured() const override;
   MESHAX_INLINE void check_pointer(const std::byte* data) const override;
   MESHAX_INLINE void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override;
   MESHAX_INLINE void copy(const strided_copy& plan) override;

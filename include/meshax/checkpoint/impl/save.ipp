@@ -20,6 +20,7 @@ std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items
   save_list list;
   list.arrays.reserve(items.size());
   for (const checkpoint_item& item : items) access::state(item).collect(access::state(item).name, list);
+  devices->compare_replicas();
   return std::make_unique<save_task>(devices, list, std::move(target), options);
 }
 

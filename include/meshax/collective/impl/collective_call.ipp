@@ -47,9 +47,12 @@ collective_call::collective_call(device_context& on, device_group members, const
     : device(on), group(std::move(members)), op(what), input(std::move(from)) {
   require_on(device, input, op.name);
   op.arguments = fingerprint(op.arguments, group.fingerprint());
+  begin_read(op.name, input);
+  input_equal_along_ = seal_on(input).along;
   if (target == nullptr) return;
   require_on(device, *target, op.name);
   target_ = *target;
+  begin_write(op.name, *target);
   if (overlap(input, *target)) input = clone(input);
 }
 
@@ -127,6 +130,7 @@ block_state collective_call::finish() {
     step();
     join();
   }
+  seal_result(result_, equal_along_);
   return std::move(result_);
 }
 

@@ -14,4 +14,14 @@ void require_joinable(std::initializer_list<const ring_state*> all, std::string_
   }
 }
 
+void require_apart(std::initializer_list<const block_state*> targets) {
+  const block_state* const* rows = targets.begin();
+  for (std::size_t i = 1; i < targets.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j) {
+      require(!overlap(*rows[i], *rows[j]), "ring_lookup: the blocks given to into() in legs ", j, " and ", i,
+              " overlap; give each leg rows of its own");
+    }
+  }
+}
+
 }  // namespace meshax::detail

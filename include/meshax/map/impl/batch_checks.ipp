@@ -14,12 +14,16 @@ void batch_size::note(index_t extent, int position) {
 
 void check_overlaps(std::span<const footprint> all) {
   for (std::size_t out = 0; out < all.size(); ++out) {
-    for (std::size_t other = 0; all[out].written && other < out; ++other) {
-      const footprint& a = all[out];
+    const footprint& a = all[out];
+    if (!a.written) continue;
+    require(a.dense || !elements_meet(a, a), "vmap: the output at argument ", out,
+            " overlaps itself: its strides give two elements the same memory");
+    for (std::size_t other = 0; other < out; ++other) {
       const footprint& b = all[other];
+      if (!overlap(a, b)) continue;
       const bool in_place = a.first == b.first && a.steps == b.steps && !b.written;
-      require(in_place || a.last <= b.first || b.last <= a.first, "vmap: the output at argument ", out,
-              " overlaps argument ", other, "; an element may overwrite only its own input");
+      require(in_place && !elements_meet(a, b), "vmap: the output at argument ", out, " overlaps argument ", other,
+              "; an element may overwrite only its own input, so copy the input first");
     }
   }
 }

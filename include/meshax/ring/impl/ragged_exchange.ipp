@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include <meshax/array/block_use.hpp>
 #include <meshax/ring/ragged_exchange.hpp>
 
 namespace meshax::detail {
@@ -37,11 +38,13 @@ std::vector<index_t> ragged_exchange::announce(std::span<const index_t> counts) 
 
 block_state ragged_exchange::make_result(const block_state* target) const {
   const dims shape = input_.shape.with(0, incoming_.total());
+  begin_read(name, input_);
   if (target == nullptr) return allocate_block(input_.backend, shape, input_.element_bytes);
   require_on(device_, *target, name);
   require(target->shape.with(0, shape[0]) == shape && target->shape[0] >= shape[0], name,
           ": the incoming rows of shape ", shape, " do not fit the buffer of shape ", target->shape);
   require(!overlap(*target, input_), name, ": the buffer overlaps the rows that are being sent");
+  begin_write(name, *target);
   block_state result = *target;
   result.shape = shape;
   return result;

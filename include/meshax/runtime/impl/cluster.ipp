@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <stdexcept>
 
@@ -40,7 +41,8 @@ cluster::cluster(int size, int first_local, int local_size, const device_options
     : size_(size),
       first_local_(first_local),
       options_(validated(options)),
-      threads_(local_size, first_local, options_.deadline) {}
+      threads_(local_size, first_local, options_.deadline),
+      replicas_(local_size) {}
 
 void cluster::add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link) {
   const int id = first_local_ + static_cast<int>(locals_.size());
@@ -93,6 +95,31 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
   if (on_failure_) on_failure_();
   failed_device_ = first_local_ + failure.member;
   rethrow_from_device(failure.cause, first_local_ + failure.member);
+}
+
+void cluster::compare_local_replicas() {
+  if (replicas_.is_empty() || !all_local()) return;
+  std::vector<std::vector<replica_ledger::record>> each(local_size());
+  run([&](int i, device_context& device) { each[i] = replicas_.take_records(i, device); });
+  std::vector<replica_ledger::record> all;
+  for (const auto& some : each) all.insert(all.end(), some.begin(), some.end());
+  replica_ledger::require_equal(all);
+}
+
+void cluster::compare_replicas() {
+  if (all_local()) return compare_local_replicas();
+  using record = replica_ledger::record;
+  replicas_.restart_calls();
+  std::vector<record> all;
+  run([&](int i, device_context& device) {
+    const operation op{"a check of replicas"};
+    const device_group group = everyone(device.id());
+    std::vector<record> mine = replicas_.take_records(i, device);
+    const std::size_t count = mine.size();
+    mine.resize(std::ranges::max(device.gather_on_host(op, group, std::span(&count, 1))));
+    if (!mine.empty()) all = device.gather_on_host(op, group, std::span<const record>(mine));
+  });
+  replica_ledger::require_equal(all);
 }
 
 }  // namespace meshax::detail

@@ -5,6 +5,8 @@
 namespace meshax::detail {
 
 void logical_axis::note(index_t size, int position) {
+  require(declared == dynamic_size || size == declared, "xmap: axis ", name, " is declared with size ", declared,
+          ", but has ", size, " indices in input ", position);
   if (extent < 0) {
     extent = size;
     input = position;

@@ -28,7 +28,10 @@ class gpu_recording {
   /// Tells this thread and the devices' that they are capturing.
   class capturing_scope {
    public:
-    explicit capturing_scope(cluster& devices) : threads_(devices.threads()) { tell(&devices); }
+    capturing_scope(cluster& devices, replica_ledger::deferred_work& after_launch) : threads_(devices.threads()) {
+      devices.replicas().after_launch = &after_launch;
+      tell(&devices);
+    }
     capturing_scope(const capturing_scope&) = delete;
     capturing_scope& operator=(const capturing_scope&) = delete;
     ~capturing_scope() { tell(nullptr); }  // NOLINT(bugprone-exception-escape): the holder of the turn can always run
@@ -58,6 +61,7 @@ class gpu_recording {
   MESHAX_INLINE void instantiate(int count);
 
   std::shared_ptr<cluster> devices_;  // first, because NCCL's communicators cannot end before their graphs
+  replica_ledger::deferred_work after_launch_;
   std::vector<traffic> moved_;
   std::vector<owned_instance> instances_;
 };

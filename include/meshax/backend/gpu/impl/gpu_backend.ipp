@@ -56,6 +56,8 @@ void gpu_backend::release_unused_memory(watchdog watch) {
 
 void gpu_backend::refuse_capture(std::string_view what) const { refuse_capture_on(stream(), what); }
 
+bool gpu_backend::is_captured() const { return static_cast<bool>(capture_on(stream())); }
+
 void gpu_backend::check_pointer(const std::byte* data) const {
   const cudaPointerAttributes attributes = attributes_of(data);
   if (attributes.type == cudaMemoryTypeManaged) return;

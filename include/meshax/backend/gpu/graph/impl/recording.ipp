@@ -22,7 +22,7 @@ gpu_recording::gpu_recording(std::shared_ptr<cluster> devices, function_ref<void
     if (count == 1) fan_out();
     // Calls on one cudaGraph_t must not overlap, so the devices' threads are not left to make these.
     for (int i = 0; i < devices_->local_size(); ++i) gpu(i).memory().life_of(capture_on(gpu(i).stream()));
-    const capturing_scope scope(*devices_);
+    const capturing_scope scope(*devices_, after_launch_);
     calls();
     if (count == 1) fan_in();
   } catch (...) {
@@ -40,6 +40,7 @@ void gpu_recording::launch() const {
     if (i < std::ssize(instances_)) link(i).launch_graph([&] { enqueue(i); });
     device.count_exchange(moved_[i].bytes_sent, moved_[i].bytes_received);
   });
+  for (const auto& work : after_launch_) work();
 }
 
 void gpu_recording::capturing_scope::tell(const cluster* devices) {

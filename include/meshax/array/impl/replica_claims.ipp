@@ -1,0 +1,131 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <meshax/array/replica_claims.hpp>
+
+namespace meshax::detail {
+
+body_watch::body_watch(const device_state& self, const call_arrays& call, int i, const mesh_bits& bits)
+    : call_(call), bits_(bits), active_(call.claims() && !self.context.options().checked) {
+  if (!active_) return;
+  outer_ = std::exchange(this_body(), {.watch = this});
+  if (call.captures && !self.mesh.devices->all_local()) learn(every_axis);
+  for (const call_array& argument : call.all.first(call.arguments)) {
+    if (argument.array == nullptr) continue;
+    const array_state& array = *argument.array;
+    const block_state& local = array.locals[i];
+    // The extents of an uneven array tell its devices apart.
+    for (int d = 0; d < array.cut.rank; ++d) {
+      if (!array.known || array.cut.ragged[d] || array.known->shape()[d] != local.shape[d] * array.cut.blocks(d))
+        learn(mask_of(array.cut.over[d]));
+    }
+    if (argument.digest != nullptr) local.mark = fresh_mark();
+  }
+}
+
+body_watch::~body_watch() {
+  if (active_) this_body() = outer_;
+}
+
+void body_watch::learn(axis_mask along) const {
+  for (int axis = 0; axis < max_axes; ++axis) {
+    if ((along >> axis & 1) != 0) this_body().learnt |= bits_[axis];
+  }
+}
+
+void body_watch::judge(std::size_t k, const block_state& values) const {
+  const body_notes& notes = this_body();
+  if (!active_ || notes.learnt == 0 || call_.all[k].digest == nullptr) return;
+  const array_state& array = *call_.all[k].array;
+  axis_mask suspect = 0;
+  bool placed = false;
+  for (int a = 0; a < array.cut.replicated.count; ++a) {
+    const int axis = array.cut.replicated.at[a];
+    if (array.cut.mesh.sizes[axis] == 1) continue;
+    if ((notes.learnt & bits_[axis]) != 0) suspect |= 1U << axis;
+    placed = placed || (notes.placed & bits_[axis]) != 0;
+  }
+  if (suspect == 0) return;
+  // One device may have changed a collective's result, or picked another's. Threads share the verdict and so find out,
+  // but a process cannot know that its peer has a digest to compare with.
+  const seal found = placed && !array.devices().all_local() ? seal{} : seal_on(values);
+  claim_verdict& verdict = call_.verdicts[k];
+  unsigned first = 0;
+  const bool kept = (suspect & ~found.along) == 0 &&
+                    (verdict.origin.compare_exchange_strong(first, found.origin) || first == found.origin);
+  if (!kept) verdict.doubted = true;
+}
+
+seal body_watch::seal_on(const block_state& values) const {
+  if ((this_body().sealed >> values.mark & 1) == 0) return {};
+  const seal_record& found = seals_[values.mark];
+  return found.data == values.data && found.bytes == values.bytes() ? seal{found.along, found.origin} : seal{};
+}
+
+void body_watch::put_seal(const block_state& values, seal what) {
+  seals_[values.mark] = {values.data, values.bytes(), what.along, what.origin};
+  this_body().sealed |= note_bits{1} << values.mark;
+}
+
+void settle_claims(const mesh_state& on, const call_arrays& call) {
+  cluster& devices = *on.devices;
+  replica_ledger& ledger = devices.replicas();
+  if (!call.claims() || devices.options().checked) return;
+
+  struct suspect {
+    replica_claim claim;
+    digest_function digest;
+    std::vector<block_state> locals;
+  };
+  std::vector<suspect> suspects;
+  for (std::size_t k = 0; k < call.all.size(); ++k) {
+    if (!call.verdicts[k].doubted.load()) continue;
+    const array_state& array = *call.all[k].array;
+    replica_claim claim{on.shape, array.cut.replicated};
+    if (k < call.arguments) {
+      claim.argument = static_cast<int>(k);
+    } else {
+      claim.output = static_cast<int>(k - call.arguments);
+    }
+    suspects.push_back({claim, call.all[k].digest, array.locals});
+  }
+  if (suspects.empty() && devices.all_local()) return;
+
+  const auto hash = [&devices, &ledger, suspects = std::move(suspects)] {
+    const std::uint64_t number = ledger.next_call();
+    if (suspects.empty()) return;
+    devices.run([&](int i, device_context& device) {
+      if (device.backend()->is_captured()) return;  // by the caller, whose launches meshax does not see
+      const traced span(device.tracing(), "hash replicas");
+      for (const suspect& one : suspects) {
+        ledger.add(i, device, one.claim, number,
+                   [&](std::uint64_t* sum) { one.digest(one.locals[i], fingerprint(number), sum); });
+      }
+    });
+  };
+  if (being_captured() == &devices) {
+    ledger.after_launch->emplace_back(hash);
+    return;
+  }
+  hash();
+  if (devices.local(0).backend()->on_host()) devices.compare_local_replicas();
+}
+
+seal seal_on(const block_state& values) {
+  const body_watch* watch = this_body().watch;
+  return watch == nullptr ? seal{} : watch->seal_on(values);
+}
+
+void put_seal(const block_state& values, seal what) {
+  if (body_watch* watch = this_body().watch; watch != nullptr && what.along != 0) watch->put_seal(values, what);
+}
+
+void seal_result(const block_state& values, axis_mask along) {
+  if (body_watch* watch = this_body().watch; watch != nullptr && along != 0)
+    watch->put_seal(values, {along, watch->next_origin()});
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,111 @@
+#pragma once
+
+// Holds a body to the replication that its outputs' specs claim, where the blocks' types cannot. An output is in doubt
+// if the body learnt something that differs along one of those axes, and no collective has since made it equal along
+// that axis. Only outputs in doubt are hashed.
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include <meshax/array/digest.hpp>
+#include <meshax/array/sharded_array.hpp>
+#include <meshax/runtime/device.hpp>
+
+namespace meshax::detail {
+
+/// One argument or result of a shard_map call.
+struct call_array {
+  const array_state* array = nullptr;  // null for an argument that is no array
+  bool written = false;
+  digest_function digest = nullptr;  // null unless there is a claim to check
+};
+
+/// What the devices' threads have found out about a call_array. They touch it only if they have learnt something.
+struct claim_verdict {
+  std::atomic<bool> doubted = false;
+  std::atomic<unsigned> origin = 0;  // that of the seal on the first device to finish
+};
+
+struct call_arrays {
+  std::span<const call_array> all;  // the arguments, and then the results
+  claim_verdict* verdicts;          // one for each
+  std::size_t arguments;
+  bool captures;  // whether the body gets host values, which may differ between processes
+
+  bool claims() const {
+    return std::ranges::any_of(all, [](const call_array& one) { return one.digest != nullptr; });
+  }
+};
+
+/// Says that a block's elements are as a collective left them.
+struct seal {
+  axis_mask along = 0;  // equal along these axes
+  unsigned origin = 0;  // which of the body's collectives it was
+};
+
+/// The digest function for an output of a caller's body.
+template <class T, class Spec, class Mesh>
+constexpr digest_function digest_for() {
+  if constexpr (axis_count<without_axes<typename Mesh::axes_type, Spec>> > 0) {
+    if constexpr (has_no_padding<T>()) return &add_digest<typename Mesh::platform_type>;
+  }
+  return nullptr;
+}
+
+using mesh_bits = std::array<note_bits, max_axes>;
+
+template <class... Axes>
+constexpr mesh_bits bit_of_each(axes<Axes...> /*mesh*/) {
+  return {axis_bit(Axes::name())...};
+}
+
+/// Lasts for one device's run of a body.
+class body_watch {
+ public:
+  MESHAX_INLINE body_watch(const device_state& self, const call_arrays& call, int i, const mesh_bits& bits);
+  body_watch(const body_watch&) = delete;
+  body_watch& operator=(const body_watch&) = delete;
+  MESHAX_INLINE ~body_watch();
+
+  /// Decides whether `values`, which are this device's part of the call's array `k`, put that in doubt.
+  MESHAX_INLINE void judge(std::size_t k, const block_state& values) const;
+
+  MESHAX_INLINE seal seal_on(const block_state& values) const;
+  MESHAX_INLINE void put_seal(const block_state& values, seal what);
+  unsigned next_origin() { return ++origins_; }
+
+ private:
+  // No initialisers, so that a body does not begin by clearing these.
+  struct seal_record {
+    const std::byte* data;
+    std::size_t bytes;
+    axis_mask along;
+    unsigned origin;
+  };
+
+  MESHAX_INLINE void learn(axis_mask along) const;
+
+  call_arrays call_;
+  mesh_bits bits_;
+  bool active_;
+  unsigned origins_ = 0;
+  body_notes outer_;
+  seal_record seals_[block_marks];  // valid where body_notes::sealed says so
+};
+
+// For the calls that write blocks. Outside a watched body, nothing is sealed.
+MESHAX_INLINE seal seal_on(const block_state& values);
+MESHAX_INLINE void put_seal(const block_state& values, seal what);
+MESHAX_INLINE void seal_result(const block_state& values, axis_mask along);
+
+/// After the bodies: hashes the outputs in doubt. CPU threads compare them at once, and other devices at a host wait.
+MESHAX_INLINE void settle_claims(const mesh_state& on, const call_arrays& call);
+
+}  // namespace meshax::detail
+
+#ifndef MESHAX_SEPARATE_COMPILATION
+#include <meshax/array/impl/replica_claims.ipp>
+#endif
