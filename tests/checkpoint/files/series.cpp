@@ -1,3 +1,5 @@
+#include <meshax/checkpoint/series_lock.hpp>
+
 #include "child.hpp"
 
 namespace series {
