@@ -40,6 +40,21 @@ SUITE_CASE("in a group, a NaN wins from every place, integers wrap, and a struct
   CHECK(values_of(ranks) == std::vector(64, 7));
 }
 
+struct sum_in_group {
+  template <class Group>
+  MESHAX_HOST_DEVICE cuda::std::tuple<int, int, float> operator()(Group group, int /*item*/) const {
+    // Added one at a time to 256, the halves would all be lost.
+    const platform_bfloat16 value(group.rank() == 0 ? 256.0F : group.rank() % 32 == 0 ? 0.5F : 0.0F);
+    return {group.size(), mx::psum(group, true), static_cast<float>(mx::psum(group, value))};
+  }
+};
+
+SUITE_CASE("in a group, bools are counted and 16-bit floats are rounded once") {
+  const auto [sizes, counted, sums] = mx::pmap<x>(line(1), mx::cooperative<160>(sum_in_group{}))(iota<int>(1));
+  CHECK(values_of(counted) == values_of(sizes));
+  CHECK(values_of(sums) == std::vector{platform::on_host ? 256.0F : 258.0F});
+}
+
 SUITE_CASE("16-bit floats reduce over a logical axis as floats") {
   // The sum is beyond the largest half, and the maximum is below zero.
   std::vector<platform_half> values(3000, platform_half(-1.0F));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 #include <complex>
 #include <cstdint>
@@ -8,6 +9,9 @@
 #include <vector>
 
 #include <cuda/std/complex>
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
 
 #include "support/machine.hpp"
 #include "support/short_floats.hpp"
@@ -66,6 +70,83 @@ SUITE_CASE("integers wrap, their mean is a float, and complex numbers sum") {
   using complex = std::complex<double>;
   CHECK(on_each(mesh, std::vector<complex>{{1, 2}, {3, -5}, {2, 0}}, mean) == std::vector(3, complex(2, -1)));
 }
+
+SUITE_CASE("a mean of integers does not wrap") {
+  const auto mesh = line(2);
+  CHECK(on_each(mesh, std::vector{1'700'000'000, 1'800'000'000}, mean) == std::vector(2, 1.75e9F));
+  CHECK(on_each(mesh, std::vector<std::uint8_t>{200, 220}, mean) == std::vector(2, 210.0F));
+  constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
+  CHECK(on_each(mesh, std::vector{most, most - 3, most, -most}, mean) == std::vector{0x1p63, -1.5, 0x1p63, -1.5});
+  CHECK(on_each(mesh, std::vector<std::uint64_t>(2, ~0ULL), mean) == std::vector(2, 0x1p64));
+  // Enough to be cut into a part for each device.
+  CHECK((on_each(line(3), std::vector(3 * std::size_t{50'001}, std::uint8_t{200}), mean) ==
+         std::vector(3 * std::size_t{50'001}, 200.0F)));
+}
+
+const auto prefix = [](auto& device, auto block) { return mx::pscan<x>(device, block); };
+const auto scattered = [](auto& device, auto block) { return mx::psum_scatter<x>(device, block, mx::tiled); };
+
+SUITE_CASE("sums, scans and means of 16-bit floats are rounded once") {
+  const auto mesh = line(7);
+  // From 256 on, a bfloat16 is even.
+  std::vector<platform_bfloat16> values(7, platform_bfloat16(1.0F));
+  values[0] = platform_bfloat16(256.0F);
+  CHECK(as_floats(on_each(mesh, values, sum)) == std::vector(7, 262.0F));
+  CHECK(as_floats(on_each(mesh, values, prefix)) == std::vector<float>{256, 256, 258, 260, 260, 260, 262});
+  CHECK(as_floats(on_each(mesh, values, [](auto& device, auto block) {
+          return mx::pscan<x>(device, block, mx::exclusive, mx::async).wait();
+        })) == std::vector<float>{0, 256, 256, 258, 260, 260, 260});
+  values.assign(49, platform_bfloat16(1.0F));
+  std::fill_n(values.begin(), 7, platform_bfloat16(256.0F));
+  CHECK(as_floats(on_each(mesh, values, scattered)) == std::vector(7, 262.0F));
+  CHECK(as_floats(on_each(mesh, std::vector(7, platform_half(60000.0F)), mean)) == std::vector(7, 60000.0F));
+}
+
+SUITE_CASE("sums of bools count them") {
+  const bool flags[] = {true, false, true, true, false, true};
+  const auto array = mx::shard<by_x>(line(2), mx::view<const bool, 1>(flags, 6));
+  CHECK(values_of(mx::shard_map<by_x>(sum)(array)) == std::vector{2, 0, 2, 2, 0, 2});
+  CHECK(values_of(mx::shard_map<by_x>(prefix)(array)) == std::vector{1, 0, 1, 2, 0, 2});
+  CHECK(values_of(mx::shard_map<by_x>(mean)(array)) == std::vector<float>{1, 0, 1, 1, 0, 1});
+}
+
+#ifndef MESHAX_TEST_GPU
+
+SUITE_CASE("a sum over hundreds of devices goes in blocks") {
+  if (under_mpi()) return;
+  constexpr std::size_t devices = 400;
+  // A tile, and some left over. One after another, they come to 40.00015.
+  for (const float total : on_each(line(devices), std::vector(devices * 67, 0.1F), sum))
+    REQUIRE(std::abs(total - 40) < 3e-5F);
+}
+
+/// Puts the thread's floating-point modes back.
+struct modes_guard {
+  std::fenv_t before{};
+  modes_guard() { std::fegetenv(&before); }
+  modes_guard(const modes_guard&) = delete;
+  modes_guard& operator=(const modes_guard&) = delete;
+  ~modes_guard() { std::fesetenv(&before); }
+};
+
+SUITE_CASE("replicas agree when the caller's floating-point modes change after the mesh is made") {
+  const auto mesh = line(2);
+  const auto sums_after = [&](const std::vector<float>& values, void (*change)()) {
+    const modes_guard guard;
+    if (local_ids(mesh).front() == 0) change();
+    return on_each(mesh, values, sum);
+  };
+  // Processes need not have the same modes, so they add in the standard ones.
+  const bool follows = local_ids(mesh).size() == 2;
+  CHECK(sums_after({1, 1e-10F}, [] { std::fesetround(FE_UPWARD); }) == std::vector(2, follows ? 1 + 0x1p-23F : 1));
+#ifdef __SSE__
+  CHECK(sums_after({1e-39F, 1e-39F}, [] { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }) ==
+        std::vector(2, follows ? 0 : 2 * 1e-39F));
+#endif
+  CHECK(on_each(mesh, std::vector{1e-39F, 1e-39F}, sum) == std::vector(2, 2 * 1e-39F));
+}
+
+#endif
 
 SUITE_CASE("other names for a type reduce as it does") {
   const auto mesh = line(3);

@@ -1,4 +1,5 @@
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "warp_softmax.hpp"
@@ -48,6 +49,7 @@ SUITE_CASE("a kernel's body runs on a CPU thread, which is its own warp, block a
   CHECK(mx::axis_size<column>(here) == 1);
   CHECK(mx::axis_index<column>(here) == 0);
   CHECK(mx::psum<row, column>(here, 7) == 7);
+  static_assert(std::is_same_v<decltype(mx::psum<row>(here, true)), int>);
 
   const auto too_short = [&] {
     softmax<mx::on_grid<row>, mx::on_warp<column>>(mx::cpu::this_thread(), in,
@@ -155,19 +157,21 @@ struct positions_kernel {
     const auto c = static_cast<int>(mx::axis_index<column>(here));
     const int results[] = {static_cast<int>(mx::axis_index<tile>(here)),
                            static_cast<int>(10 * mx::axis_size<tile>(here) + mx::axis_size<row>(here)),
-                           mx::psum<row>(here, 100 * r + c), mx::pmax<column>(here, 100 * r + c),
-                           mx::pmin<row, column>(here, -100 * r - c)};
-    for (int n = 0; n < 5; ++n) out(thread.rank(), n) = results[n];
+                           mx::psum<row>(here, 100 * r + c),
+                           mx::pmax<column>(here, 100 * r + c),
+                           mx::pmin<row, column>(here, -100 * r - c),
+                           mx::psum<row, column>(here, c < 5)};
+    for (int n = 0; n < 6; ++n) out(thread.rank(), n) = results[n];
   }
 };
 
 SUITE_CASE("collectives over a block axis leave the warp axis apart") {
   const auto mesh = line(1);
-  auto out = mx::empty<int, mx::spec<mx::none, mx::none>>(mesh, {192, 5});
+  auto out = mx::empty<int, mx::spec<mx::none, mx::none>>(mesh, {192, 6});
   run_kernel(mesh, 2, 96, positions_kernel{out.local_shard(0)});
   std::vector<int> expected;
   for (int t = 0; t < 192; ++t)
-    expected.insert(expected.end(), {t / 96, 23, 300 + t % 32 * 3, t % 96 / 32 * 100 + 31, -231});
+    expected.insert(expected.end(), {t / 96, 23, 300 + t % 32 * 3, t % 96 / 32 * 100 + 31, -231, 15});
   CHECK(values_of(out) == expected);
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <random>
@@ -184,6 +185,44 @@ SUITE_CASE("random lookups and pushes, plain and pooled, agree with a serial sum
       workload w(random, devices, static_cast<bagging>(round % 4), round == 8 && devices < 5 ? 6000 : 200);
       look_up_and_push(mesh, w);
     }
+  }
+}
+
+struct tenths {
+  MESHAX_HOST_DEVICE void operator()(std::int64_t key, mx::view<float, 1> row) const {
+    for (mx::index_t j = 0; j < row.extent(0); ++j) row(j) = key == 9 ? 7.0F : 0.1F;
+  }
+};
+
+SUITE_CASE(
+    "the error of a bag's mean and of a hot key's gradient does not grow with their ids, and a mean divides last") {
+  // Two hot keys in one bag, and then a bag of sevens, whose shares would not add up to 7.
+  constexpr mx::index_t hot = 20'000;
+  key_list ids(2 * hot + 41, 9);
+  for (mx::index_t i = 0; i < 2 * hot; ++i) ids[i] = i % 2 * 2;
+  const std::vector<mx::index_t> offsets{0, 2 * hot, std::ssize(ids)};
+  const auto mesh = line(1);
+  const auto is_near = [](double exact) {
+    return [exact](float value) { return std::abs(value - exact) <= 2e-6 * exact; };
+  };
+  for (const auto& [width, deduplicate] : {std::pair{4, true}, {3, true}, {1, false}}) {
+    CAPTURE(width, deduplicate);
+    const mx::index_t columns = width;
+    const mx::ring_options options{.deduplicate = deduplicate};
+    floats means;
+    sums_by_key seen;
+    on_each(mesh, [&](line_device& device) {
+      auto ring = mx::make_ring<std::int64_t, float, x>(device, columns, options);
+      const auto routing = mx::route_ids(ring, mx::to_device(device, ids));
+      const auto bags = mx::make_bags(device, mx::to_device(device, offsets), mx::pooling::mean);
+      means = download_rows(device, mx::ring_lookup(ring, routing, bags, tenths{}));
+      const auto gradients = upload_rows<float>(device, floats(ids.size() * columns, 0.1F), std::ssize(ids), columns);
+      mx::ring_push(ring, routing, gradients, recorder(device, seen));
+    });
+    CHECK(std::all_of(means.begin(), means.begin() + width, is_near(0.1)));
+    CHECK(floats(means.begin() + width, means.end()) == floats(width, 7));
+    CHECK(seen.size() == 3);
+    for (const auto& [key, sum] : seen) CHECK(std::ranges::all_of(sum, is_near(key == 9 ? 4.1 : 0.1 * hot)));
   }
 }
 

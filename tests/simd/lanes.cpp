@@ -42,7 +42,7 @@ struct add_shifted {
 
 }  // namespace
 
-TEST_CASE("a lanewise function gets packs, and scalars only for the last few elements") {
+TEST_CASE("a lanewise function gets packs, with one lane only for the last few elements") {
   const auto lanes_seen = mx::vmap(mx::lanewise([]<class T>(T /*value*/) { return int{sizeof(T)} / 4; }));
   const std::vector<float> values(1003);
   const std::vector<int> seen = lanes_seen(values).to_vector();
@@ -73,6 +73,39 @@ TEST_CASE("packs promote, compare and convert as scalars do") {
         },
         ints, ints);
   }
+}
+
+TEST_CASE("a pack's division of integers gives JAX's results where a number's would trap") {
+  const auto check = []<class T>(T lowest) {
+    constexpr auto all_bits = static_cast<T>(-1);
+    std::vector<T> a;
+    std::vector<T> b;
+    std::vector<T> quotients;
+    std::vector<T> rests;
+    for (int round = 0; round < 7; ++round) {
+      a.insert(a.end(), {7, lowest, 7});
+      b.insert(b.end(), {2, all_bits, 0});
+      quotients.insert(quotients.end(), {3, lowest, all_bits});
+      rests.insert(rests.end(), {1, 0, 7});
+    }
+    CHECK(mx::vmap(mx::lanewise<8>([](auto x, auto y) { return x / y; }))(a, b).to_vector() == quotients);
+    CHECK(mx::vmap(mx::lanewise<8>([](auto x, auto y) { return x %= y; }))(a, b).to_vector() == rests);
+  };
+  check(std::numeric_limits<std::int64_t>::lowest());
+  check(0U);
+}
+
+TEST_CASE("min and max are NaN if either side is") {
+  const auto count_nans = [](auto v) {
+    const auto is_nan = [](auto x) { return mx::select(x < 9.F, 0, 1); };
+    const decltype(v) zero = 0;
+    return is_nan(mx::max(0.F, v)) + is_nan(mx::max(v, 0.F)) + is_nan(mx::min(zero, v)) + is_nan(mx::min(v, zero)) +
+           is_nan(mx::max(zero, NAN));
+  };
+  CHECK(count_nans(NAN) == 5);
+  CHECK(count_nans(1.F) == 1);
+  CHECK(mx::vmap(mx::lanewise<4>(count_nans))(std::vector<float>{1, NAN, -1, NAN, NAN}).to_vector() ==
+        std::vector{1, 5, 1, 5, 5});
 }
 
 TEST_CASE("a number becomes a bool by being nonzero, in a pack too") {

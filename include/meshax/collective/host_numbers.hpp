@@ -28,7 +28,7 @@ auto number_block(const device<Mesh>& self, const T& value) {
 }  // namespace detail
 
 template <axis_selection... Over, device_mesh Mesh, detail::host_number T, detail::number_option... Options>
-T psum(const device<Mesh>& self, T value, const Options&... options) {
+detail::total_of<T> psum(const device<Mesh>& self, T value, const Options&... options) {
   return to_host(self, psum<Over...>(self, detail::number_block(self, value), options...))();
 }
 
@@ -49,7 +49,7 @@ T pmin(const device<Mesh>& self, T value, const Options&... options) {
 
 template <axis_selection... Over, device_mesh Mesh, detail::host_number T,
           detail::number_option<detail::exclusive_option>... Options>
-T pscan(const device<Mesh>& self, T value, const Options&... options) {
+detail::total_of<T> pscan(const device<Mesh>& self, T value, const Options&... options) {
   return to_host(self, pscan<Over...>(self, detail::number_block(self, value), options...))();
 }
 

@@ -33,11 +33,6 @@ class [[nodiscard]] pending {
 
 namespace detail {
 
-template <class Mesh>
-device_backend& backend_of(const device<Mesh>& self) {
-  return *access::state(self).context.backend();
-}
-
 /// What a collective does to the set of axes along which a block varies.
 enum class outcome { replicated, varying };
 

@@ -8,15 +8,37 @@
 namespace meshax {
 namespace detail {
 
-/// Recursive doubling: in each round a device puts the running value of the device `reach` before it in front of its
-/// own.
+/// Scans `call.input` into `call.output` by recursive doubling: in each round a device puts the running value of the
+/// device `reach` before it in front of its own.
 MESHAX_INLINE void start_scan(collective_call& call, const reduction& how, bool exclusive_of_own);
 
-template <class Over, class Mesh, class Block, class... Options>
-auto scan(const device<Mesh>& self, const Block& values, const reduction& how, const Options&... options) {
-  const auto start = [&](collective_call& call) { start_scan(call, how, has_option<exclusive_option, Options...>); };
-  return run_collective<Over, outcome::varying, typename Block::value_type, Block::rank>("pscan", self, values, start,
-                                                                                         options...);
+/// The same where the running values are wider than the input. `widen` and `narrow` convert one operand.
+MESHAX_INLINE void start_wide_scan(collective_call& call, const reduction& how, bool exclusive_of_own,
+                                   std::size_t running_bytes, const fold_function& widen, const fold_function& narrow);
+
+template <class Over, class T, class Mesh, class Block, class Start, class... Options>
+auto scan(const device<Mesh>& self, const Block& values, const Start& start_into_result, const Options&... options) {
+  const auto start = [&](collective_call& call) {
+    call.make_result(call.input.shape, sizeof(T));
+    start_into_result(call, has_option<exclusive_option, Options...>);
+  };
+  return run_collective<Over, outcome::varying, T, Block::rank>("pscan", self, values, start, options...);
+}
+
+template <class Block>
+void start_sum_scan(const device_state& self, collective_call& call, bool exclusive_of_own) {
+  using platform_type = typename Block::platform_type;
+  using T = typename Block::value_type;
+  using S = scalar_of<T>;
+  using sum = sum_of<total_of<S>>;
+  if constexpr (std::is_same_v<S, sum>) {
+    start_scan(call, built_in_reduction<sum_op, Block>(self), exclusive_of_own);
+  } else if constexpr (check_reducible<sum_op, T>()) {
+    start_wide_scan(call, reduction_with<sum_op, platform_type, fold_types<sum>>(self), exclusive_of_own,
+                    sizeof(sum) * (complex_number<T> ? 2 : 1),
+                    make_folder<platform_type, fold_types<S, sum, sum>>(self, sum_op{}),
+                    make_folder<platform_type, fold_types<sum, sum, total_of<S>>>(self, sum_op{}));
+  }
 }
 
 }  // namespace detail
@@ -26,8 +48,11 @@ auto scan(const device<Mesh>& self, const Block& values, const reduction& how, c
 template <axis_selection... Over, device_mesh Mesh, device_block Block,
           collective_option<detail::exclusive_option>... Options>
 auto pscan(const device<Mesh>& self, const Block& values, const Options&... options) {
-  return detail::scan<detail::axis_list_of<Over...>>(
-      self, values, detail::built_in_reduction<detail::sum_op, Block>(detail::backend_of(self)), options...);
+  const auto start = [&](detail::collective_call& call, bool exclusive_of_own) {
+    detail::start_sum_scan<Block>(detail::access::state(self), call, exclusive_of_own);
+  };
+  return detail::scan<detail::axis_list_of<Over...>, detail::total_of<typename Block::value_type>>(self, values, start,
+                                                                                                   options...);
 }
 
 /// The same with an associative `op(earlier, later)`, which runs on the device.
@@ -35,8 +60,11 @@ template <axis_selection... Over, device_mesh Mesh, device_block Block, std::cop
           collective_option<detail::exclusive_option>... Options>
   requires(!collective_option<Op, detail::exclusive_option>)
 auto pscan(const device<Mesh>& self, const Block& values, const Op& op, const Options&... options) {
-  return detail::scan<detail::axis_list_of<Over...>>(
-      self, values, detail::custom_reduction<Block>(detail::backend_of(self), op), options...);
+  const detail::reduction how = detail::custom_reduction<Block>(detail::access::state(self), op);
+  const auto start = [&](detail::collective_call& call, bool exclusive_of_own) {
+    detail::start_scan(call, how, exclusive_of_own);
+  };
+  return detail::scan<detail::axis_list_of<Over...>, typename Block::value_type>(self, values, start, options...);
 }
 
 }  // namespace meshax

@@ -6,7 +6,8 @@
 namespace meshax {
 namespace detail {
 
-MESHAX_INLINE void start_psum_scatter(collective_call& call, const reduction& how, int dimension, bool is_tiled);
+MESHAX_INLINE void start_psum_scatter(collective_call& call, const reduction& how, std::size_t total_bytes,
+                                      int dimension, bool is_tiled);
 
 }  // namespace detail
 
@@ -18,11 +19,12 @@ template <axis_selection... Over, device_mesh Mesh, device_block Block,
   requires(Block::rank >= 1)
 auto psum_scatter(const device<Mesh>& self, const Block& values, const Options&... options) {
   constexpr bool is_tiled = detail::has_option<detail::tiled_option, Options...>;
+  using total = detail::total_of<typename Block::value_type>;
   const auto start = [&](detail::collective_call& call) {
-    detail::start_psum_scatter(call, detail::built_in_reduction<detail::sum_op, Block>(detail::backend_of(self)),
-                               detail::dimension_in(options...), is_tiled);
+    detail::start_psum_scatter(call, detail::built_in_reduction<detail::sum_op, Block>(detail::access::state(self)),
+                               sizeof(total), detail::dimension_in(options...), is_tiled);
   };
-  return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::varying, typename Block::value_type,
+  return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::varying, total,
                                 Block::rank - (is_tiled ? 0 : 1)>("psum_scatter", self, values, start, options...);
 }
 

@@ -10,15 +10,6 @@
 
 namespace meshax::detail {
 
-/// Complex numbers sum as pairs of their parts.
-template <class T>
-struct scalar_in : std::type_identity<T> {};
-template <complex_number T>
-struct scalar_in<T> : std::type_identity<typename T::value_type> {};
-
-template <class T>
-using scalar_of = portable<typename scalar_in<T>::type>;
-
 /// An operator on one element type, on bytes.
 struct reduction {
   fold_function fold;
@@ -26,6 +17,7 @@ struct reduction {
   data_type type{};  // not `known` where no transport's own reduction gives the same answer
   std::size_t scalar_bytes = 1;
   native_collective::reduction how = native_collective::reduction::sum;
+  bool averages = false;
 
   std::uint64_t identity = 0;  // of a caller's operator
 
@@ -34,33 +26,60 @@ struct reduction {
   }
 };
 
-template <class Op, class Block>
-reduction built_in_reduction(device_backend& backend) {
-  using T = typename Block::value_type;
+template <class Op, class T>
+constexpr bool check_reducible() {
   using S = scalar_of<T>;
-  constexpr bool sums = std::is_same_v<Op, sum_op>;
-  constexpr bool number = std::is_arithmetic_v<S> || (short_float<S> && find_data_type<S>().known());
-  constexpr bool fits = number && (sums ? !std::is_same_v<S, bool> : !complex_number<T>);
+  constexpr bool number =
+      std::is_arithmetic_v<S> || std::is_same_v<S, wide_integer> || (short_float<S> && find_data_type<S>().known());
+  constexpr bool fits = number && (std::is_same_v<Op, sum_op> || !complex_number<T>);
   static_assert(fits,
-                "meshax: this element type has no built-in reduction: sums take integers, floats and complex numbers, "
-                "pmax and pmin take bool, integers and floats, and 128-bit integers need -std=gnu++20; give preduce "
+                "meshax: this element type has no built-in reduction: sums take bool, integers, floats and complex "
+                "numbers, pmax and pmin take all but the last, and 128-bit integers need -std=gnu++20; give preduce "
                 "your own operator");
-  if constexpr (fits) {
-    // NCCL's minimum and maximum drop NaN.
-    constexpr data_type type = sums || std::is_integral_v<S> ? find_data_type<S>() : data_type{};
-    using how = native_collective::reduction;
-    constexpr how extreme = std::is_same_v<Op, max_op> ? how::max : how::min;
-    return {make_folder<typename Block::platform_type, S, sum_of<S>>(backend, Op{}), true, type, sizeof(S),
-            sums ? how::sum : extreme};
+  return fits;
+}
+
+template <class Op, class Platform, class Types>
+reduction reduction_with(const device_state& self) {
+  using S = typename Types::in;
+  constexpr bool sums = std::is_same_v<Op, sum_op>;
+  // NCCL's sums round or wrap at each hop in the type that travels, and its minimum and maximum drop NaN.
+  constexpr bool native = sums ? std::is_same_v<S, typename Types::sum> : std::is_integral_v<S>;
+  constexpr data_type type = native ? find_data_type<S>() : data_type{};
+  using how = native_collective::reduction;
+  constexpr how extreme = std::is_same_v<Op, max_op> ? how::max : how::min;
+  return {make_folder<Platform, Types>(self, Op{}), true, type, sizeof(S), sums ? how::sum : extreme};
+}
+
+/// A sum gives `total_of` the block's elements.
+template <class Op, class Block>
+reduction built_in_reduction([[maybe_unused]] const device_state& self) {
+  if constexpr (check_reducible<Op, typename Block::value_type>()) {
+    using S = scalar_of<typename Block::value_type>;
+    using out = std::conditional_t<std::is_same_v<Op, sum_op>, total_of<S>, S>;
+    return reduction_with<Op, typename Block::platform_type, fold_types<S, sum_of<out>, out>>(self);
+  } else {
+    return {};
+  }
+}
+
+/// Gives `mean_of` the block's elements.
+template <class Block>
+reduction mean_reduction([[maybe_unused]] const device_state& self) {
+  if constexpr (check_reducible<sum_op, typename Block::value_type>()) {
+    using S = scalar_of<typename Block::value_type>;
+    using types = fold_types<S, mean_sum_of<S>, scalar_of<mean_of<typename Block::value_type>>, true>;
+    reduction mean = reduction_with<sum_op, typename Block::platform_type, types>(self);
+    mean.averages = true;
+    return mean;
   } else {
     return {};
   }
 }
 
 template <class Block, class Op>
-auto custom_reduction(device_backend& backend, const Op& op) {
-  using T = typename Block::value_type;
-  return reduction{.fold = make_folder<typename Block::platform_type, T, T>(backend, op),
+auto custom_reduction(const device_state& self, const Op& op) {
+  return reduction{.fold = make_folder<typename Block::platform_type, fold_types<typename Block::value_type>>(self, op),
                    .identity = type_fingerprint<Op>()};
 }
 

@@ -157,10 +157,18 @@ MESHAX_HOST_DEVICE index_t axis_index(const detail::kernel_axes<B...>& here) {
 // Every thread of the warp, or of the block, makes these calls and gets the result.
 
 template <axis_tag... Axes, class... B, element T>
-MESHAX_HOST_DEVICE T psum(const detail::kernel_axes<B...>& here, T value) {
+MESHAX_HOST_DEVICE detail::total_of<T> psum(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in psum<column>(here, value)");
-  ((value = here.template reduce<Axes>(value, detail::sum_op{})), ...);
-  return value;
+  using total = detail::total_of<T>;
+  if constexpr (detail::kernel_axes<B...>::on_host) {
+    total sum = value;
+    ((sum = here.template reduce<Axes>(sum, detail::sum_op{})), ...);
+    return sum;
+  } else {
+    auto wide = detail::convert_on_device<detail::sum_of<total>>(value);
+    ((wide = here.template reduce<Axes>(wide, detail::sum_op{})), ...);
+    return detail::convert_on_device<total>(wide);
+  }
 }
 
 template <axis_tag... Axes, class... B, element T>

@@ -19,7 +19,8 @@ struct bags_state {
   index_t ids;
   buffer offsets;  // bags + 1
   buffer bag_of;   // for each id
-  buffer factors;  // a float for each id; empty for a plain sum
+  buffer factors;  // a float for each id; empty unless the sum is weighted
+  bool averages;
 };
 
 /// Pooling combines the fetched rows, one for each key, into one for each bag. No row for each id is ever written.
@@ -31,6 +32,7 @@ struct pool_arrays {
   const id_index* positions;  // of each id's key
   const id_index* offsets;
   const float* factors;
+  bool averages;
 };
 
 struct offsets_report {
@@ -57,13 +59,9 @@ struct copy_offsets_step {
 struct label_ids_step {
   const id_index* offsets;
   id_index* bag_of;
-  float* shares;  // null unless the bags are averaged
 
   MESHAX_HOST_DEVICE void operator()(index_t bag, index_t lane, index_t lanes) const {
-    for (index_t i = offsets[bag] + lane; i < offsets[bag + 1]; i += lanes) {
-      bag_of[i] = static_cast<id_index>(bag);
-      if (shares != nullptr) shares[i] = 1.0F / static_cast<float>(offsets[bag + 1] - offsets[bag]);
-    }
+    for (index_t i = offsets[bag] + lane; i < offsets[bag + 1]; i += lanes) bag_of[i] = static_cast<id_index>(bag);
   }
 };
 
@@ -90,11 +88,11 @@ bags_state build_bags(device_context& device, const Offsets& given, pooling mode
          "; offsets start at 0, never decrease, and end with the number of ids");
   }
   const index_t ids = report.last;
-  bags_state state{count - 1, ids, std::move(offsets), buffer(backend, ids * sizeof(id_index)),
-                   buffer(backend, mode == pooling::mean ? ids * sizeof(float) : 0)};
-  for_each_row<platform_type>(
-      *backend, state.bags, greater(1, ids / count),
-      label_ids_step{state.offsets.as<id_index>(), state.bag_of.as<id_index>(), state.factors.as<float>()});
+  bags_state state{count - 1,          ids,
+                   std::move(offsets), buffer(backend, ids * sizeof(id_index)),
+                   buffer(backend),    mode == pooling::mean};
+  for_each_row<platform_type>(*backend, state.bags, greater(1, ids / count),
+                              label_ids_step{state.offsets.as<id_index>(), state.bag_of.as<id_index>()});
   return state;
 }
 

@@ -12,9 +12,14 @@ struct id_gradients {
   index_t width;
   const id_index* bag_of = nullptr;
   const float* factors = nullptr;
+  const id_index* mean_offsets = nullptr;  // of the bags, if they are averaged
 
   MESHAX_HOST_DEVICE const T* row(id_index i) const { return rows + (bag_of == nullptr ? i : bag_of[i]) * width; }
-  MESHAX_HOST_DEVICE sum_of<T> factor(id_index i) const { return factors == nullptr ? 1.0F : factors[i]; }
+  MESHAX_HOST_DEVICE sum_of<T> factor(id_index i) const {
+    if (mean_offsets != nullptr)
+      return 1 / static_cast<sum_of<T>>(mean_offsets[bag_of[i] + 1] - mean_offsets[bag_of[i]]);
+    return factors == nullptr ? 1.0F : factors[i];
+  }
 };
 
 }  // namespace meshax::detail

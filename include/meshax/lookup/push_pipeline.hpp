@@ -39,6 +39,9 @@ class push_pipeline {
   /// Adds a row for each of some numbered keys to the row of `totals` with its number.
   virtual void merge(interval keys, const std::byte* rows, std::byte* totals) = 0;
 
+  /// Follows the last merge.
+  virtual void finish_totals(std::byte* totals) = 0;
+
  private:
   static constexpr index_t slots = 2;
 

@@ -54,7 +54,8 @@ void pool_rows(ring_state& ring, const routing_state& routing, const bags_state&
                               width,
                               routing.links.as<id_index>(),
                               bags.offsets.as<id_index>(),
-                              bags.factors.as<float>()};
+                              bags.factors.as<float>(),
+                              bags.averages};
   if constexpr (Platform::on_host) {
     pool_on_host(ring, routing, bags.bags, arrays);
   } else {

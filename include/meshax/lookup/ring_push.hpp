@@ -47,6 +47,7 @@ auto push_arguments_of(const Leg& one) {
   if constexpr (Leg::pooled) {
     gradients.bag_of = one.bags->bag_of.template as<id_index>();
     gradients.factors = one.bags->factors.template as<float>();
+    if (one.bags->averages) gradients.mean_offsets = one.bags->offsets.template as<id_index>();
   }
   return push_arguments<typename Leg::ring_type::key_type, T>{one.state(), one.routing(), gradients};
 }

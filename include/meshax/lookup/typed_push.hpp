@@ -37,24 +37,32 @@ struct number_keys_step {
   }
 };
 
-template <class Platform, class Sum>
+template <class Platform, class Row, class Sum>
 struct merge_step {
   const id_index* holders;
   const id_index* numbers;
-  const Sum* rows;
+  const Row* rows;
   Sum* totals;
   index_t width;
 
-  MESHAX_HOST_DEVICE Sum* total_of(index_t i) const { return totals + numbers[holders[i]] * width; }
-  upcoming needs(index_t i) const { return {total_of(i), width * index_t{sizeof(Sum)}}; }
+  MESHAX_HOST_DEVICE Sum* total_for(index_t i) const { return totals + numbers[holders[i]] * width; }
+  upcoming needs(index_t i) const { return {total_for(i), width * index_t{sizeof(Sum)}}; }
 
-  void operator()(index_t i) const { add_scaled(total_of(i), rows + i * width, Sum{1}, width); }
+  void operator()(index_t i) const { add_scaled(total_for(i), rows + i * width, Sum{1}, width); }
 
   /// A sender that does not de-duplicate may repeat a key within one chunk.
   MESHAX_HOST_DEVICE void operator()(index_t i, index_t lane, index_t lanes) const {
-    Sum* total = total_of(i);
-    for (index_t j = lane; j < width; j += lanes) step_atomics<Platform>::add(total[j], rows[i * width + j]);
+    Sum* total = total_for(i);
+    for (index_t j = lane; j < width; j += lanes) step_atomics<Platform>::add(total[j], Sum{rows[i * width + j]});
   }
+};
+
+template <class Sum>
+struct round_totals_step {
+  const double* wide;
+  Sum* totals;
+
+  MESHAX_HOST_DEVICE void operator()(index_t i) const { totals[i] = static_cast<Sum>(wide[i]); }
 };
 
 template <class Key, class T>
@@ -74,6 +82,8 @@ class typed_push final : public push_pipeline {
         device_(*a.ring.device),
         scratch_(a.ring.merging),
         width_(a.gradients.width),
+        senders_repeat_(!a.routing.distinct),
+        wide_totals_(device_.backend()),
         add_gradients_(a.ring, a.routing, a.gradients) {}
 
  private:
@@ -90,14 +100,30 @@ class typed_push final : public push_pipeline {
     backend.fill(as_bytes(numbering_.others), 0, sizeof(id_index));
     for_each_item<Platform>(backend, known, number_keys_step<Platform, Key>{numbering_, 0});
     for_each_item<Platform>(backend, count - known, number_keys_step<Platform, Key>{numbering_, known});
-    return known + read_back<Platform>(device_, numbering_.others);
+    const index_t found = known + read_back<Platform>(device_, numbering_.others);
+    if (senders_repeat_ && count - found >= block_terms && sizeof(sum_type) < sizeof(double)) {
+      wide_totals_ = buffer(device_.backend(), found * width_ * sizeof(double));
+      backend.fill(wide_totals_.data(), 0, wide_totals_.bytes());
+    }
+    return found;
   }
 
   void merge(interval keys, const std::byte* rows, std::byte* totals) override {
     if (keys.size() == 0) return;
-    const merge_step<Platform, sum_type> step{numbering_.holders + keys.start, numbering_.numbers,
-                                              reinterpret_cast<const sum_type*>(rows),
-                                              reinterpret_cast<sum_type*>(totals), width_};
+    if (wide_totals_.bytes() != 0) return merge_into(keys, rows, wide_totals_.as<double>());
+    merge_into(keys, rows, reinterpret_cast<sum_type*>(totals));
+  }
+
+  void finish_totals(std::byte* totals) override {
+    for_each_item<Platform>(
+        *device_.backend(), static_cast<index_t>(wide_totals_.bytes() / sizeof(double)),
+        round_totals_step<sum_type>{wide_totals_.as<double>(), reinterpret_cast<sum_type*>(totals)});
+  }
+
+  template <class Sum>
+  void merge_into(interval keys, const std::byte* rows, Sum* totals) {
+    const merge_step<Platform, sum_type, Sum> step{numbering_.holders + keys.start, numbering_.numbers,
+                                                   reinterpret_cast<const sum_type*>(rows), totals, width_};
     if constexpr (Platform::on_host) {
       loop_on_host(keys.size(), step);
     } else {
@@ -108,6 +134,8 @@ class typed_push final : public push_pipeline {
   device_context& device_;
   buffer& scratch_;
   index_t width_;
+  bool senders_repeat_;
+  buffer wide_totals_;  // doubles, where one key may come more than a block of times
   std::conditional_t<Platform::on_host, host_gradient_sums<T>, kernel_gradient_sums<Platform, T>> add_gradients_;
   key_numbering<Key> numbering_{};
 };

@@ -70,6 +70,8 @@ auto run_row(const F& f, const bundle<Ins...>& ins, const bundle<Outs...>& outs,
       if constexpr (constexpr int fewer = register_lanes<Ins...>(); Mark::width == 0 && fewer < lanes) {
         for (; first + fewer <= stop; first += fewer) run_lanes<fewer>(f, ins, outs, along_row(first));
       }
+      // The rest are packs too, since a plain integer's division may trap.
+      for (; first < stop; ++first) run_lanes<1>(f, ins, outs, along_row(first));
     }
 #endif
   }

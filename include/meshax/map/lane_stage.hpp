@@ -231,9 +231,7 @@ using stage_slot = slot<Slot::position, typename decltype(pick_stage<typename Sl
 
 template <class... Slots>
 inline constexpr bool fits_lanes =
-    ((Slots::type::step_kind == stepping::still ||
-      (number<typename Slots::type::element_type> && sizeof(typename Slots::type::element_type) <= 8)) &&
-     ...);
+    ((Slots::type::step_kind == stepping::still || lane_value<typename Slots::type::element_type>) && ...);
 
 /// One register of the widest mapped input.
 template <class... Ins>

@@ -4,6 +4,7 @@
 
 #include <meshax/map/gpu_steps.hpp>
 #include <meshax/map/host_loops.hpp>
+#include <meshax/map/one_lane.hpp>
 #include <meshax/primitives/grid_stride.hpp>
 
 namespace meshax::detail {
@@ -22,16 +23,28 @@ void check_operand(const Executor& executor, const value_operand<V>& operand) {
   check_value(executor, operand.value);
 }
 
-template <class Mark, class Executor, class F, class... Ins, class Outs, int Depth>
-void launch_nest(const Executor& executor, const F& f, const bundle<Ins...>& ins, const Outs& outs,
+template <class Executor, class F, class Ins, class Outs, int Depth>
+void launch_elements(const Executor& executor, const F& f, const Ins& ins, const Outs& outs,
+                     const nest_box<Depth>& box) {
+  launch_items(executor, most_map_blocks, element_step<F, Ins, Outs, Depth>{f, ins, outs, box});
+}
+
+template <class Mark, class Executor, class F, class... Ins, class... Outs, int Depth>
+void launch_nest(const Executor& executor, const F& f, const bundle<Ins...>& ins, const bundle<Outs...>& outs,
                  const nest_box<Depth>& box) {
   if constexpr (!std::is_base_of_v<own_function, F>) executor.check_members(f);
   (check_operand(executor, item_in<Ins>(ins)), ...);
   if constexpr (Mark::kind == function_kind::cooperative) {
     launch_groups<Mark::width>(executor, most_map_blocks,
-                               shared_element_step<F, bundle<Ins...>, Outs, Depth>{f, ins, outs, box});
+                               shared_element_step<F, bundle<Ins...>, bundle<Outs...>, Depth>{f, ins, outs, box});
+  } else if constexpr (Mark::kind == function_kind::lanewise) {
+    if constexpr (fits_lanes<Ins..., Outs...>) {
+      launch_elements(executor, f, one_lane_operands(ins), one_lane_operands(outs), box);
+    } else {
+      launch_elements(executor, f, ins, outs, box);
+    }
   } else {
-    launch_items(executor, most_map_blocks, element_step<F, bundle<Ins...>, Outs, Depth>{f, ins, outs, box});
+    launch_elements(executor, f, ins, outs, box);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <meshax/core/group.hpp>
 #include <meshax/core/view.hpp>
 #include <meshax/primitives/operators.hpp>
+#include <meshax/primitives/sums.hpp>
 
 namespace meshax {
 namespace detail {
@@ -48,10 +49,16 @@ MESHAX_HOST_DEVICE T reduce_over(const Block& members, T value, Op op) {
 
 }  // namespace detail
 
-/// The sum of the members' values. Integers wrap.
+/// The sum of the members' values. Integers wrap, bools are counted in an int, and 16-bit floats are rounded once.
 template <group Group, element T>
-MESHAX_HOST_DEVICE T psum(const Group& members, T value) {
-  return detail::reduce_over(members, value, detail::sum_op{});
+MESHAX_HOST_DEVICE detail::total_of<T> psum([[maybe_unused]] const Group& members, T value) {
+  using total = detail::total_of<T>;
+  if constexpr (std::is_same_v<Group, detail::solo_group>) {
+    return value;
+  } else {
+    const auto wide = detail::convert_on_device<detail::sum_of<total>>(value);
+    return detail::convert_on_device<total>(detail::reduce_over(members, wide, detail::sum_op{}));
+  }
 }
 
 /// The greatest of the members' values, or NaN if there is one.

@@ -18,6 +18,7 @@
 #include <meshax/core/function_ref.hpp>
 #include <meshax/runtime/cores.hpp>
 #include <meshax/runtime/deadline.hpp>
+#include <meshax/runtime/float_modes.hpp>
 #include <meshax/runtime/spin.hpp>
 
 namespace meshax::detail {
@@ -53,6 +54,7 @@ class device_threads {
   }
 
   /// Calls `work(member)` on every member's thread, waits for all, and returns the first failure. Callers take turns.
+  /// Every member has the caller's floating-point modes, so that equal work gives equal bits.
   MESHAX_INLINE run_failure run(function_ref<void(int)> work);
 
   /// Says whether the turn is held for a graph's capture. That never takes long, so others wait only until the
@@ -146,6 +148,7 @@ class device_threads {
 
   alignas(128) std::atomic<std::uint64_t> round_ = 0;
   function_ref<void(int)> work_;
+  float_modes caller_modes_;
   int caller_core_ = -1;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> aborted_ = false;

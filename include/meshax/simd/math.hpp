@@ -32,10 +32,12 @@ concept real = pack_or_number<X> && std::floating_point<lane_of<X>>;
 template <class To, class From>
 MESHAX_HOST_DEVICE like<To, From> lane_bits(const From& from) {
   like<To, From> to;
-  if constexpr (any_pack<From>) {
-    for (int p = 0; p < From::parts; ++p) to.part[p] = reinterpret_cast<typename decltype(to)::part_type>(from.part[p]);
-  } else {
+  if constexpr (!any_pack<From>) {
     memcpy(&to, &from, sizeof(to));
+  } else if constexpr (From::width == 1) {
+    for (int p = 0; p < From::parts; ++p) to.part[p] = lane_bits<To>(from.part[p]);
+  } else {
+    for (int p = 0; p < From::parts; ++p) to.part[p] = reinterpret_cast<typename decltype(to)::part_type>(from.part[p]);
   }
   return to;
 }
@@ -50,7 +52,7 @@ MESHAX_HOST_DEVICE pack<T, Lanes> each_lane(const pack<T, Lanes>& x, F f) {
 
 }  // namespace detail
 
-/// `condition ? a : b`, for each lane. Both sides have been computed.
+/// `condition ? a : b`, for each lane. Both sides have been computed, which for packs cannot trap.
 template <class Condition, detail::pack_or_number A, detail::pack_or_number B>
   requires(detail::pack_or_number<Condition> || detail::any_mask<Condition>)
 MESHAX_HOST_DEVICE auto select(const Condition& condition, const A& a, const B& b) {
@@ -89,14 +91,30 @@ MESHAX_HOST_DEVICE detail::like<T, X> cast(const X& x) {
   return static_cast<detail::like<T, X>>(x);
 }
 
-template <detail::pack_or_number A, detail::pack_or_number B>
-MESHAX_HOST_DEVICE auto min(const A& a, const B& b) {
-  return select(b < a, b, a);
+namespace detail {
+
+/// `chosen`, but NaN where `b` is. It costs nothing if `b` is a constant.
+template <class B, class Chosen>
+MESHAX_HOST_DEVICE Chosen keep_nan([[maybe_unused]] const B& b, const Chosen& chosen) {
+  if constexpr (real<B>) {
+    return meshax::select(b != b, b, chosen);  // NOLINT(misc-redundant-expression)
+  } else {
+    return chosen;
+  }
 }
 
+}  // namespace detail
+
+/// NaN if either is, as in JAX. One in `a` fails the comparison and stays.
+template <detail::pack_or_number A, detail::pack_or_number B>
+MESHAX_HOST_DEVICE auto min(const A& a, const B& b) {
+  return detail::keep_nan(b, select(b < a, b, a));
+}
+
+/// NaN if either is.
 template <detail::pack_or_number A, detail::pack_or_number B>
 MESHAX_HOST_DEVICE auto max(const A& a, const B& b) {
-  return select(a < b, b, a);
+  return detail::keep_nan(b, select(a < b, b, a));
 }
 
 template <detail::pack_or_number X>
@@ -149,16 +167,17 @@ MESHAX_HOST_DEVICE X float_exp(const X& argument) {
 template <detail::real X>
 MESHAX_HOST_DEVICE auto exp(const X& x) {
 #ifdef __CUDA_ARCH__
-  return std::exp(x);
+  constexpr bool on_cpu = false;
 #else
-  if constexpr (std::is_same_v<detail::lane_of<X>, float>) {
+  constexpr bool on_cpu = true;
+#endif
+  if constexpr (on_cpu && std::is_same_v<detail::lane_of<X>, float>) {
     return detail::float_exp<detail::like<float, X>>(x);
   } else if constexpr (detail::any_pack<X>) {
     return detail::each_lane(x, [](auto value) { return std::exp(value); });
   } else {
     return std::exp(x);
   }
-#endif
 }
 
 }  // namespace meshax

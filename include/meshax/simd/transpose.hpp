@@ -102,7 +102,7 @@ template <bool Store, class Pack, class T>
 void transpose_slices(Pack* packs, T* slices, index_t count, index_t step) {
   constexpr int width = Pack::width;
   index_t k = 0;
-  if constexpr (sizeof(T) >= 4) {
+  if constexpr (sizeof(T) >= 4 && width > 1) {
     [[maybe_unused]] const index_t ahead = greater(Pack::lanes * step, 6144 / sizeof(T));
     for (; k + width <= count; k += width) {
       for (int p = 0; p < Pack::parts; ++p) {

@@ -122,6 +122,22 @@ auto check_fused([[maybe_unused]] const F& function, const X&... operands) {
   }
 }
 
+/// A lanewise function in an expression. It gets a pack of one lane for each operand that is `Named`, since a division
+/// of plain integers may trap where select would drop the result.
+template <class T, class F, bool... Named>
+struct one_lane_function : own_function {
+  F function;
+
+  template <class... A>
+  T operator()(A... values) const {
+    return pack<T, 1>(call_on_host(function, std::conditional_t<Named, pack<A, 1>, A>(values)...))[0];
+  }
+  template <class Result, class... A>
+  MESHAX_DEVICE T on_device(A... values) const {
+    return pack<T, 1>(call_on_device(function, std::conditional_t<Named, pack<A, 1>, A>(values)...))[0];
+  }
+};
+
 }  // namespace detail
 
 /// Calls an element function of any kind for each index of the operands' logical axes, lazily. As in vmap, it gets a
@@ -137,13 +153,20 @@ auto apply(const F& function, const X&... operands) {
                            detail::describe_results(function, detail::outline_operand(operands).shape()...);
                          };
   const auto [slice] = detail::result_slices<1>(function, outlines);
+  using slice_type = std::remove_cvref_t<decltype(slice)>;
   if constexpr (fuses) {
     detail::check_fused(detail::unmarked(function), operands...);
-    return detail::elementwise(detail::unmarked(function), operands...);
+    using T = typename slice_type::value_type;
+    if constexpr (kind == function_kind::lanewise && detail::lane_value<T> &&
+                  ((!named_value<X> || detail::lane_value<typename detail::node_type_of<X>::value_type>) && ...)) {
+      using packed = detail::one_lane_function<T, detail::unmarked_type<F>, named_value<X>...>;
+      return detail::elementwise(packed{{}, detail::unmarked(function)}, operands...);
+    } else {
+      return detail::elementwise(detail::unmarked(function), operands...);
+    }
   } else {
     const auto& first = detail::first_named(operands...);
     using rules_type = typename std::remove_cvref_t<decltype(first)>::rules_type;
-    using slice_type = std::remove_cvref_t<decltype(slice)>;
     using node = detail::applied_node<typename slice_type::value_type, slice_type::rank, F, detail::node_type_of<X>...>;
     if constexpr (rules_type::template check_together<typename node::axes_type>()) {
       return detail::xmap_value<rules_type, node>{first.scope, detail::reversed(slice.shape),

@@ -26,8 +26,7 @@ struct fold_into {
 template <class Op, class T, int Lanes>
 MESHAX_HOST_DEVICE pack<T, Lanes> fold_packs(const pack<T, Lanes>& a, const pack<T, Lanes>& b) {
   if constexpr (!std::is_same_v<Op, sum_op>) {
-    const pack<T, Lanes> chosen = std::is_same_v<Op, max_op> ? meshax::max(a, b) : meshax::min(a, b);
-    return meshax::select(b != b, b, chosen);  // NOLINT(misc-redundant-expression)
+    return std::is_same_v<Op, max_op> ? meshax::max(a, b) : meshax::min(a, b);
   } else if constexpr (std::is_integral_v<T>) {
     return lane_bits<T>(lane_bits<std::make_unsigned_t<T>>(a) + lane_bits<std::make_unsigned_t<T>>(b));
   } else {
@@ -46,6 +45,10 @@ MESHAX_HOST_DEVICE T fold_lanes(const pack<T, Lanes>& partial) {
     return fold_lanes<Op>(fold_packs<Op>(half_pack::load(values), half_pack::load(values + Lanes / 2)));
   }
 }
+
+/// The partial results that a CPU keeps along a row.
+template <class T>
+inline constexpr int row_lanes = lane_value<T> ? 32 : 1;
 
 inline namespace MESHAX_SIMD_NAMESPACE {
 
@@ -66,7 +69,7 @@ struct row_operand {
     T total = identity;
     index_t i = start;
 #ifndef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
-    if constexpr (constexpr int lanes = 32; number<T> && sizeof(T) <= 8) {
+    if constexpr (constexpr int lanes = row_lanes<T>; lanes > 1) {
       pack<T, lanes> partial(identity);
       for (; i + lanes <= stop; i += lanes) {
         T next[lanes];
@@ -127,15 +130,23 @@ struct fold_share_step {
     nest_index<depth> index;
     for (int level = 0; level < depth; ++level) index.at[level] = box.start.at[level] + share.at[level];
     T total = identity;
-    for (index_t i = share.at[outermost] * members.size() + members.rank(); i < length; i += parts * members.size()) {
-      index_t rest = i;
+    const index_t stride = parts * members.size();
+    const auto add = [&](T& to, index_t rest) {
       for (int level = depth - 1; level > outermost; --level) {
         if ((Folded >> level & 1) == 0) continue;
         index.at[level] = box.start.at[level] + rest % box.size(level);
         rest /= box.size(level);
       }
       index.at[outermost] = box.start.at[outermost] + rest;
-      total = call_on_device(Op{}, total, convert_on_device<T>(values.template at<false, Order>(index)));
+      to = call_on_device(Op{}, to, convert_on_device<T>(values.template at<false, Order>(index)));
+    };
+    index_t i = share.at[outermost] * members.size() + members.rank();
+    if constexpr (sums_in_blocks<Op, T>) {
+      for (T block = identity; i < length; carry(block, total)) {
+        for (const index_t stop = lesser(length, i + block_terms * stride); i < stop; i += stride) add(block, i);
+      }
+    } else {
+      for (; i < length; i += stride) add(total, i);
     }
     total = reduce_over(members, total, Op{});
     if (members.rank() == 0) out = parts == 1 ? call_on_device(Op{}, out, total) : total;
@@ -196,19 +207,6 @@ auto fold_chunk(Pass& pass, const Evaluator& values, const leaf<T, Kept>& totals
                part);
     }
   }
-}
-
-/// Folds this device's part of a node, over the axes `All`, into an array with the axes `Kept`.
-template <class Target, class Op, class All, class Kept, class Node, class T>
-auto fold_locally(const xmap_scope& scope, const Node& node, const dims& positional_extents, T identity) {
-  using order = typename Target::template order<All>;
-  const box_for<Kept> kept = scope.whole_box(Kept{}, positional_extents);
-  auto totals = store_node<Target, Kept>(scope, constant_node<T>{{identity}}, kept);
-  for (auto chunks = scope.chunks_of(order{}, scope.whole_box(order{}, positional_extents)); chunks.next();) {
-    chunk_pass<Target> pass{scope, {}};
-    fold_chunk<Op, order>(pass, node.template lower<order>(pass, chunks.box()), totals.values, chunks.box(), identity);
-  }
-  return totals;
 }
 
 }  // namespace meshax::detail

@@ -113,6 +113,19 @@ auto elementwise(const F& f, const X&... operands) {
 template <class A, class B>
 using promoted = decltype(std::declval<A&>() + std::declval<B&>());
 
+/// select computes both of its sides, so a division of integers must not trap.
+template <bool Remainder>
+struct integer_division {
+  template <class A, class B>
+  MESHAX_HOST_DEVICE promoted<A, B> operator()(A a, B b) const {
+    return divide<Remainder>(static_cast<promoted<A, B>>(a), static_cast<promoted<A, B>>(b));
+  }
+};
+
+template <class A, class B>
+concept integer_operands =
+    std::is_integral_v<promoted<typename node_type_of<A>::value_type, typename node_type_of<B>::value_type>>;
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
 #define MESHAX_NAMED_OPERATOR(op, name)                                                           \
   struct name##_function : own_function {                                                         \
@@ -147,6 +160,18 @@ MESHAX_NAMED_OPERATOR(&&, both)
 MESHAX_NAMED_OPERATOR(||, either)
 #undef MESHAX_NAMED_OPERATOR
 // NOLINTEND(bugprone-macro-parentheses)
+
+template <class A, class B>
+  requires named_operands<A, B> && integer_operands<A, B>
+auto operator/(const A& a, const B& b) {
+  return elementwise(integer_division<false>{}, a, b);
+}
+
+template <class A, class B>
+  requires named_operands<A, B> && integer_operands<A, B>
+auto operator%(const A& a, const B& b) {
+  return elementwise(integer_division<true>{}, a, b);
+}
 
 struct negate_function : own_function {
   template <class A>

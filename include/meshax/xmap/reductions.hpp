@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include <meshax/collective/pmean.hpp>
-#include <meshax/xmap/local_reduce.hpp>
+#include <meshax/xmap/fold_locally.hpp>
 #include <meshax/xmap/named_value.hpp>
 
 namespace meshax {
@@ -51,7 +51,7 @@ auto reduce_named(std::string_view name, const Value& value) {
     if (device_group peers = scope.self.group(mesh_axes_of(scope, Names{})); peers.size() > 1) {
       const dims shape = totals.memory.shape;
       const reduction how =
-          built_in_reduction<Op, block<T, 1, axes<>, typename target_type::platform_type>>(*scope.backend());
+          built_in_reduction<Op, block<T, 1, axes<>, typename target_type::platform_type>>(scope.self);
       collective_call call(scope.self.context, std::move(peers), {name, type_name<T>(), shape}, totals.memory, nullptr);
       call.make_result(shape);
       start_all_reduce(call, how);
@@ -89,7 +89,8 @@ auto pmean(const Value& value) {
     using T = decltype(+std::declval<typename Value::value_type>());
     const index_t count = axis_size<Names...>(value);
     if constexpr (std::is_integral_v<T>) {
-      return evaluate(cast<detail::mean_of<T>>(psum<Names...>(cast<double>(value)) / static_cast<double>(count)));
+      const auto sum = psum<Names...>(cast<detail::mean_sum_of<T>>(value));
+      return evaluate(cast<detail::mean_of<T>>(cast<double>(sum) / static_cast<double>(count)));
     } else if constexpr (detail::short_float<T>) {
       return evaluate(cast<T>(psum<Names...>(cast<float>(value)) / static_cast<float>(count)));
     } else if constexpr (detail::complex_number<T>) {

@@ -17,7 +17,7 @@ namespace detail {
 
 class gpu_recording;
 
-/// What code outside backend/ needs to run its kernels. All atomics are relaxed.
+/// What code outside backend/ needs to run its kernels. All atomics but `arrive` are relaxed.
 struct gpu_kernels {
   using warp = warp_group;
 
@@ -38,6 +38,13 @@ struct gpu_kernels {
   template <class T>
   MESHAX_HOST_DEVICE static T add_in_block(T& value, T amount) {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_block>(value).fetch_add(amount, ::cuda::memory_order_relaxed);
+  }
+
+  /// Adds to a count, and returns the new count. A thread sees what those that arrived before it had done.
+  template <class T>
+  MESHAX_HOST_DEVICE static T arrive(T& count, T amount) {
+    return amount +
+           ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(count).fetch_add(amount, ::cuda::memory_order_acq_rel);
   }
 
   /// Returns what `value` held, which is `expected` if it now holds `desired`.

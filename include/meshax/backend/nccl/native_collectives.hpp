@@ -9,7 +9,7 @@
 
 namespace meshax::detail {
 
-/// Empty where NCCL has no such type.
+/// Empty where NCCL has no such type, and for 16-bit floats, whose sums it rounds at each hop.
 MESHAX_INLINE std::optional<ncclDataType_t> nccl_type(const data_type& type);
 
 inline ncclRedOp_t nccl_reduction(native_collective::reduction how) {

@@ -8,7 +8,6 @@ void start_scan(collective_call& call, const reduction& how, bool exclusive_of_o
   const int n = call.group.size();
   const int me = call.group.me;
   call.op.arguments = fingerprint(call.op.arguments, exclusive_of_own, how.identity);
-  call.make_result(call.input.shape);
   const block_state& running = call.output;
   const auto post_round = [&call, n, me](int first, int reach, const block_state& from, const block_state& to) {
     if (me >= first && me + reach < n) call.send(me + reach, from);
@@ -31,6 +30,21 @@ void start_scan(collective_call& call, const reduction& how, bool exclusive_of_o
     reach == 1 && !exclusive_of_own ? round() : call.then(round);
     if (me - reach >= first) call.then([fold = how.fold, request] { fold(request); });
   }
+}
+
+void start_wide_scan(collective_call& call, const reduction& how, bool exclusive_of_own, std::size_t running_bytes,
+                     const fold_function& widen, const fold_function& narrow) {
+  const auto conversion = [](const block_state& from, const block_state& to) {
+    return fold_request{to.data, from.data, nullptr, 0, 1, static_cast<index_t>(from.bytes())};
+  };
+  const block_state given = call.hold(call.input);
+  const block_state result = call.output;
+  call.input = allocate_block(given.backend, given.shape, running_bytes);
+  call.hold(call.input);
+  call.output = call.scratch(given.shape);
+  widen(conversion(given, call.input));
+  start_scan(call, how, exclusive_of_own);
+  call.then([narrow, request = conversion(call.output, result)] { narrow(request); });
 }
 
 }  // namespace meshax::detail

@@ -9,8 +9,11 @@ void start_all_reduce(collective_call& call, const reduction& how) {
   const std::size_t bytes = call.input.bytes();
   const std::uint64_t moved = 2 * bytes * (n - 1) / n;
   if (call.post_native(how.call(native_collective::kind::all_reduce, call.input.data, call.output.data, bytes), moved,
-                       moved))
+                       moved)) {
+    const fold_request sums{call.output.data, call.output.data, nullptr, 0, 1, static_cast<index_t>(bytes), n};
+    if (how.averages) call.then([divide = how.fold, sums] { divide(sums); });
     return;
+  }
 
   const dims flat = call.input.shape = call.output.shape = make_dims(call.input.shape.product());
   // Sending everything to everyone takes one round instead of two, and between two devices no more bytes.

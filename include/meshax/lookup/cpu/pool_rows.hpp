@@ -12,17 +12,33 @@ namespace meshax::detail {
 template <class T>
 void pool_on_host(ring_state& ring, const routing_state& routing, index_t bags, pool_arrays<T> a) {
   using sum = sum_of<T>;
-  auto* total = ring.grouping.reserve<sum>(a.width + routing.ids + 1);
-  auto* positions = reinterpret_cast<id_index*>(total + a.width);
+  auto* total = ring.grouping.reserve<sum>(2 * a.width + routing.ids + 1);
+  sum* block = total + a.width;
+  auto* positions = reinterpret_cast<id_index*>(block + a.width);
   find_positions(routing, positions);
-  constexpr index_t ahead = 16;
-  for (index_t bag = 0; bag < bags; ++bag) {
-    std::fill_n(total, a.width, sum{0});
-    for (index_t i = a.offsets[bag]; i < a.offsets[bag + 1]; ++i) {
+  const auto add_rows = [&](sum* to, index_t first, index_t stop) {
+    constexpr index_t ahead = 16;
+    for (index_t i = first; i < stop; ++i) {
       if (i + ahead < routing.ids) prefetch_bytes(a.rows + positions[i + ahead] * a.width, ring.row_bytes);
-      add_scaled<sum>(total, a.rows + positions[i] * a.width, a.factors == nullptr ? 1.0F : a.factors[i], a.width);
+      add_scaled<sum>(to, a.rows + positions[i] * a.width, a.factors == nullptr ? 1.0F : a.factors[i], a.width);
     }
-    std::transform(total, total + a.width, a.out + bag * a.width, [](sum value) { return static_cast<T>(value); });
+  };
+  for (index_t bag = 0; bag < bags; ++bag) {
+    const index_t start = a.offsets[bag];
+    const index_t stop = a.offsets[bag + 1];
+    const bool in_blocks = stop - start > block_terms;
+    std::fill_n(total, (in_blocks ? 2 : 1) * a.width, sum{0});
+    for (index_t first = start; first < stop; first += block_terms) {
+      add_rows(in_blocks ? block : total, first, lesser(first + block_terms, stop));
+      if (in_blocks) carry_row(block, total, a.width);
+    }
+    T* out = a.out + bag * a.width;
+    if (a.averages && stop - start > 1) {
+      const auto length = static_cast<sum>(stop - start);
+      std::transform(total, total + a.width, out, [length](sum value) { return static_cast<T>(value / length); });
+    } else {
+      std::transform(total, total + a.width, out, [](sum value) { return static_cast<T>(value); });
+    }
   }
 }
 

@@ -20,9 +20,12 @@ class ids_by_chunk {
     id_index key;
   };
 
-  ids_by_chunk(ring_state& ring, const routing_state& routing) {
+  static index_t cells_for(index_t ids) { return 5 * ids + 3; }
+
+  /// `scratch` has `cells_for` the routing's ids.
+  ids_by_chunk(const ring_state& ring, const routing_state& routing, id_index* scratch) {
     const index_t ids = routing.ids;
-    auto* positions = ring.grouping.reserve<id_index>(5 * ids + 3);
+    id_index* positions = scratch;
     id_index* chunk_of = chunk_of_ = positions + ids + 1;
     id_index* starts = starts_ = chunk_of + ids;
     entry* entries = entries_ = reinterpret_cast<entry*>(starts + ids + 2);
@@ -55,32 +58,74 @@ class ids_by_chunk {
   entry* entries_;
 };
 
+/// A key's row of sums takes a block of gradients at a time. A key with more gets a spare row, to which it carries
+/// them.
 template <class T>
 class host_gradient_sums {
+  using sum = sum_of<T>;
+
  public:
   host_gradient_sums(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
-      : ids_(ring, routing), gradients_(gradients) {}
+      : spare_(reserve(ring.grouping, routing.ids, gradients.width)),
+        ids_(ring, routing, spare_.keys + routing.ids / block_terms),
+        gradients_(gradients) {}
 
   /// Adds to `sums`, which has a row for each key of the chunk.
-  void operator()(interval chunk, sum_of<T>* sums) const {
+  void operator()(interval chunk, sum* sums) const {
     const auto list = ids_[chunk];
-    loop_on_host(std::ssize(list), add_step{list.data(), chunk.start, gradients_, sums});
+    const index_t width = gradients_.width;
+    index_t used = 0;
+    std::fill_n(spare_.tallies, chunk.size(), 0);
+    loop_on_host(std::ssize(list), add_step{list.data(), chunk.start, gradients_, sums, spare_, &used});
+    for (index_t r = 0; r < used; ++r)
+      add_scaled(sums + spare_.keys[r] * width, spare_.rows + r * width, sum{1}, width);
   }
 
  private:
+  struct spare_rows {
+    sum* rows;
+    id_index* tallies;  // for each key: the terms in its block, plus block_terms times its spare row, counted from 1
+    id_index* keys;     // of each row
+  };
+
+  /// The cells of ids_by_chunk come last.
+  static spare_rows reserve(buffer& scratch, index_t ids, index_t width) {
+    const index_t most = ids / block_terms;
+    const index_t row_cells = most * width * index_t{sizeof(sum)} / index_t{sizeof(id_index)};
+    id_index* tallies = scratch.reserve<id_index>(row_cells + ids + most + ids_by_chunk::cells_for(ids)) + row_cells;
+    return {scratch.as<sum>(), tallies, tallies + ids};
+  }
+
   struct add_step {
     const ids_by_chunk::entry* list;
     index_t first_key;
     id_gradients<T> from;
-    sum_of<T>* sums;
+    sum* sums;
+    spare_rows spare;
+    index_t* used;
 
     upcoming needs(index_t t) const { return {from.row(list[t].id), from.width * index_t{sizeof(T)}}; }
     void operator()(index_t t) const {
-      const auto [id, key] = list[t];
-      add_scaled(sums + (key - first_key) * from.width, from.row(id), from.factor(id), from.width);
+      const id_index id = list[t].id;
+      const index_t key = list[t].key - first_key;
+      add_scaled(sums + key * from.width, from.row(id), from.factor(id), from.width);
+      if (++spare.tallies[key] % block_terms == 0) [[unlikely]]
+        carry_block(key);
+    }
+
+    void carry_block(index_t key) const {
+      index_t number = spare.tallies[key] / block_terms - 1;
+      if (number == 0) {
+        spare.keys[*used] = static_cast<id_index>(key);
+        std::fill_n(spare.rows + *used * from.width, from.width, sum{0});
+        number = ++*used;
+      }
+      spare.tallies[key] = static_cast<id_index>(number * block_terms);
+      carry_row(sums + key * from.width, spare.rows + (number - 1) * from.width, from.width);
     }
   };
 
+  spare_rows spare_;
   ids_by_chunk ids_;
   id_gradients<T> gradients_;
 };

@@ -3,6 +3,7 @@
 #include <meshax/lookup/bags.hpp>
 #include <meshax/lookup/summand.hpp>
 #include <meshax/primitives/columns.hpp>
+#include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
 
@@ -12,15 +13,23 @@ struct pool_step {
 
   MESHAX_HOST_DEVICE void operator()(index_t bag, index_t lane, index_t lanes) const {
     using sum = sum_of<T>;
+    const index_t start = a.offsets[bag];
+    const index_t end = a.offsets[bag + 1];
+    const bool divides = a.averages && end - start > 1;
     for (index_t j = lane * N; j < a.width; j += lanes * N) {
       sum total[N] = {};
-      for (index_t i = a.offsets[bag]; i < a.offsets[bag + 1]; ++i) {
-        const auto values = columns<T, N>::load(a.rows + a.positions[i] * a.width + j);
-        const sum factor = a.factors == nullptr ? 1.0F : a.factors[i];
-        for (int c = 0; c < N; ++c) total[c] += factor * static_cast<sum>(values.at[c]);
+      sum block[N] = {};
+      for (index_t i = start; i < end;) {
+        for (const index_t stop = lesser(i + block_terms, end); i < stop; ++i) {
+          const auto values = columns<T, N>::load(a.rows + a.positions[i] * a.width + j);
+          const sum factor = a.factors == nullptr ? 1.0F : a.factors[i];
+          for (int c = 0; c < N; ++c) block[c] += factor * static_cast<sum>(values.at[c]);
+        }
+        for (int c = 0; c < N; ++c) carry(block[c], total[c]);
       }
       columns<T, N> result;
-      for (int c = 0; c < N; ++c) result.at[c] = static_cast<T>(total[c]);
+      for (int c = 0; c < N; ++c)
+        result.at[c] = static_cast<T>(divides ? total[c] / static_cast<sum>(end - start) : total[c]);
       result.store(a.out + bag * a.width + j);
     }
   }

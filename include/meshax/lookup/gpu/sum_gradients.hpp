@@ -9,6 +9,7 @@
 #include <meshax/primitives/columns.hpp>
 #include <meshax/primitives/for_each.hpp>
 #include <meshax/primitives/scan.hpp>
+#include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
 
@@ -41,14 +42,25 @@ struct order_ids_step {
   }
 };
 
+inline constexpr int ids_a_team = 32;
+
+/// A key that spans more than a block of teams is summed in doubles, and the last team to arrive rounds the sum. Such
+/// keys start at least `least_ids` apart, which gives each a row here.
+struct hot_keys {
+  static constexpr index_t least_ids = ids_a_team * block_terms;
+
+  double* sums;
+  id_index* arrived;  // the teams that have added to each column
+};
+
 template <class Platform, class T, int N>
 struct sum_ids_kernel {
   using sum = sum_of<T>;
   using part = columns<sum, N>;
-  static constexpr int ids_a_team = 32;
   static constexpr int ids_in_flight = 4;
 
   grouped_ids g;
+  hot_keys hot;
   id_gradients<T> from;
   interval keys;
   sum* sums;
@@ -96,15 +108,31 @@ struct sum_ids_kernel {
     deposit(key, j, total, shared || shares_last);
   }
 
-  MESHAX_DEVICE void deposit(id_index key, index_t j, const part& total, bool shared) const {
+  MESHAX_DEVICE void deposit(id_index key, index_t j, part total, bool shared) const {
     sum* to = sums + (key - keys.start) * from.width + j;
     if (shared) {
-      for (int c = 0; c < N; ++c) step_atomics<Platform>::add(to[c], total.at[c]);
-      return;
+      const interval ids{g.start(key), g.start(index_t{key} + 1)};
+      if (ids.stop - ids.start < hot_keys::least_ids) {
+        for (int c = 0; c < N; ++c) step_atomics<Platform>::add(to[c], total.at[c]);
+        return;
+      }
+      if (!add_to_hot_key(ids, j, total)) return;
     }
     part held = part::load(to);
     for (int c = 0; c < N; ++c) held.at[c] += total.at[c];
     held.store(to);
+  }
+
+  /// Says whether this team is the key's last. If so, `total` becomes that of all its teams.
+  MESHAX_DEVICE bool add_to_hot_key(interval ids, index_t j, part& total) const {
+    using kernels = typename Platform::kernels;
+    const index_t begin = g.start(keys.start);
+    const index_t teams = (ids.stop - 1 - begin) / ids_a_team - (ids.start - begin) / ids_a_team + 1;
+    const index_t cell = ids.start / hot_keys::least_ids * from.width + j;
+    for (int c = 0; c < N; ++c) kernels::add(hot.sums[cell + c], static_cast<double>(total.at[c]));
+    if (kernels::arrive(hot.arrived[cell], id_index{1}) != teams) return false;
+    for (int c = 0; c < N; ++c) total.at[c] = static_cast<sum>(kernels::load(hot.sums[cell + c]));
+    return true;
   }
 };
 
@@ -116,10 +144,16 @@ class kernel_gradient_sums {
     if (ids_ == 0) return;
     const index_t starts = routing.wanted.total() + 1;
     const index_t tiles = ceil_div(starts, grouped_ids::tile);
-    auto* scratch = ring.grouping.reserve<id_index>(3 * ids_ + 1 + ceil_div(ids_ + 1, grouped_ids::tile));
-    grouped_ = {routing.links.as<id_index>(), scratch, scratch + ids_, scratch + 2 * ids_, scratch + 2 * ids_ + starts};
+    // What starts as zeros comes first: the hot keys' sums and counts, and the keys' counts.
+    const index_t hot_cells = ids_ / hot_keys::least_ids * gradients.width;
+    auto* scratch = ring.grouping.reserve<id_index>(3 * hot_cells + 3 * ids_ + 1 +
+                                                    ceil_div(ids_ + 1, grouped_ids::tile) + index_t{2} * warp_threads);
+    hot_ = {reinterpret_cast<double*>(scratch), scratch + 2 * hot_cells};
+    id_index* counts = scratch + round_up(3 * hot_cells, warp_threads);
+    id_index* ranks = counts + round_up(starts + tiles, warp_threads);
+    grouped_ = {routing.links.as<id_index>(), ranks, ranks + ids_, counts, counts + starts};
     auto& gpu = Platform::kernels::of(*backend_);
-    gpu.fill(as_bytes(grouped_.starts), 0, starts * sizeof(id_index));
+    gpu.fill(as_bytes(scratch), 0, (counts + starts - scratch) * sizeof(id_index));
     for_each_item<Platform>(gpu, ids_, rank_ids_step<Platform>{grouped_});
     gpu.launch(gpu.grid_for(tiles * warp_threads),
                scan_tiles_kernel<Platform>{grouped_.starts, starts, grouped_ids::tile, grouped_.tile_starts});
@@ -133,8 +167,8 @@ class kernel_gradient_sums {
     with_columns(gradients_.rows, gradients_.width, [&]<int N>(std::integral_constant<int, N>) {
       using kernel_type = sum_ids_kernel<Platform, T, N>;
       const int lane_bits = lane_bits_for(gradients_.width / N);
-      gpu.launch(gpu.grid_for(ceil_div(ids_, kernel_type::ids_a_team) << lane_bits),
-                 kernel_type{grouped_, gradients_, keys, sums, lane_bits});
+      gpu.launch(gpu.grid_for(ceil_div(ids_, ids_a_team) << lane_bits),
+                 kernel_type{grouped_, hot_, gradients_, keys, sums, lane_bits});
     });
   }
 
@@ -143,6 +177,7 @@ class kernel_gradient_sums {
   index_t ids_;
   id_gradients<T> gradients_;
   grouped_ids grouped_{};
+  hot_keys hot_{};
 };
 
 }  // namespace meshax::detail

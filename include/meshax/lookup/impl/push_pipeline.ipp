@@ -34,7 +34,10 @@ void push_pipeline::run_together(std::span<push_pipeline* const> all) {
     link.join(std::exchange(in_flight, next));
     for (push_pipeline* each : all) each->land(tick);
   }
-  for (push_pipeline* each : all) each->add_own_until(each->own_chunks());
+  for (push_pipeline* each : all) {
+    each->add_own_until(each->own_chunks());
+    each->finish_totals(each->ring_.fetched.data());
+  }
   link.finish();
 }
 

@@ -27,6 +27,7 @@ run_failure device_threads::run(function_ref<void(int)> work) {
   const turn mine = wait_for_turn();
   caller_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   work_ = work;
+  caller_modes_ = float_modes();
   caller_core_ = current_core();
   aborted_.store(false, std::memory_order_relaxed);
   finished_.store(0, std::memory_order_relaxed);
@@ -128,6 +129,7 @@ void device_threads::serve(int m) {
     if (stopping_) return;
     // Linux often wakes a thread on its waker's core, and leaves both there for many milliseconds.
     if (!crowded_) leave_core(caller_core_);
+    caller_modes_.adopt();
     perform(m);
   }
 }

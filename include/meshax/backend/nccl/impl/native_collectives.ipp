@@ -12,8 +12,7 @@ std::optional<ncclDataType_t> nccl_type(const data_type& type) {
       {find_data_type<bool>(), ncclUint8},           {find_data_type<std::int8_t>(), ncclInt8},
       {find_data_type<std::uint8_t>(), ncclUint8},   {find_data_type<std::int32_t>(), ncclInt32},
       {find_data_type<std::uint32_t>(), ncclUint32}, {find_data_type<std::int64_t>(), ncclInt64},
-      {find_data_type<std::uint64_t>(), ncclUint64}, {find_data_type<half>(), ncclFloat16},
-      {find_data_type<bfloat16>(), ncclBfloat16},    {find_data_type<float>(), ncclFloat32},
+      {find_data_type<std::uint64_t>(), ncclUint64}, {find_data_type<float>(), ncclFloat32},
       {find_data_type<double>(), ncclFloat64},
   };
   for (const auto& [ours, code] : codes) {
