@@ -23,7 +23,7 @@ SUITE_CASE("a write that fails in one process fails in all, and the mesh goes on
   dir.alone([&] { CHECK(dir.entries() == names{".meshax-lock", "step_1"}); });
   CHECK(values_of(mx::restore<float, by_rows>(mesh, mx::checkpoint(run.path_of(1)), "w")) == values);
   run.save(2, {{"w", array}});
-  CHECK(dir.entries() == names{".meshax-lock", "step_2"});
+  dir.alone([&] { CHECK(dir.entries() == names{".meshax-lock", "step_2"}); });
 }
 
 SUITE_CASE("a series refuses a step below its latest until it is rolled back") {
@@ -48,7 +48,7 @@ SUITE_CASE("a series refuses a step below its latest until it is rolled back") {
 }
 
 SUITE_CASE("all processes fill a folder that exists, and its chunks are tied to their places") {
-  const auto mesh = line(count(2));
+  const auto mesh = line(std::max(2, count(3)));
   const folder dir(mesh);
   const auto values = iota<float>(mx::index_t{2} * mesh.size());
   auto array = mx::shard<by_rows>(mesh, matrix(values, mesh.size(), 2));
