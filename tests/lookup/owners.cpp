@@ -73,9 +73,8 @@ SUITE_CASE("what a functor leaves unwritten is zeros") {
                            }));
   });
   for (const mx::index_t width : {3, 36, 528}) {
-    std::vector<std::uint8_t> expected;
-    for (mx::index_t i = 0; i < 40 * width; ++i)
-      expected.push_back(keys[i / width % 20] < 100 && i % width % 2 == 1 ? 7 : 0);
+    std::vector<std::uint8_t> expected(40 * width);
+    for (mx::index_t i = 0; i < 40 * width; ++i) expected[i] = keys[i / width % 20] < 100 && i % width % 2 == 1 ? 7 : 0;
     for (int kind = 0; kind < 3; ++kind) {
       CAPTURE(width, kind);
       CHECK((values_of(look_up(ids, width, kind)) == expected));
