@@ -226,6 +226,31 @@ SUITE_CASE(
   }
 }
 
+SUITE_CASE("a hot key's gradient of doubles is as close, and one that is infinite is no NaN") {
+  constexpr mx::index_t hot = 40'000;
+  key_list ids(hot + 3000, 1);
+  std::fill_n(ids.begin(), hot, 0);
+  std::vector<double> gradients(ids.size(), 0.1);
+  gradients[hot + 70] = std::numeric_limits<double>::infinity();
+  const auto mesh = line(1);
+  for (const bool deduplicate : {true, false}) {
+    CAPTURE(deduplicate);
+    std::map<std::int64_t, double> seen;
+    on_each(mesh, [&](line_device& device) {
+      auto ring = mx::make_ring<std::int64_t, float, x>(device, 1, {.deduplicate = deduplicate});
+      const auto note = [&](mx::view<const std::int64_t, 1> keys, mx::view<const double, 2> sums, platform::stream) {
+        const auto values = mx::to_host(device, mx::borrow(device, sums));
+        mx::index_t row = 0;
+        for (const std::int64_t key : mx::to_host(device, mx::borrow(device, keys))) seen[key] = values(row++, 0);
+      };
+      mx::ring_push(ring, mx::to_device(device, ids), mx::to_device(device, gradients).reshaped(std::ssize(ids), 1),
+                    mx::on_stream(note));
+    });
+    CHECK(std::abs(seen[0] / (0.1 * hot) - 1) < 2e-15);
+    CHECK(seen[1] == gradients[hot + 70]);
+  }
+}
+
 // A warp goes over such a row more than eight times, so a GPU runs its unrolled loops and all their remainders.
 SUITE_CASE("wide rows and long bags agree with a serial sum") {
   std::mt19937_64 random(10);

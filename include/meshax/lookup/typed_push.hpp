@@ -2,11 +2,14 @@
 
 // The typed part of a push: sums at the sender, and numbering and sums at the owner.
 
+#include <type_traits>
+
 #include <meshax/lookup/cpu/sum_gradients.hpp>
 #include <meshax/lookup/gpu/sum_gradients.hpp>
 #include <meshax/lookup/push_pipeline.hpp>
 #include <meshax/primitives/claim_key.hpp>
 #include <meshax/primitives/read_back.hpp>
+#include <meshax/primitives/shared_sum.hpp>
 
 namespace meshax::detail {
 
@@ -37,6 +40,7 @@ struct number_keys_step {
   }
 };
 
+/// `Sum` is `Row`, or a shared_sum of it.
 template <class Platform, class Row, class Sum>
 struct merge_step {
   const id_index* holders;
@@ -48,21 +52,33 @@ struct merge_step {
   MESHAX_HOST_DEVICE Sum* total_for(index_t i) const { return totals + numbers[holders[i]] * width; }
   upcoming needs(index_t i) const { return {total_for(i), width * index_t{sizeof(Sum)}}; }
 
-  void operator()(index_t i) const { add_scaled(total_for(i), rows + i * width, Sum{1}, width); }
+  void operator()(index_t i) const {
+    if constexpr (std::is_same_v<Row, Sum>) {
+      add_scaled(total_for(i), rows + i * width, Sum{1}, width);
+    } else {
+      (*this)(i, 0, 1);
+    }
+  }
 
   /// A sender that does not de-duplicate may repeat a key within one chunk.
   MESHAX_HOST_DEVICE void operator()(index_t i, index_t lane, index_t lanes) const {
     Sum* total = total_for(i);
-    for (index_t j = lane; j < width; j += lanes) step_atomics<Platform>::add(total[j], Sum{rows[i * width + j]});
+    for (index_t j = lane; j < width; j += lanes) {
+      if constexpr (std::is_same_v<Row, Sum>) {
+        step_atomics<Platform>::add(total[j], rows[i * width + j]);
+      } else {
+        total[j].add(rows[i * width + j]);
+      }
+    }
   }
 };
 
-template <class Sum>
+template <class Platform, class Sum>
 struct round_totals_step {
-  const double* wide;
+  shared_sum<Platform, Sum>* wide;
   Sum* totals;
 
-  MESHAX_HOST_DEVICE void operator()(index_t i) const { totals[i] = static_cast<Sum>(wide[i]); }
+  MESHAX_HOST_DEVICE void operator()(index_t i) const { totals[i] = wide[i].rounded(); }
 };
 
 template <class Key, class T>
@@ -87,6 +103,8 @@ class typed_push final : public push_pipeline {
         add_gradients_(a.ring, a.routing, a.gradients) {}
 
  private:
+  using wide_sum = shared_sum<Platform, sum_type>;
+
   void sum(interval keys, std::byte* sums) override { add_gradients_(keys, reinterpret_cast<sum_type*>(sums)); }
 
   index_t number(const std::byte* keys, index_t count, index_t known, std::byte* distinct) override {
@@ -101,8 +119,8 @@ class typed_push final : public push_pipeline {
     for_each_item<Platform>(backend, known, number_keys_step<Platform, Key>{numbering_, 0});
     for_each_item<Platform>(backend, count - known, number_keys_step<Platform, Key>{numbering_, known});
     const index_t found = known + read_back<Platform>(device_, numbering_.others);
-    if (senders_repeat_ && count - found >= block_terms && sizeof(sum_type) < sizeof(double)) {
-      wide_totals_ = buffer(device_.backend(), found * width_ * sizeof(double));
+    if (senders_repeat_ && count - found >= block_terms) {
+      wide_totals_ = buffer(device_.backend(), found * width_ * sizeof(wide_sum));
       backend.fill(wide_totals_.data(), 0, wide_totals_.bytes());
     }
     return found;
@@ -110,14 +128,14 @@ class typed_push final : public push_pipeline {
 
   void merge(interval keys, const std::byte* rows, std::byte* totals) override {
     if (keys.size() == 0) return;
-    if (wide_totals_.bytes() != 0) return merge_into(keys, rows, wide_totals_.as<double>());
+    if (wide_totals_.bytes() != 0) return merge_into(keys, rows, wide_totals_.as<wide_sum>());
     merge_into(keys, rows, reinterpret_cast<sum_type*>(totals));
   }
 
   void finish_totals(std::byte* totals) override {
     for_each_item<Platform>(
-        *device_.backend(), static_cast<index_t>(wide_totals_.bytes() / sizeof(double)),
-        round_totals_step<sum_type>{wide_totals_.as<double>(), reinterpret_cast<sum_type*>(totals)});
+        *device_.backend(), static_cast<index_t>(wide_totals_.bytes() / sizeof(wide_sum)),
+        round_totals_step<Platform, sum_type>{wide_totals_.as<wide_sum>(), reinterpret_cast<sum_type*>(totals)});
   }
 
   template <class Sum>
@@ -135,7 +153,7 @@ class typed_push final : public push_pipeline {
   buffer& scratch_;
   index_t width_;
   bool senders_repeat_;
-  buffer wide_totals_;  // doubles, where one key may come more than a block of times
+  buffer wide_totals_;  // only where one key may come more than a block of times
   std::conditional_t<Platform::on_host, host_gradient_sums<T>, kernel_gradient_sums<Platform, T>> add_gradients_;
   key_numbering<Key> numbering_{};
 };

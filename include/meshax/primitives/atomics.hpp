@@ -7,7 +7,8 @@ namespace meshax::detail {
 /// Relaxed atomics between the items of one step. A CPU device is one thread, and needs none.
 template <class Platform>
 struct step_atomics {
-  MESHAX_HOST_DEVICE static id_index load(id_index& value) {
+  template <class T>
+  MESHAX_HOST_DEVICE static T load(T& value) {
     if constexpr (Platform::on_host) {
       return value;
     } else {
@@ -46,12 +47,15 @@ struct step_atomics {
     }
   }
 
+  /// Returns what `value` held.
   template <class T>
-  MESHAX_HOST_DEVICE static void add(T& value, T amount) {
+  MESHAX_HOST_DEVICE static T add(T& value, T amount) {
     if constexpr (Platform::on_host) {
+      const T held = value;
       value += amount;
+      return held;
     } else {
-      Platform::kernels::add(value, amount);
+      return Platform::kernels::add(value, amount);
     }
   }
 

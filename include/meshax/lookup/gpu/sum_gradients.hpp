@@ -9,6 +9,7 @@
 #include <meshax/primitives/columns.hpp>
 #include <meshax/primitives/for_each.hpp>
 #include <meshax/primitives/scan.hpp>
+#include <meshax/primitives/shared_sum.hpp>
 #include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
@@ -44,12 +45,13 @@ struct order_ids_step {
 
 inline constexpr int ids_a_team = 32;
 
-/// A key that spans more than a block of teams is summed in doubles, and the last team to arrive rounds the sum. Such
-/// keys start at least `least_ids` apart, which gives each a row here.
-struct hot_keys {
-  static constexpr index_t least_ids = ids_a_team * block_terms;
+inline constexpr index_t hot_ids = ids_a_team * block_terms;
 
-  double* sums;
+/// A key with `hot_ids` or more has a wider sum, which the last team to arrive rounds. Such keys start at least that
+/// far apart, which gives each a row here.
+template <class Platform, class Sum>
+struct hot_keys {
+  shared_sum<Platform, Sum>* sums;
   id_index* arrived;  // the teams that have added to each column
 };
 
@@ -60,7 +62,7 @@ struct sum_ids_kernel {
   static constexpr int ids_in_flight = 4;
 
   grouped_ids g;
-  hot_keys hot;
+  hot_keys<Platform, sum> hot;
   id_gradients<T> from;
   interval keys;
   sum* sums;
@@ -112,7 +114,7 @@ struct sum_ids_kernel {
     sum* to = sums + (key - keys.start) * from.width + j;
     if (shared) {
       const interval ids{g.start(key), g.start(index_t{key} + 1)};
-      if (ids.stop - ids.start < hot_keys::least_ids) {
+      if (ids.stop - ids.start < hot_ids) {
         for (int c = 0; c < N; ++c) step_atomics<Platform>::add(to[c], total.at[c]);
         return;
       }
@@ -125,13 +127,12 @@ struct sum_ids_kernel {
 
   /// Says whether this team is the key's last. If so, `total` becomes that of all its teams.
   MESHAX_DEVICE bool add_to_hot_key(interval ids, index_t j, part& total) const {
-    using kernels = typename Platform::kernels;
     const index_t begin = g.start(keys.start);
     const index_t teams = (ids.stop - 1 - begin) / ids_a_team - (ids.start - begin) / ids_a_team + 1;
-    const index_t cell = ids.start / hot_keys::least_ids * from.width + j;
-    for (int c = 0; c < N; ++c) kernels::add(hot.sums[cell + c], static_cast<double>(total.at[c]));
-    if (kernels::arrive(hot.arrived[cell], id_index{1}) != teams) return false;
-    for (int c = 0; c < N; ++c) total.at[c] = static_cast<sum>(kernels::load(hot.sums[cell + c]));
+    const index_t cell = ids.start / hot_ids * from.width + j;
+    for (int c = 0; c < N; ++c) hot.sums[cell + c].add(total.at[c]);
+    if (Platform::kernels::arrive(hot.arrived[cell], id_index{1}) != teams) return false;
+    for (int c = 0; c < N; ++c) total.at[c] = hot.sums[cell + c].rounded();
     return true;
   }
 };
@@ -145,11 +146,13 @@ class kernel_gradient_sums {
     const index_t starts = routing.wanted.total() + 1;
     const index_t tiles = ceil_div(starts, grouped_ids::tile);
     // What starts as zeros comes first: the hot keys' sums and counts, and the keys' counts.
-    const index_t hot_cells = ids_ / hot_keys::least_ids * gradients.width;
-    auto* scratch = ring.grouping.reserve<id_index>(3 * hot_cells + 3 * ids_ + 1 +
+    const index_t hot_cells = ids_ / hot_ids * gradients.width;
+    using hot_sum = shared_sum<Platform, sum_of<T>>;
+    const index_t sum_cells = hot_cells * index_t{sizeof(hot_sum)} / index_t{sizeof(id_index)};
+    auto* scratch = ring.grouping.reserve<id_index>(sum_cells + hot_cells + 3 * ids_ + 1 +
                                                     ceil_div(ids_ + 1, grouped_ids::tile) + index_t{2} * warp_threads);
-    hot_ = {reinterpret_cast<double*>(scratch), scratch + 2 * hot_cells};
-    id_index* counts = scratch + round_up(3 * hot_cells, warp_threads);
+    hot_ = {reinterpret_cast<hot_sum*>(scratch), scratch + sum_cells};
+    id_index* counts = scratch + round_up(sum_cells + hot_cells, warp_threads);
     id_index* ranks = counts + round_up(starts + tiles, warp_threads);
     grouped_ = {routing.links.as<id_index>(), ranks, ranks + ids_, counts, counts + starts};
     auto& gpu = Platform::kernels::of(*backend_);
@@ -177,7 +180,7 @@ class kernel_gradient_sums {
   index_t ids_;
   id_gradients<T> gradients_;
   grouped_ids grouped_{};
-  hot_keys hot_{};
+  hot_keys<Platform, sum_of<T>> hot_{};
 };
 
 }  // namespace meshax::detail
