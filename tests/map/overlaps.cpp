@@ -100,7 +100,7 @@ SUITE_CASE("the memory of a pending collective is kept from other calls") {
   const auto mesh = line(2);
   const auto in = mx::shard<mx::spec<x>>(mesh, iota<int>(6));
   const auto run = mx::shard_map<mx::spec<x>>([](auto& device, auto mine, meanwhile what) {
-    const auto all = mx::copy(mine);
+    auto all = mx::copy(mine);
     const auto sent = all.rows(0, 1);
     const auto received = all.rows(1, 2);
     const auto spare = all.rows(2, 3);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -17,9 +17,11 @@ body_watch::body_watch(const device_state& self, const call_arrays& call, int i,
     if (argument.array == nullptr) continue;
     const array_state& array = *argument.array;
     const block_state& local = array.locals[i];
+    const std::optional<placement>& known = array.known;
+    const dims* extents = known ? &known->shape() : nullptr;
     // The extents of an uneven array tell its devices apart.
     for (int d = 0; d < array.cut.rank; ++d) {
-      if (!array.known || array.cut.ragged[d] || array.known->shape()[d] != local.shape[d] * array.cut.blocks(d))
+      if (extents == nullptr || array.cut.ragged[d] || (*extents)[d] != local.shape[d] * array.cut.blocks(d))
         learn(mask_of(array.cut.over[d]));
     }
     if (argument.digest != nullptr) local.mark = fresh_mark();
