@@ -59,6 +59,22 @@ SUITE_CASE("xmap's operators and casts on std::complex equal the host's") {
   CHECK(values_of(wide) == shifted);
 }
 
+SUITE_CASE("a product or quotient with an infinite std::complex is infinite or zero") {
+  const std::vector<complex> a{{INFINITY, -INFINITY}, {0, 2}, {INFINITY, NAN}, {NAN, 1}};
+  const std::vector<complex> b{{0, 2}, {INFINITY, -INFINITY}, {1, 1}, {1, 1}};
+  using one = named<i>;
+  const auto mesh = line(1);
+  const auto [products, quotients] = mx::xmap<mx::in_names<one, one>, mx::out_names<one, one>>([](auto u, auto v) {
+    return std::tuple{u * v, u / v};
+  })(mx::shard<mx::spec<x>>(mesh, a), mx::shard<mx::spec<x>>(mesh, b));
+  const complex up{INFINITY, INFINITY};
+  const auto p = values_of(products);
+  const auto q = values_of(quotients);
+  CHECK(std::vector(p.begin(), p.end() - 1) == std::vector(3, up));
+  CHECK(std::vector(q.begin(), q.end() - 1) == std::vector<complex>{-up, 0, std::conj(up)});
+  CHECK((std::isnan(p[3].real()) && std::isnan(q[3].real())));
+}
+
 SUITE_CASE("xmap sums std::complex along either axis") {
   constexpr index_t rows = 4;
   constexpr index_t columns = 1100;  // several warps share a row

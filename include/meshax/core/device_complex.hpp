@@ -36,12 +36,51 @@ struct device_complex {
   MESHAX_HOST_DEVICE device_complex operator-() const { return {-re, -im}; }
   MESHAX_HOST_DEVICE device_complex operator+(device_complex z) const { return {re + z.re, im + z.im}; }
   MESHAX_HOST_DEVICE device_complex operator-(device_complex z) const { return {re - z.re, im - z.im}; }
+
+  // As on the host, an infinite operand gives an infinity or zero where the formulas give NaN in both parts.
+
   MESHAX_HOST_DEVICE device_complex operator*(device_complex z) const {
+    const device_complex product = times(z);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (product.is_nan() && (is_infinite() || z.is_infinite()))
+        return direction().times(z.direction()).by(__builtin_inff());
+    }
+    return product;
+  }
+
+  MESHAX_HOST_DEVICE device_complex operator/(device_complex z) const {
+    const device_complex quotient = over(z);
+    if constexpr (std::is_floating_point_v<T>) {
+      const device_complex conjugate{z.re, -z.im};
+      if (quotient.is_nan() && is_infinite() && z.is_finite()) return direction().times(conjugate).by(__builtin_inff());
+      if (quotient.is_nan() && is_finite() && z.is_infinite()) return times(conjugate.direction()).by(0);
+    }
+    return quotient;
+  }
+
+ private:
+  // <cmath> is slow to parse.
+  MESHAX_HOST_DEVICE static bool nan(T part) { return !(part <= 0) && !(part > 0); }
+  MESHAX_HOST_DEVICE static bool infinite(T part) { return !nan(part) && nan(part * 0); }
+
+  MESHAX_HOST_DEVICE bool is_nan() const { return nan(re) && nan(im); }
+  MESHAX_HOST_DEVICE bool is_infinite() const { return infinite(re) || infinite(im); }
+  MESHAX_HOST_DEVICE bool is_finite() const { return !nan(re * 0) && !nan(im * 0); }
+
+  /// A finite number that points the same way.
+  MESHAX_HOST_DEVICE device_complex direction() const { return {direction_of(re), direction_of(im)}; }
+  MESHAX_HOST_DEVICE T direction_of(T part) const {
+    if (infinite(part)) return part > 0 ? T{1} : T{-1};
+    return is_infinite() || nan(part) ? 0 : part;
+  }
+
+  MESHAX_HOST_DEVICE device_complex by(T factor) const { return {re * factor, im * factor}; }
+  MESHAX_HOST_DEVICE device_complex times(device_complex z) const {
     return {re * z.re - im * z.im, re * z.im + im * z.re};
   }
 
   /// Smith's method, which squares nothing, so it holds for very large and very small divisors.
-  MESHAX_HOST_DEVICE device_complex operator/(device_complex z) const {
+  MESHAX_HOST_DEVICE device_complex over(device_complex z) const {
     if (z.im == 0) return {re / z.re, im / z.re};
     if ((z.re < 0 ? -z.re : z.re) >= (z.im < 0 ? -z.im : z.im)) {
       const T ratio = z.im / z.re;
