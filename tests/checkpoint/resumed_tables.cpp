@@ -98,4 +98,31 @@ SUITE_CASE("a restored table keeps its most used keys, on another number of devi
   });
 }
 
+SUITE_CASE("Adam takes no step without the count of updates that another tool's folder lacks") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  auto unbroken = make_models(mesh, 0);
+  train(mesh, unbroken, 0, 2);
+  mx::save_checkpoint(dir / "theirs", 2, items_of(unbroken));
+  dir.alone([&] {
+    for (const char* top : {"zarr.json", "_METADATA"}) fs::remove(dir / "theirs" / top);
+    for (const std::string& array : dir.entries("theirs")) {
+      std::string text = read_file(dir / "theirs" / array / "zarr.json");
+      write_file(dir / "theirs" / array / "zarr.json", text.replace(text.find("meshax"), 6, "theirs"));
+    }
+  });
+
+  auto resumed = make_models(mesh, 0);
+  mx::restore(mx::checkpoint(dir / "theirs"), items_of(resumed));
+  CHECK(rows_of(mesh, resumed) == rows_of(mesh, unbroken));
+  check_mentions(own_message([&] { mx::save_checkpoint(dir / "ours", 2, items_of(resumed)); }), "set_steps");
+  CHECK_ERROR(train(mesh, resumed, 2, 3), "count of updates", "set_steps");
+
+  mx::restore(mx::checkpoint(dir / "theirs"), items_of(resumed));
+  for (const int id : local_ids(mesh)) resumed[id].table.set_steps(2);
+  train(mesh, resumed, 2, 3);
+  train(mesh, unbroken, 2, 3);
+  CHECK(rows_of(mesh, resumed) == rows_of(mesh, unbroken));
+}
+
 }  // namespace test::resumed_tables

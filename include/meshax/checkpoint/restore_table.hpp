@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,8 @@ struct stored_table {
   std::vector<zarr_array> arrays;
   std::vector<index_t> lengths;  // of the devices that saved it
   index_t entry_bytes = 0;
-  index_t steps = 0;
-  bool ordered = false;  // whether the last column is last_use_column
+  std::optional<index_t> steps;  // other tools do not record it
+  bool ordered = false;          // whether the last column is last_use_column
 
   stored_table(const stored_folder& from, const std::string& name, const table_port& port) : columns(port.columns()) {
     if (const manifest* contents = from.contents()) read_settings(*contents, from.path_of(name), name, port);
@@ -62,8 +63,9 @@ struct stored_table {
             ", but the table to restore it into uses ", in_quotes(port.optimizer()));
     ordered = settings["order"] == "last_use";
     const std::string& text = settings["steps"];
-    require(is_number(text) && std::from_chars(text.data(), text.data() + text.size(), steps).ec == std::errc{}, where,
-            " has ", in_quotes(text), " for its count of steps");
+    require(
+        is_number(text) && std::from_chars(text.data(), text.data() + text.size(), steps.emplace()).ec == std::errc{},
+        where, " has ", in_quotes(text), " for its count of steps");
   }
 };
 

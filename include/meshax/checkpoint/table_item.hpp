@@ -46,7 +46,7 @@ class typed_table_port final : public table_port {
 
   std::string_view optimizer() const override { return optimizer_type::name; }
   const device_group& group() const override { return access::state(ring_).group; }
-  index_t steps() const override { return table_.steps(); }
+  index_t steps() const override { return table_.known_steps(); }
   index_t max_size() const override { return table_.max_size(); }
   bool evicts() const override { return table_.options().when_full == full_policy::evict; }
 
@@ -102,9 +102,10 @@ class typed_table_port final : public table_port {
 
   void reserve(index_t entries) override { table_.reserve(entries); }
 
-  void reset(index_t steps) override {
+  void reset(std::optional<index_t> steps) override {
     table_.clear();
-    table_.set_steps(steps);
+    table_.set_steps(steps.value_or(0));
+    table_.steps_lost_ = !steps && std::is_same_v<optimizer_type, adam>;
     access::state(table_).meet_ring(access::state(ring_), /*inserts=*/true);
   }
 

@@ -51,7 +51,7 @@ class table_port {
   virtual std::optional<std::string> stray_key() const = 0;
 
   virtual void reserve(index_t entries) = 0;
-  virtual void reset(index_t steps) = 0;
+  virtual void reset(std::optional<index_t> steps) = 0;
   virtual void assign(const std::vector<block_state>& columns) = 0;
   virtual void set_last_uses(const block_state& keys, const block_state& times, std::uint64_t latest) = 0;
 };

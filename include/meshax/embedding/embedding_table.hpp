@@ -12,6 +12,12 @@
 #include <meshax/runtime/with_streams.hpp>
 
 namespace meshax {
+namespace detail {
+
+template <class Table, class Ring>
+class typed_table_port;
+
+}  // namespace detail
 
 /// One device's growing hash table from keys to rows, each with its optimiser state. Made by make_embedding_table.
 ///
@@ -55,6 +61,7 @@ class embedding_table {
     detail::require(steps >= 0, "embedding_table::set_steps: the count is ", steps, "; it cannot be negative");
     state_.require_own();
     steps_ = steps;
+    steps_lost_ = false;
   }
 
   void reserve(index_t keys) { state_.reserve(keys); }
@@ -162,6 +169,8 @@ class embedding_table {
   template <class Table>
   friend class detail::table_reader;
   friend detail::table_updater<embedding_table>;
+  template <class Table, class Ring>
+  friend class detail::typed_table_port;
 
   embedding_table(const detail::device_state& on, index_t row_width, const Optimizer& settings,
                   const table_options& given)
@@ -274,8 +283,15 @@ class embedding_table {
           state_bytes()});
   }
 
+  std::int64_t known_steps() const {
+    detail::require(!steps_lost_,
+                    "the embedding table was restored from another tool's folder, which lacks the count of updates "
+                    "that Adam depends on; call set_steps after the restore");
+    return steps_;
+  }
+
   void step(key_list<const Key> keys, const float* gradients, bool distinct) {
-    const auto rule = detail::rule_at(optimizer_, steps_ + 1);
+    const auto rule = detail::rule_at(optimizer_, known_steps() + 1);
     const detail::key_batch<Key> batch = admit(keys);
     const detail::id_index* repeats = distinct || keys.count < 2 ? nullptr : state_.chain_repeats(batch, keys.count);
     const std::uint64_t salt = detail::fingerprint(options_.seed, steps_);
@@ -293,6 +309,7 @@ class embedding_table {
   Optimizer optimizer_;
   table_options options_;
   std::int64_t steps_ = 0;
+  bool steps_lost_ = false;
   mutable detail::record_table<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
   detail::buffer joined_keys_;                         // of several legs of a push
   detail::buffer joined_sums_;

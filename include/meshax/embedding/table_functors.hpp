@@ -55,7 +55,7 @@ class table_updater {
   /// Checks the arguments and the optimiser's settings, so that no leg's fault shows after another's step.
   template <class Keys, class Sums>
   pushed_sums accept(Keys keys, Sums sums) const {
-    rule_at(table_->optimizer(), table_->steps() + 1);
+    rule_at(table_->optimizer(), table_->known_steps() + 1);
     const auto given = table_->template keys_in<const key>("update", keys);
     return {nullptr,
             table_,
