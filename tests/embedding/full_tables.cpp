@@ -203,4 +203,30 @@ SUITE_CASE("a push that does not fit one device's table changes no table on any 
   }
 }
 
+SUITE_CASE("an update in the caller's own functor is taken on all devices or on none") {
+  const auto mesh = line(3);
+  std::vector<std::string> complaints(3);
+  std::vector<floats> seen(3);
+  on_each(mesh, [&](line_device& device) {
+    auto ring = make_ring(device);
+    auto table = room_for(device, device.id() == 1 ? 4 : 100, mx::full_policy::report);
+    // Device d takes d steps in each push.
+    const auto own =
+        mx::on_stream([&](mx::view<const std::int64_t, 1> keys, mx::view<const float, 2> sums, platform::stream) {
+          for (int i = 0; i < device.id(); ++i) table.update(keys, sums);
+        });
+    const auto push = [&](mx::index_t count) {
+      mx::ring_push(ring, mx::to_device(device, iota<std::int64_t>(count)), column_of(device, count, 1), own);
+    };
+    push(9);
+    complaints[device.id()] = complaint_of([&] { push(15); });
+    push(12);
+    seen[device.id()] = {find(device, table, {device.id()})[0], static_cast<float>(table.steps())};
+  });
+  for (const int d : local_ids(mesh)) {
+    check_mentions(complaints[d], "table of device 1 is full", "No device of the ring took the step");
+    CHECK(seen[d] == floats{static_cast<float>(-6 * d), static_cast<float>(2 * d)});
+  }
+}
+
 }  // namespace test::full_tables

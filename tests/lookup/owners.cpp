@@ -156,6 +156,15 @@ SUITE_CASE("a table refuses a ring that gives its keys to other devices") {
     mx::ring_lookup(ring, first_ids(device), mx::on_stream(find_rows));
   };
   CHECK_ERROR(on_each(mesh, with_own_functor), "holds key", "another partitioner");
+
+  const auto with_own_update = [&](line_device& device) {
+    auto ring = mx::make_ring<std::int64_t, float, x>(device, 1, salted{2});
+    const auto step = [&](mx::view<const std::int64_t, 1> keys, mx::view<const float, 2> sums, platform::stream) {
+      tables[device].update(keys, sums);
+    };
+    mx::ring_push(ring, first_ids(device), upload_rows<float>(device, floats(100, 1), 100, 1), mx::on_stream(step));
+  };
+  CHECK_ERROR(on_each(mesh, with_own_update), "holds key", "another partitioner");
 }
 
 SUITE_CASE("two rings of one width are not mistaken for each other") {

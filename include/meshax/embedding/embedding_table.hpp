@@ -156,7 +156,10 @@ class embedding_table {
   void update(const Keys& keys, const Gradients& gradients, optional_stream stream = {}) {
     const auto given = keys_in<const Key>("update", keys);
     const float* values = matrix_in<const float>("update", "gradients", gradients, given.count, width());
-    ordered_on(stream, [&] { step(given, values, /*distinct=*/false); });
+    ordered_on(stream, [&] {
+      state_.agree_on_step(given.first, given.count);
+      step(given, values, /*distinct=*/false);
+    });
   }
 
   /// `find`, `find_or_insert` and `update` as functors for ring_lookup and ring_push. They refer to this table.

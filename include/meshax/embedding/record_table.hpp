@@ -114,6 +114,11 @@ class record_table {
     if (size_ + added > most_) evictable(added);
   }
 
+  /// Within the caller's own update in a push, it throws table_full if any device lacks the room for its step.
+  void agree_on_step(const Key* keys, index_t count) {
+    if (const running_push* push = device().notes().pushing) push->agree_on_step([&] { require_room(keys, count); });
+  }
+
   table_arrays<Key> arrays() const {
     return {slots_.as<index_slot>(),       slot_count(), keys_.as<Key>(), records_.data(), record_bytes_,
             last_use_.as<std::uint64_t>(), now_};
@@ -258,10 +263,16 @@ class record_table {
     return served != nullptr && served->ring.key_bytes == index_t{sizeof(Key)} ? served : nullptr;
   }
 
-  /// The caller's own functor may pass a lookup's keys on to this table.
+  /// The caller's own functor may pass the keys of a lookup or of a push on to this table.
   void meet_ring_of(const Key* keys, bool inserts) {
     const served_batch* served = serving();
     if (served != nullptr && served->chunk == as_bytes(keys)) meet_ring(served->ring, inserts);
+    const running_push* push = device_->notes().pushing;
+    if (push == nullptr || keys == nullptr) return;
+    for (const pushed_sums& leg : push->legs) {
+      if (leg.hides_table && leg.keys == as_bytes(keys) && leg.ring->key_bytes == index_t{sizeof(Key)})
+        meet_ring(*leg.ring, inserts);
+    }
   }
 
   key_batch<Key> list_missing(const Key* keys, index_t count) {

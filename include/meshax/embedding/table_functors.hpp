@@ -57,12 +57,11 @@ class table_updater {
   pushed_sums accept(Keys keys, Sums sums) const {
     rule_at(table_->optimizer(), table_->known_steps() + 1);
     const auto given = table_->template keys_in<const key>("update", keys);
-    return {nullptr,
-            table_,
-            table_->options().max_bytes != 0,
-            as_bytes(given.first),
-            table_->template matrix_in<const float>("update", "gradients", sums, given.count, table_->width()),
-            given.count};
+    return {.table = table_,
+            .capped = table_->options().max_bytes != 0,
+            .keys = as_bytes(given.first),
+            .sums = table_->template matrix_in<const float>("update", "gradients", sums, given.count, table_->width()),
+            .count = given.count};
   }
 
   void require_room(std::span<const pushed_sums> legs) const {

@@ -56,7 +56,7 @@ template <class Leg>
 using update_of = std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first)>;
 
 template <class Leg>
-pushed_sums sums_of(const Leg& one, [[maybe_unused]] const push_of<Leg>& push) {
+pushed_sums sums_of(const Leg& one, const push_of<Leg>& push) {
   pushed_sums brought;
   if constexpr (table_update<update_of<Leg>>) {
     using key = typename Leg::ring_type::key_type;
@@ -65,7 +65,11 @@ pushed_sums sums_of(const Leg& one, [[maybe_unused]] const push_of<Leg>& push) {
     brought = one.rest.others.first.function.accept(
         view<const key, 1>(reinterpret_cast<const key*>(push.keys()), push.key_count()),
         view<const sum, 2>(ring.fetched.as<const sum>(), push.key_count(), one.on.width()));
+  } else {
+    brought.hides_table = is_on_stream<update_of<Leg>>;
+    brought.keys = push.keys();
   }
+  brought.ring = &one.state();
   brought.routing = &one.routing();
   return brought;
 }
@@ -101,11 +105,6 @@ auto apply_update(const Leg& one, [[maybe_unused]] const push_of<Leg>& push,
   }
 }
 
-template <class Leg, class... Others>
-const ring_state& first_ring(const Leg& first, const Others&... /*others*/) {
-  return first.state();
-}
-
 }  // namespace detail
 
 /// The pushes of several rings over the same axes in one exchange. The updates then run in the legs' order. Legs with
@@ -122,12 +121,14 @@ auto ring_push(const Legs&... legs) {
         [&](auto&... each) {
           detail::push_pipeline::run_together(std::array<detail::push_pipeline*, sizeof...(Legs)>{&each...});
           const std::array<detail::pushed_sums, sizeof...(Legs)> sums{detail::sums_of(legs, each)...};
-          detail::agree_on_room(detail::first_ring(legs...), sums, [&] {
+          const auto require_room = [&] {
             std::size_t position = 0;
             (detail::require_room(legs, sums, position++), ...);
+          };
+          detail::finish_push(sums, require_room, [&] {
+            std::size_t position = 0;
+            (detail::apply_update(legs, each, sums, position++), ...);
           });
-          std::size_t position = 0;
-          (detail::apply_update(legs, each, sums, position++), ...);
           // A table lets go of the batch in its step. The caller's own update may have stood for any table.
           for (const detail::pushed_sums& one : sums) {
             if (one.table == nullptr) one.routing->lease.reset();

@@ -55,6 +55,7 @@ class stream_watchdog {
 };
 
 struct served_batch;
+struct running_push;
 
 /// What a device knows of one of its rings, for as long as that lives.
 struct ring_mark {
@@ -68,6 +69,7 @@ struct lookup_notes {
   std::vector<std::weak_ptr<ring_mark>> rings;  // the oldest first
   std::uint64_t rings_made = 0;
   const served_batch* serving = nullptr;  // while a lookup's functor runs
+  const running_push* pushing = nullptr;  // while a push's updates run
   std::uint64_t lookups = 0;
   std::weak_ptr<char> capped;  // every table with a cap has a share in it
 };
