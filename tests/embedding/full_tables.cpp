@@ -37,10 +37,10 @@ inline std::string complaint_of(mx::detail::function_ref<void()> f) {
 }
 
 SUITE_CASE("a lookup evicts none of its batch's keys, whichever chunk, device or leg brings them") {
-  enum class way { inserter, own_functor, two_legs };
+  enum class way { inserter, own_functor, two_legs, own_leg };
   for (const int n : counts({1, 5})) {
     const auto mesh = line(n);
-    for (const way how : {way::inserter, way::own_functor, way::two_legs}) {
+    for (const way how : {way::inserter, way::own_functor, way::two_legs, way::own_leg}) {
       const mx::index_t count = mx::index_t{19} * n;
       std::vector<floats> rows(n);
       std::vector<std::uint64_t> evicted(n);
@@ -67,6 +67,10 @@ SUITE_CASE("a lookup evicts none of its batch's keys, whichever chunk, device or
         if (how == way::two_legs) {
           mx::ring_lookup(mx::leg(ring, mx::to_device(device, fresh), table.inserter()),
                           mx::leg(second, mx::to_device(device, trained), table.inserter()));
+        }
+        if (how == way::own_leg) {
+          mx::ring_lookup(mx::leg(ring, mx::to_device(device, fresh), table.inserter()),
+                          mx::leg(second, mx::to_device(device, trained), wrapped));
         }
         const auto all = mx::to_device(device, iota<std::int64_t>(count));
         rows[device.id()] = download_rows(device, mx::ring_lookup(ring, all, table.finder()));
@@ -133,6 +137,28 @@ SUITE_CASE("a batch that cannot fit is an error, and evicts nothing", "[one-proc
     CHECK(present(device, table, old) == old);
     mx::ring_lookup(ring, ids.rows(0, 8), table.inserter());
     CHECK(table.evicted() == 8);
+  });
+}
+
+SUITE_CASE("a leg that leaves no room for the caller's own leg is an error only if they share a table",
+           "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    auto ring = make_ring(device);
+    auto second = make_ring(device);
+    auto other = room_for(device, 8);
+    for (const bool shared : {false, true}) {
+      auto table = room_for(device, 8);
+      insert(device, table, iota<std::int64_t>(8));
+      const auto own =
+          mx::on_stream([&](mx::view<const std::int64_t, 1> keys, mx::view<float, 2> out, platform::stream) {
+            (shared ? table : other).find_or_insert(keys, mx::into(out));
+          });
+      const std::string complaint = complaint_of([&] {
+        mx::ring_lookup(mx::leg(ring, mx::to_device(device, iota<std::int64_t>(5, 100)), table.inserter()),
+                        mx::leg(second, mx::to_device(device, iota<std::int64_t>(4)), own));
+      });
+      check_mentions(complaint, shared ? "do not fit together" : "nothing was thrown");
+    }
   });
 }
 

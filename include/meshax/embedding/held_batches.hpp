@@ -19,6 +19,8 @@ class held_batches {
   /// Copies the batch's keys, unless it is held already. The result is valid until the next call.
   MESHAX_INLINE const batch& hold(const served_batch& served);
 
+  MESHAX_INLINE bool holds(const served_batch& served) const;
+
   MESHAX_INLINE void release(const batch_lease& lease);
 
   /// A bound on the distinct keys.

@@ -73,7 +73,13 @@ class record_table {
     refuse_capture();
     const served_batch* served = evicts_ ? serving() : nullptr;
     if (served == nullptr || std::exchange(lookup_, served->lookup) != served->lookup) ++now_;
-    if (served != nullptr) held_.hold(*served);
+    if (served == nullptr) return arrays();
+    if (crowded_ == lookup_ && served->hides_table && !held_.holds(*served)) {
+      throw table_full(concat("meshax: the embedding table of device ", device_->id(),
+                              " is full: the keys of the lookup's legs do not fit together, since ", limit(),
+                              "; raise max_bytes, or use smaller batches"));
+    }
+    held_.hold(*served);
     return arrays();
   }
 
@@ -330,9 +336,39 @@ class record_table {
     }
     if (evicts_) reserve(most_);
     oldest_keys<Platform, Key> oldest = evictable(added);
-    const index_t count = lesser(oldest.available(), round_up(needed - most_, greater(1, most_ / 16)));
-    const buffer picked = oldest.pick(count);
-    evicted_ += erase(picked.as<Key>(), count);
+    const auto evict = [&](oldest_keys<Platform, Key>& from) {
+      const index_t count = lesser(from.available(), round_up(needed - most_, greater(1, most_ / 16)));
+      const buffer picked = from.pick(count);
+      evicted_ += erase(picked.as<Key>(), count);
+    };
+    buffer times(device_->backend());
+    if (const table_arrays<Key> spared = sparing_other_legs(times); times.bytes() != 0) {
+      oldest_keys<Platform, Key> others(*device_, spared, size_);
+      if (others.available() >= needed - most_) return evict(others);
+      crowded_ = lookup_;
+    }
+    evict(oldest);
+  }
+
+  /// Another leg's functor may yet call this table. Its keys count as used in `times`, a copy of the order of use,
+  /// since they may just as well be another table's. That stays empty if there is no such leg.
+  table_arrays<Key> sparing_other_legs(buffer& times) {
+    table_arrays<Key> table = arrays();
+    const served_batch* served = serving();
+    if (served == nullptr) return table;
+    for (const served_batch* leg = served->next_leg; leg != served; leg = leg->next_leg) {
+      const index_t count = leg->key_count();
+      if (!leg->hides_table || leg->ring.key_bytes != index_t{sizeof(Key)} || count == 0 || held_.holds(*leg)) continue;
+      if (times.bytes() == 0) {
+        times = buffer(device_->backend(), last_use_.bytes());
+        backend().copy_bytes(times.data(), last_use_.data(), size_ * sizeof(std::uint64_t));
+        table.last_use = times.as<std::uint64_t>();
+      }
+      const buffer keys(device_->backend(), count * sizeof(Key));
+      leg->copy_keys(keys.data());
+      for_each_item<Platform>(backend(), count, mark_used_step<Key>{table, keys.as<Key>(), nullptr});
+    }
+    return table;
   }
 
   std::shared_ptr<cluster> devices_;
@@ -346,7 +382,8 @@ class record_table {
   bool size_is_exact_ = true;
   index_t erased_slots_ = 0;  // a bound
   std::uint64_t now_ = 0;
-  std::uint64_t lookup_ = 0;  // the latest that called
+  std::uint64_t lookup_ = 0;   // the latest that called
+  std::uint64_t crowded_ = 0;  // the latest that left no room to spare its other legs' keys
   std::uint64_t evicted_ = 0;
   std::shared_ptr<char> capped_;
   held_batches held_;

@@ -21,7 +21,7 @@ class lookup_pipeline {
 
   /// Rows go to `land` as they arrive or, without one, to `ring.fetched`. `announce` runs before any leg serves a key.
   MESHAX_INLINE lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land,
-                                function_ref<void()> announce);
+                                function_ref<void()> announce, bool hides_table);
   lookup_pipeline(const lookup_pipeline&) = delete;
   lookup_pipeline& operator=(const lookup_pipeline&) = delete;
   MESHAX_INLINE ~lookup_pipeline();
@@ -61,7 +61,7 @@ class lookup_pipeline {
   server serve_;
   lander land_;
   function_ref<void()> announce_;
-  served_batch batch_{ring_, routing_};
+  served_batch batch_;
   arrival arrival_{this};
   ring_schedule schedule_;
   interval own_;

@@ -76,6 +76,7 @@ auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, c
   using platform_type = typename Leg::platform_type;
   using key_type = typename Leg::ring_type::key_type;
   using T = typename Leg::ring_type::value_type;
+  using functor = std::remove_cvref_t<decltype(one.rest.first)>;
   constexpr std::size_t position = N - 1 - sizeof...(Others);
   ring_state& ring = one.state();
   device_backend& backend = *ring.device->backend();
@@ -91,7 +92,8 @@ auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, c
   const row_scatter scatter(routing, out, ring.row_bytes);
   constexpr bool scatters = platform_type::on_host && !Leg::pooled;
   lookup_pipeline pipeline(ring, routing, serve,
-                           scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander(), announce);
+                           scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander(), announce,
+                           is_on_stream<functor> && !table_functor<functor>);
   pipelines[position] = &pipeline;
   if constexpr (sizeof...(Others) == 0) {
     lookup_pipeline::run_together(pipelines);

@@ -12,6 +12,8 @@ namespace meshax::detail {
 struct served_batch {
   const ring_state& ring;
   const routing_state& routing;
+  bool hides_table = false;                // whether the functor is the caller's host code, which may call any table
+  const served_batch* next_leg = nullptr;  // round a circle
   exchange* link = nullptr;
   ticket keys_posted = 0;
   std::uint64_t lookup = 0;          // numbers the device's lookups; the legs of one share it

@@ -17,6 +17,12 @@ const held_batches::batch& held_batches::hold(const served_batch& served) {
   return *spare;
 }
 
+bool held_batches::holds(const served_batch& served) const {
+  bool found = false;
+  for_each([&](const batch& each) { found = found || each.lease.lock() == served.routing.lease; });
+  return found;
+}
+
 void held_batches::release(const batch_lease& lease) {
   for (batch& each : batches_) {
     if (each.lease.lock() == lease) each.lease.reset();

@@ -7,12 +7,13 @@
 namespace meshax::detail {
 
 lookup_pipeline::lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land,
-                                 function_ref<void()> announce)
+                                 function_ref<void()> announce, bool hides_table)
     : ring_(ring),
       routing_(routing),
       serve_(serve),
       land_(land),
       announce_(announce),
+      batch_{ring, routing, hides_table},
       schedule_(ring.group, ring.options, routing.largest),
       own_(routing.wanted[ring.group.me]),
       piece_bytes_(
@@ -48,12 +49,14 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
     for (lookup_pipeline* each : all) each->keys_of_step_[step] = posted;
   }
   const std::uint64_t lookup = ++first.device->notes().lookups;
+  const served_batch* before = &all.back()->batch_;
   for (lookup_pipeline* each : all) {
+    each->batch_.next_leg = std::exchange(before, &each->batch_);
     each->batch_.link = &link;
     each->batch_.keys_posted = std::max(each->keys_of_step_[0], each->keys_of_step_[1]);
     each->batch_.lookup = lookup;
-    each->as_server(each->announce_);
   }
+  for (lookup_pipeline* each : all) each->as_server(each->announce_);
   for (lookup_pipeline* each : all) each->serve_own_until(1);
   for (index_t tick = 0; tick < ticks; ++tick) {
     first.transfers.clear();
