@@ -171,7 +171,7 @@ SUITE_CASE("two rings of one width are not mistaken for each other") {
   const auto mesh = line(2);
   auto users = rings_of(mesh);
   auto items = rings_of(mesh);
-  enum class form { ids, legs, routings };
+  enum class form { ids, legs, routings, last_routing };
   const auto look_up = mx::shard_map<ragged_rows>(mesh, [&](auto& device, form how, bool swapped) {
     const bool other_way = swapped && device.id() == 1;
     auto& first = other_way ? items[device] : users[device];
@@ -181,11 +181,13 @@ SUITE_CASE("two rings of one width are not mistaken for each other") {
     if (how == form::ids) return mx::ring_lookup(first, ids, row);
     if (how == form::legs) return std::get<0>(mx::ring_lookup(mx::leg(first, ids, row), mx::leg(second, ids, row)));
     auto rows = mx::ring_lookup(first, mx::route_ids(users[device], ids), row);
-    mx::route_ids(users[device], ids);  // where separate processes learn of it
+    if (how == form::routings)
+      mx::route_ids(users[device], ids);  // Separate processes learn of it here, or in to_host.
     return rows;
   });
-  for (const form how : {form::ids, form::legs, form::routings}) {
-    CHECK_ERROR(look_up(how, true), "make its rings, and use them, in the same order");
+  for (const form how : {form::ids, form::legs, form::routings, form::last_routing}) {
+    CHECK_ERROR(how == form::last_routing ? void(values_of(look_up(how, true))) : void(look_up(how, true)),
+                "make its rings, and use them, in the same order");
     CHECK(values_of(look_up(how, false)) == floats(8, 1));
   }
 }
@@ -194,6 +196,7 @@ SUITE_CASE("a ring that one device has made again still pairs with the others") 
   const auto mesh = line(2);
   auto rings = rings_of(mesh);
   const auto rows = mx::shard_map<ragged_rows>(mesh, [&](auto& device) {
+    mx::ring_lookup(rings[device], mx::route_ids(rings[device], first_ids(device, 4)), constant_row{2});
     if (device.id() == 1) rings[device] = mx::make_ring<std::int64_t, float, x>(device, 1);
     return mx::ring_lookup(rings[device], first_ids(device, 4), constant_row{3});
   })();

@@ -69,9 +69,12 @@ struct ring_state {
   /// that are left. A count of all rings would stay out of step for good after a body had failed on one device.
   MESHAX_INLINE void begin_call();
 
-  /// A call with a routing swaps no counts, and processes do not compare their calls. So the rings over these devices
-  /// remember it until their next exchange of counts.
-  MESHAX_INLINE void note_routed_call();
+  /// A call with a routing swaps no counts, and processes do not compare their calls. So the device remembers it until
+  /// the next exchange of counts among these devices, or the next cluster::compare_replicas.
+  MESHAX_INLINE void note_routed_call() const;
+
+  /// A fingerprint of those calls, which it forgets.
+  MESHAX_INLINE std::uint64_t take_routed_calls() const;
 
   std::shared_ptr<cluster> devices;
   device_context* device;

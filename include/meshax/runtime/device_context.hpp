@@ -59,15 +59,21 @@ struct running_push;
 
 /// What a device knows of one of its rings, for as long as that lives.
 struct ring_mark {
-  std::uint64_t group;
   std::uint64_t kind;
-  std::uint64_t history = 0;  // see ring_state::note_routed_call
+};
+
+/// The calls on one group's rings that its processes have yet to compare. See ring_state::note_routed_call.
+struct routed_calls {
+  std::uint64_t group;
+  int next;  // the device ahead
+  std::uint64_t history = 0;
 };
 
 /// What a device's rings and its embedding tables know of each other.
 struct lookup_notes {
   std::vector<std::weak_ptr<ring_mark>> rings;  // the oldest first
   std::uint64_t rings_made = 0;
+  std::vector<routed_calls> routed;
   const served_batch* serving = nullptr;  // while a lookup's functor runs
   const running_push* pushing = nullptr;  // while a push's updates run
   std::uint64_t lookups = 0;

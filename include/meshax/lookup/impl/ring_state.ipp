@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include <meshax/lookup/ring_state.hpp>
@@ -28,7 +29,7 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
                        std::hash<std::string_view>{}(type))),
       facts(partitioner),
       owners(owners_fingerprint(partitioner, group, ++on.notes().rings_made)),
-      mark(std::make_shared<ring_mark>(ring_mark{group.fingerprint(), kind})),
+      mark(std::make_shared<ring_mark>(ring_mark{kind})),
       key_bytes(static_cast<index_t>(key_size)),
       row_bytes(static_cast<index_t>(row_size)),
       counts(on, group),
@@ -58,12 +59,22 @@ void ring_state::begin_call() {
   arguments = fingerprint(kind, older);
 }
 
-void ring_state::note_routed_call() {
+void ring_state::note_routed_call() const {
   if (devices->all_local()) return;
-  for (const std::weak_ptr<ring_mark>& each : device->notes().rings) {
-    const std::shared_ptr<ring_mark> other = each.lock();
-    if (other != nullptr && other->group == mark->group) other->history = fingerprint(other->history, arguments);
-  }
+  std::vector<routed_calls>& all = device->notes().routed;
+  auto ours = std::ranges::find(all, group.fingerprint(), &routed_calls::group);
+  if (ours == all.end()) ours = all.insert(ours, {group.fingerprint(), group.members[(group.me + 1) % group.size()]});
+  ours->history = fingerprint(ours->history, arguments);
+}
+
+std::uint64_t ring_state::take_routed_calls() const {
+  std::vector<routed_calls>& all = device->notes().routed;
+  if (all.empty()) return 0;
+  const auto ours = std::ranges::find(all, group.fingerprint(), &routed_calls::group);
+  if (ours == all.end()) return 0;
+  const std::uint64_t history = ours->history;
+  all.erase(ours);
+  return history;
 }
 
 ring_state::ring_state(ring_state&& other) noexcept = default;

@@ -13,7 +13,7 @@ count_header start_routing(const ring_state& ring, routing_state& routing, const
   routing.members = 0;  // until the routing is complete
   return {.arguments = ring.kind,
           .capped = ring.device->notes().capped.expired() ? 0 : 1,
-          .ring = fingerprint(ring.arguments, std::exchange(ring.mark->history, 0)),
+          .ring = fingerprint(ring.arguments, ring.take_routed_calls()),
           .partitioner = partitioner_token(ring)};
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include <meshax/core/arithmetic.hpp>
 #include <meshax/runtime/cluster.hpp>
 
 namespace meshax::detail {
@@ -111,14 +112,27 @@ void cluster::compare_replicas() {
   using record = replica_ledger::record;
   replicas_.restart_calls();
   std::vector<record> all;
+  std::uint64_t imbalance = 0;
   run([&](int i, device_context& device) {
     const operation op{"a check of replicas"};
     const device_group group = everyone(device.id());
     std::vector<record> mine = replicas_.take_records(i, device);
-    const std::size_t count = mine.size();
-    mine.resize(std::ranges::max(device.gather_on_host(op, group, std::span(&count, 1))));
+    struct summary {
+      std::size_t records;
+      std::uint64_t imbalance;  // These cancel round each ring whose devices have made the same calls.
+    } own{mine.size(), 0};
+    for (const routed_calls& calls : device.notes().routed)
+      own.imbalance += fingerprint(calls.history, device.id()) - fingerprint(calls.history, calls.next);
+    device.notes().routed.clear();
+    for (const summary& other : device.gather_on_host<summary>(op, group, {&own, 1})) {
+      mine.resize(std::max(mine.size(), other.records));
+      imbalance += other.imbalance;
+    }
     if (!mine.empty()) all = device.gather_on_host(op, group, std::span<const record>(mine));
   });
+  require(imbalance == 0,
+          "the devices were on different rings in an earlier lookup or push with a routing; every device must make its "
+          "rings, and use them, in the same order");
   replica_ledger::require_equal(all);
 }
 

@@ -20,9 +20,7 @@ void reconnect(const device_set<cpu::platform>& devices) {
   const detail::run_failure failure = all.threads().run([&](int /*i*/) { link->connect("mpi::reconnect"); });
   if (failure.cause) std::rethrow_exception(failure.cause);
   // The processes may have stopped in different calls.
-  for (const std::weak_ptr<detail::ring_mark>& ring : all.local(0).notes().rings) {
-    if (const auto mark = ring.lock()) mark->history = 0;
-  }
+  all.local(0).notes().routed.clear();
 }
 
 }  // namespace meshax::mpi
