@@ -1,4 +1,4 @@
-// fixtures/v1 was written by the first release. It must never be rewritten: a new format gets a new folder.
+// Each folder of fixtures was written by its format's first code. None may be rewritten: a new format gets a new one.
 
 #include <complex>
 
@@ -14,9 +14,9 @@ struct user_table {
   mx::ring<std::int64_t, float, platform> ring;
 };
 
-mx::per_device<user_table> make_tables(const line_mesh& mesh) {
-  return {mesh, [](auto& device) {
-            return user_table{mx::make_embedding_table<std::int64_t, float>(device, 2, mx::adagrad{}),
+mx::per_device<user_table> make_tables(const line_mesh& mesh, const mx::table_options& options = {}) {
+  return {mesh, [&](auto& device) {
+            return user_table{mx::make_embedding_table<std::int64_t, float>(device, 2, mx::adagrad{}, options),
                               mx::make_ring<std::int64_t, float, x>(device, 2)};
           }};
 }
@@ -48,6 +48,48 @@ TEST_CASE("the version 1 fixture opens whole") {
     CHECK(record == std::array{k, k + 0.5F, k + 2, k + 3});
     CHECK(users[id].table.steps() == 9);
   }
+}
+
+TEST_CASE("the version 2 fixture opens whole") {
+  const fs::path path(MESHAX_TESTS_DIR "/checkpoint/fixtures/v2");
+  const mx::checkpoint saved(path);
+  const auto mesh = line(2);
+  CHECK(saved.step() == 56);
+  CHECK(saved.metadata() == detail::text_map{{"note", "v2"}});
+  CHECK(saved.names() == names{"dense.w", "group/ragged", "users.keys", "users.last_use", "users.rows", "users.state"});
+  CHECK(values_of(mx::restore<float, by_rows>(mesh, saved, "dense.w")) == iota<float>(24));
+  const auto ragged = mx::restore<std::int16_t, mx::spec<mx::ragged<x>>>(mesh, saved, "group/ragged");
+  CHECK(values_of(ragged) == iota<std::int16_t>(7, -3));
+  CHECK(ragged.held_by(1, 0) == mx::interval{1, 7});
+
+  // Each table has room for three keys, and used its middle one first, and then its highest.
+  auto users = make_tables(mesh, {.max_bytes = std::size_t{3} * 64, .when_full = mx::full_policy::evict});
+  mx::restore(saved, {{"users", users, &user_table::table, &user_table::ring}});
+  for (std::int64_t id = 0; id < 2; ++id) {
+    auto& table = users[static_cast<int>(id)].table;
+    CHECK(table.steps() == 9);
+    REQUIRE(table.size() == 3);
+    std::array<std::int64_t, 1> key{};
+    std::array<float, 4> record{};
+    const mx::view<float, 2> row(&record[0], 1, 2);
+    for (int entry = 0; entry < 3; ++entry) {
+      table.export_entries(entry, mx::into(key), mx::into(row), mx::into(mx::view<float, 2>(&record[2], 1, 2)));
+      const auto k = static_cast<float>(key[0]);
+      CHECK(record == std::array{k, k + 0.5F, k + 2, k + 3});
+    }
+    for (const std::array<bool, 3>& kept : {std::array{true, false, true}, std::array{true, false, false}}) {
+      key[0] = kept[2] ? 100 : 102;
+      table.find_or_insert(key, mx::into(row));
+      std::array<bool, 3> found{};
+      table.contains(std::array{id, id + 2, id + 4}, mx::into(found));
+      CHECK(found == kept);
+    }
+  }
+
+  const folder dir(mesh);
+  fs::copy(path, dir / "copy", fs::copy_options::recursive);
+  write_file(dir / "copy/dense.w/c.0.0", read_file(path / "dense.w/c.1.0"));
+  CHECK_ERROR((mx::restore<float, by_rows>(mesh, mx::checkpoint(dir / "copy"), "dense.w")), "another place");
 }
 
 /// For python_tools.py: restores every array, whatever its type, with rows over one axis of a mesh, and saves it.

@@ -207,10 +207,19 @@ class Checkpoints(unittest.TestCase):
             "users.rows": (keys[:, None] + [0, 0.5]).astype("float32"),
             "users.state": (keys[:, None] + [2, 3]).astype("float32"),
         }
-        for kind in ("plain", "zstd"):
-            self.check_readers(FIXTURES / "v1" / kind, expected)
+        keys = np.array([0, 2, 4, 1, 3, 5])
+        second = {
+            "dense.w": np.arange(24, dtype="float32").reshape(4, 6),
+            "group/ragged": expected["group/ragged"],
+            "users.keys": keys,
+            "users.last_use": np.array([6, 4, 5, 6, 4, 5], "uint64"),
+            "users.rows": (keys[:, None] + [0, 0.5]).astype("float32"),
+            "users.state": (keys[:, None] + [2, 3]).astype("float32"),
+        }
+        for kind, arrays in (("v1/plain", expected), ("v1/zstd", expected), ("v2", second)):
+            self.check_readers(FIXTURES / kind, arrays)
             # The manifest's checksum, as the format's page defines it.
-            manifest = zarr.open_group(FIXTURES / "v1" / kind, mode="r").attrs["meshax"]
+            manifest = zarr.open_group(FIXTURES / kind, mode="r").attrs["meshax"]
             checksum = manifest.pop("crc32c")
             text = json.dumps(manifest, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
             self.assertEqual(google_crc32c.value(text.encode()), checksum)
