@@ -82,6 +82,24 @@ SUITE_CASE("an output that differs between its replicas is an error") {
         mx::copy(mine, mx::into(mx::block_of<int, mx::spec<x>, grid_mesh>(out)));
         return out;
       },
+      [](grid_device& device, const replica& w, const part& /*mine*/) {
+        const index_t length = mx::psum_scatter<x>(device, w.rows(0, 3), mx::tiled).size();
+        return mx::vmap(times{})(w, static_cast<int>(length));
+      },
+      [](grid_device& device, const replica& w, const part& mine) {
+        auto out = mx::empty_like(w);
+        const multiply later{w.data(), mine.data(), out.data()};
+        mx::psum<x>(device, mine, mx::into(out));
+        launch(device.stream(), w.size(), later);
+        return out;
+      },
+      [](grid_device& device, const replica& w, const part& mine) {
+        auto out = mx::empty_like(w);
+        const multiply later{w.data(), mine.data(), out.data()};
+        mx::copy(mx::psum<x>(device, mine), mx::into(out));
+        launch(device.stream(), w.size(), later);
+        return out;
+      },
       [](grid_device& device, const replica& /*w*/, const part& mine) {
         return mx::copy(mx::assume_replicated<x>(device, mine));
       }};
@@ -111,6 +129,11 @@ SUITE_CASE("a collective vouches only for what it left, along its own axes") {
                                      const auto one = mx::psum<x>(device, mine);
                                      const auto other = mx::psum<x>(device, w);
                                      return mx::copy(mx::axis_index<x>(device) == 0 ? one : other);
+                                   },
+                                   [](grid_device& device, const replica& w, const part& mine) {
+                                     const auto one = mx::psum<x>(device, mine);
+                                     const auto other = mx::psum<x>(device, w);
+                                     return mx::psum<y>(device, mx::axis_index<x>(device) == 0 ? one : other);
                                    },
                                    [](grid_device& device, const replica& w, const part& /*mine*/) {
                                      return mx::psum<x>(device, mx::vmap(times{})(w, mx::axis_index<y>(device)));

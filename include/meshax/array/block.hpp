@@ -38,6 +38,12 @@ inline constexpr unsigned block_marks = 64;
 
 inline void break_seal(const block_state& values) { this_body().sealed &= ~(note_bits{1} << values.mark); }
 
+inline void expose(const block_state& values) {
+  break_seal(values);
+  this_body().exposed |= note_bits{1} << values.mark;
+}
+inline bool is_exposed(const block_state& values) { return (this_body().exposed >> values.mark & 1) != 0; }
+
 MESHAX_INLINE std::uint16_t fresh_mark();
 MESHAX_INLINE block_state allocate_block(const std::shared_ptr<device_backend>& backend, const dims& shape,
                                          std::size_t element_bytes);
@@ -77,7 +83,7 @@ class block {
 
   T* data() const& {
     detail::note_learnt<Varying>();
-    if constexpr (!std::is_const_v<T>) detail::break_seal(state_);
+    if constexpr (!std::is_const_v<T>) detail::expose(state_);
     return reinterpret_cast<T*>(state_.data);
   }
   auto view() const& { return detail::make_view<Rank>(data(), state_.shape); }

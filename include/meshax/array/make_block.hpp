@@ -136,7 +136,7 @@ void copy(const From& from, detail::into_argument<To> to) {
     detail::begin_read("copy", source);
     detail::begin_write("copy", target);
     source.backend->copy_bytes(target.data, source.data, source.bytes());
-    detail::put_seal(target, carried);
+    if (!detail::is_exposed(target)) detail::put_seal(target, carried);
   }
 }
 

@@ -43,7 +43,7 @@ struct call_arrays {
 /// Says that a block's elements are as a collective left them.
 struct seal {
   axis_mask along = 0;  // equal along these axes
-  unsigned origin = 0;  // which of the body's collectives it was
+  unsigned origin = 0;  // a hash of which of the body's collectives it was; never zero in a real seal
 };
 
 /// The digest function for an output of a caller's body.
@@ -99,7 +99,8 @@ class body_watch {
 // For the calls that write blocks. Outside a watched body, nothing is sealed.
 MESHAX_INLINE seal seal_on(const block_state& values);
 MESHAX_INLINE void put_seal(const block_state& values, seal what);
-MESHAX_INLINE void seal_result(const block_state& values, axis_mask along);
+/// `input` is the seal on the collective's input, if any.
+MESHAX_INLINE void seal_result(const block_state& values, axis_mask along, seal input);
 
 /// After the bodies: hashes the outputs in doubt. CPU threads compare them at once, and other devices at a host wait.
 MESHAX_INLINE void settle_claims(const mesh_state& on, const call_arrays& call);

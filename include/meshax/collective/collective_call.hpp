@@ -85,7 +85,7 @@ class collective_call {
   MESHAX_INLINE block_state finish();
 
   /// Says that every member will get the same result, the members being the devices along `over`.
-  void replicate_along(const axis_list& over) { equal_along_ = mask_of(over) | input_equal_along_; }
+  void replicate_along(const axis_list& over) { equal_along_ = mask_of(over); }
 
   /// Keeps other calls off the input and the result for as long as this call lasts.
   void leave_pending() { use_.emplace(input, result_); }
@@ -107,7 +107,7 @@ class collective_call {
 
   std::optional<block_state> target_;
   block_state result_;
-  axis_mask input_equal_along_ = 0;
+  seal input_seal_;
   axis_mask equal_along_ = 0;
   std::optional<pending_use> use_;
   std::vector<block_state> held_;

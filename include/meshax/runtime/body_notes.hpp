@@ -16,10 +16,11 @@ class body_watch;
 using note_bits = unsigned long long;
 
 struct body_notes {
-  note_bits learnt = 0;  // the axis_bits along which the body's own values may now differ
-  note_bits placed = 0;  // those of them along which it has asked where it is
-  note_bits sealed = 0;  // a bit for each block's mark, set while the block holds what a collective left there
-  unsigned marks = 0;    // handed out so far
+  note_bits learnt = 0;   // the axis_bits along which the body's own values may now differ
+  note_bits placed = 0;   // those of them along which it has asked where it is
+  note_bits sealed = 0;   // a bit for each block's mark, set while the block holds what a collective left there
+  note_bits exposed = 0;  // the marks of blocks to which it has taken a writable pointer, which it may still have
+  unsigned marks = 0;     // handed out so far
   body_watch* watch = nullptr;
 };
 

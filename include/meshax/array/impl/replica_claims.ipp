@@ -125,9 +125,12 @@ void put_seal(const block_state& values, seal what) {
   if (body_watch* watch = this_body().watch; watch != nullptr && what.along != 0) watch->put_seal(values, what);
 }
 
-void seal_result(const block_state& values, axis_mask along) {
-  if (body_watch* watch = this_body().watch; watch != nullptr && along != 0)
-    watch->put_seal(values, {along, watch->next_origin()});
+void seal_result(const block_state& values, axis_mask along, seal input) {
+  body_watch* watch = this_body().watch;
+  if (watch == nullptr || along == 0) return;
+  // The input's axes carry over only if the devices chose the same input.
+  const auto origin = static_cast<unsigned>(fingerprint(watch->next_origin(), input.origin)) | 1U;
+  watch->put_seal(values, {along | input.along, origin});
 }
 
 }  // namespace meshax::detail

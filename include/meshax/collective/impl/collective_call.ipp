@@ -48,7 +48,7 @@ collective_call::collective_call(device_context& on, device_group members, const
   require_on(device, input, op.name);
   op.arguments = fingerprint(op.arguments, group.fingerprint());
   begin_read(op.name, input);
-  input_equal_along_ = seal_on(input).along;
+  input_seal_ = seal_on(input);
   if (target == nullptr) return;
   require_on(device, *target, op.name);
   target_ = *target;
@@ -64,6 +64,7 @@ int collective_call::checked_dimension(int d, int rank) const {
 void collective_call::require_one_each(int d, bool is_tiled) const {
   require(is_tiled || input.shape[d] == group.size(), op.name, ": dimension ", d, " of a block of shape ", input.shape,
           " must have one index for each of ", group.size(), " devices; pass tiled to cut it into blocks");
+  if (input.shape[d] % group.size() != 0) this_body().learnt = ~note_bits{0};  // from the result's extents
 }
 
 std::vector<index_t> collective_call::gather_lengths(int d) {
@@ -130,7 +131,7 @@ block_state collective_call::finish() {
     step();
     join();
   }
-  seal_result(result_, equal_along_);
+  if (!target_ || !is_exposed(result_)) seal_result(result_, equal_along_, input_seal_);
   return std::move(result_);
 }
 
