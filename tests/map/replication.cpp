@@ -180,6 +180,21 @@ SUITE_CASE("the lengths of uneven blocks tell devices apart") {
               "not replicated");
 }
 
+SUITE_CASE("host values that go into replicas must be equal in all processes") {
+  const arrays in{grid(2, 1)};
+  const int own = 1 + in.mesh.first_local();
+  const auto sharded = [&] { return values_of(mx::shard<whole>(in.mesh, std::vector{1, own})); };
+  const auto mapped = [&](int factor) { return values_of(mx::vmap(times{})(in.w, factor)); };
+  if (in.mesh.local_size() == in.mesh.size()) {
+    CHECK(sharded() == std::vector{1, 1});
+  } else {
+    CHECK_ERROR(sharded(), "shard: the host data is not replicated", "same host values");
+    CHECK_ERROR(mapped(own), "vmap, pmap or xmap: output 0 is not replicated");
+  }
+  CHECK(mapped(2) == std::vector{2, 4, 6, 8});
+  CHECK(values_of(mx::shard<mx::spec<x>>(in.mesh, std::vector(2, own))).front() == 1);
+}
+
 SUITE_CASE("every byte counts, at any alignment") {
   const auto mesh = line(2);
   const auto window = mx::shard_map<whole>([](auto& device, auto bytes, index_t start, index_t stop) {

@@ -34,6 +34,7 @@ struct call_arrays {
   claim_verdict* verdicts;          // one for each
   std::size_t arguments;
   bool captures;  // whether the body gets host values, which may differ between processes
+  claimant by;    // a map keeps its claims, but for those values
 
   bool claims() const {
     return std::ranges::any_of(all, [](const call_array& one) { return one.digest != nullptr; });
@@ -104,6 +105,9 @@ MESHAX_INLINE void seal_result(const block_state& values, axis_mask along, seal 
 
 /// After the bodies: hashes the outputs in doubt. CPU threads compare them at once, and other devices at a host wait.
 MESHAX_INLINE void settle_claims(const mesh_state& on, const call_arrays& call);
+
+/// After host data was copied to `array`: hashes it if each process gave its own replica.
+MESHAX_INLINE void claim_host_data(const array_state& array, digest_function digest);
 
 }  // namespace meshax::detail
 

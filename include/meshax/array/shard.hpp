@@ -9,6 +9,7 @@
 
 #include <meshax/array/make_block.hpp>
 #include <meshax/array/replica_check.hpp>
+#include <meshax/array/replica_claims.hpp>
 #include <meshax/array/sharded_array.hpp>
 
 namespace meshax {
@@ -75,6 +76,9 @@ void shard(const Host& host, detail::into_argument<Array> to) {
     detail::write_array(detail::access::state(to.target),
                         {detail::as_bytes(values.data_handle()), detail::byte_strides_of(values)},
                         detail::shape_of(values));
+    detail::claim_host_data(
+        detail::access::state(to.target),
+        detail::digest_for<typename Array::value_type, typename Array::spec_type, typename Array::mesh_type>());
   }
 }
 

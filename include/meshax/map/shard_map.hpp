@@ -80,17 +80,16 @@ decltype(auto) local_argument(const Argument& argument, int i) {
   }
 }
 
-/// The library's own bodies keep their claims by construction.
-enum class author { caller, library };
+/// The library's own bodies keep their claims by construction, unless they use host values that differ between
+/// processes.
+enum class author { caller, library, library_with_host_values };
 
 template <author By, class Array>
 call_array written_array(const array_state& state) {
-  if constexpr (By == author::caller) {
-    return {&state, true,
-            digest_for<typename Array::value_type, typename Array::spec_type, typename Array::mesh_type>()};
-  } else {
-    return {&state, true};
-  }
+  // No `if constexpr`: nvcc's passes disagree on whether a lambda is empty, and both must instantiate the kernel.
+  const digest_function digest =
+      digest_for<typename Array::value_type, typename Array::spec_type, typename Array::mesh_type>();
+  return {&state, true, By == author::library ? nullptr : digest};
 }
 
 template <author By, class Argument>
@@ -198,6 +197,7 @@ auto run_shard_map(const Mesh& on, const Body& body, const Arguments&... argumen
     std::array<array_state, sizeof...(Specs)> outputs{array_state(state, sharding_on<Specs>(on))...};
     constexpr std::size_t count = sizeof...(Arguments);
     constexpr bool captures = !std::is_empty_v<Body> || !(is_on_mesh<Arguments> && ...);
+    constexpr claimant by = By == author::caller ? claimant::shard_map : claimant::map;
     const auto listed = list_arrays<By, Mesh, Specs...>(std::type_identity<results>{}, outputs.data(), arguments...);
     if constexpr ((is_into<Arguments> || ...)) require_own_memory({listed.data(), count});
     std::array<claim_verdict, count + sizeof...(Specs)> verdicts;
@@ -205,7 +205,7 @@ auto run_shard_map(const Mesh& on, const Body& body, const Arguments&... argumen
       // Making the list again is faster than reading it from the caller's cache.
       const auto mine = list_arrays<By, Mesh, Specs...>(std::type_identity<results>{}, outputs.data(), arguments...);
       constexpr mesh_bits bits = bit_of_each(typename Mesh::axes_type{});
-      body_watch watch(access::state(self), {mine, verdicts.data(), count, captures}, i, bits);
+      body_watch watch(access::state(self), {mine, verdicts.data(), count, captures, by}, i, bits);
       results blocks = call_body(body, self, local_argument(arguments, i)...);
       if constexpr ((is_into<Arguments> || ...)) check_written(access::state(self), watch, {mine.data(), count}, i);
       [[maybe_unused]] std::size_t next = 0;
@@ -218,7 +218,7 @@ auto run_shard_map(const Mesh& on, const Body& body, const Arguments&... argumen
           blocks);
     });
     for (const array_state& output : outputs) output.place_if_local("shard_map's output");
-    settle_claims(state, {listed, verdicts.data(), count, captures});
+    settle_claims(state, {listed, verdicts.data(), count, captures, by});
     [[maybe_unused]] auto arrays = type_outputs<Mesh, Specs...>(std::type_identity<results>{}, outputs.data());
     if constexpr (sizeof...(Specs) == 1) {
       return std::get<0>(std::move(arrays));

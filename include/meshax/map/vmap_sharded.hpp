@@ -69,10 +69,11 @@ void require_beside(const block_state& first, const Argument& argument) {
   }
 }
 
-template <class... Specs, class Mesh, class Body, class... Arguments>
+template <bool HostValues, class... Specs, class Mesh, class Body, class... Arguments>
 auto shard_map_to(std::tuple<Specs...> /*specs*/, const Mesh& on, const Body& body, const Arguments&... arguments) {
   if constexpr (check_one_mesh<Mesh, Arguments...>())
-    return run_shard_map<author::library, Specs...>(on, body, arguments...);
+    return run_shard_map<HostValues ? author::library_with_host_values : author::library, Specs...>(on, body,
+                                                                                                    arguments...);
 }
 
 /// An argument as shard_map takes it.
@@ -162,7 +163,9 @@ struct sharded_site {
           decltype(call_body(body, std::declval<device<Mesh>&>(), local_argument(for_shard_map(arguments), 0)...));
       const auto specs =
           result_specs<Nest, batch_type<Nest>, results>(std::make_index_sequence<std::tuple_size_v<results>>{});
-      return shard_map_to(specs, on, body, for_shard_map(arguments)...);
+      constexpr bool host_values =
+          !std::is_empty_v<unmarked_type<F>> || !(sharded_argument<typename Arguments::type> && ...);
+      return shard_map_to<host_values>(specs, on, body, for_shard_map(arguments)...);
     }
   }
 

@@ -15,10 +15,13 @@
 
 namespace meshax::detail {
 
+enum class claimant { shard_map, map, shard };
+
 /// Calls that make the same claim add to one digest, so the ledger does not grow while the host runs ahead.
 struct replica_claim {
   mesh_shape mesh;
   axis_list over;
+  claimant by = claimant::shard_map;
   int output = -1;    // its number among the body's results,
   int argument = -1;  // or that of its into() among the arguments
 

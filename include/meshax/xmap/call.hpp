@@ -180,7 +180,8 @@ struct xmap_call<std::tuple<Options...>, named_input<Arrays, Axes>...> {
         const Results results = run_body(body, scope, blocks...);
         return std::tuple{output_block<output_axes<Outs, Results, R>>(std::get<R>(results))...};
       };
-      return shard_map_to(std::tuple<output_spec<Outs, Results, R>...>{}, first_mesh(arrays...), on_device, arrays...);
+      return shard_map_to<!std::is_empty_v<Body>>(std::tuple<output_spec<Outs, Results, R>...>{}, first_mesh(arrays...),
+                                                  on_device, arrays...);
     } else {
       static_assert((same_cuts(typename Targets::spec_type{}, output_spec<Outs, Results, R>{}) && ...),
                     "meshax: the array given to into() is not sharded as the schedule shards that output; reshard it");
@@ -192,7 +193,7 @@ struct xmap_call<std::tuple<Options...>, named_input<Arrays, Axes>...> {
             const block_state* const memory[] = {&access::state(blocks)..., &access::state(outs)...};
             (write_output<output_axes<Outs, Results, R>>(std::get<R>(results), outs, memory), ...);
           };
-      shard_map_to(std::tuple<>{}, first_mesh(arrays...), on_device, arrays..., targets...);
+      shard_map_to<!std::is_empty_v<Body>>(std::tuple<>{}, first_mesh(arrays...), on_device, arrays..., targets...);
     }
   }
 };

@@ -9,7 +9,10 @@
 namespace meshax::detail {
 
 body_watch::body_watch(const device_state& self, const call_arrays& call, int i, const mesh_bits& bits)
-    : call_(call), bits_(bits), active_(call.claims() && !self.context.options().checked) {
+    : call_(call),
+      bits_(bits),
+      active_(call.claims() && !self.context.options().checked &&
+              (call.by == claimant::shard_map || !self.mesh.devices->all_local())) {
   if (!active_) return;
   outer_ = std::exchange(this_body(), {.watch = this});
   if (call.captures && !self.mesh.devices->all_local()) learn(every_axis);
@@ -86,7 +89,7 @@ void settle_claims(const mesh_state& on, const call_arrays& call) {
   for (std::size_t k = 0; k < call.all.size(); ++k) {
     if (!call.verdicts[k].doubted.load()) continue;
     const array_state& array = *call.all[k].array;
-    replica_claim claim{on.shape, array.cut.replicated};
+    replica_claim claim{on.shape, array.cut.replicated, call.by};
     if (k < call.arguments) {
       claim.argument = static_cast<int>(k);
     } else {
@@ -114,6 +117,17 @@ void settle_claims(const mesh_state& on, const call_arrays& call) {
   }
   hash();
   if (devices.local(0).backend()->on_host()) devices.compare_local_replicas();
+}
+
+void claim_host_data(const array_state& array, digest_function digest) {
+  cluster& devices = array.devices();
+  if (digest == nullptr || devices.all_local() || array.cut.mesh.size(array.cut.replicated) == 1) return;
+  replica_ledger& ledger = devices.replicas();
+  const std::uint64_t number = ledger.next_call();
+  devices.run([&](int i, device_context& device) {
+    ledger.add(i, device, {array.cut.mesh, array.cut.replicated, claimant::shard}, number,
+               [&](std::uint64_t* sum) { digest(array.locals[i], fingerprint(number), sum); });
+  });
 }
 
 seal seal_on(const block_state& values) {

@@ -46,12 +46,18 @@ void replica_ledger::require_equal(std::span<const record> all) {
     if (first == firsts.end()) {
       firsts.push_back(&one);
     } else if ((*first)->digest != one.digest) {
-      fail("shard_map: ",
-           one.claim.output >= 0 ? concat("output ", one.claim.output)
-                                 : concat("the array given to into() as argument ", one.claim.argument),
+      const replica_claim& claim = one.claim;
+      const bool from_body = claim.by == claimant::shard_map;
+      fail(claim.by == claimant::shard
+               ? "shard: the host data"
+               : concat(from_body ? "shard_map: " : "vmap, pmap or xmap: ",
+                        claim.output >= 0 ? concat("output ", claim.output)
+                                          : concat("the array given to into() as argument ", claim.argument)),
            " is not replicated, though its spec claims so: it differs between devices ", (*first)->device, " and ",
-           one.device, "; name the axis in the spec, or combine the devices' parts with psum or all_gather, and leave ",
-           "no element uninitialised");
+           one.device,
+           from_body ? "; name the axis in the spec, or combine the devices' parts with psum or all_gather"
+                     : "; give every process the same host values",
+           ", and leave no element uninitialised");
     }
   }
 }
