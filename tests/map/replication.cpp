@@ -195,6 +195,18 @@ SUITE_CASE("host values that go into replicas must be equal in all processes") {
   CHECK(values_of(mx::shard<mx::spec<x>>(in.mesh, std::vector(2, own))).front() == 1);
 }
 
+SUITE_CASE("a result of different collectives is an error, also between processes") {
+  const arrays in{grid(2, 1)};
+  CHECK_ERROR(in.result_of([](grid_device& device, const replica& /*w*/, const part& mine) {
+    return device.id() == 0 ? mx::psum<x>(device, mine) : mx::pmax<x>(device, mine);
+  }),
+              "devices disagree");
+  const auto swapped = mx::shard_map([](grid_device& device, const part& mine) {
+    for (int k = 0; k < 2; ++k) k == device.id() ? mx::psum<x>(device, mine) : mx::pmax<x>(device, mine);
+  });
+  CHECK_ERROR((swapped(in.parts), values_of(in.w)), "devices disagree");
+}
+
 SUITE_CASE("every byte counts, at any alignment") {
   const auto mesh = line(2);
   const auto window = mx::shard_map<whole>([](auto& device, auto bytes, index_t start, index_t stop) {

@@ -60,7 +60,7 @@ class cluster {
   /// Throws if the digests of replicas differ. It does nothing if there are none, or if there are other processes.
   MESHAX_INLINE void compare_local_replicas();
 
-  /// The same across processes too, which also compare their rings' calls with routings. Collective.
+  /// The same across processes too, where it also throws if they have made different calls. Collective.
   MESHAX_INLINE void compare_replicas();
 
  private:

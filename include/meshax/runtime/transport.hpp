@@ -16,6 +16,7 @@
 #include <meshax/core/mesh_shape.hpp>
 #include <meshax/core/shape.hpp>
 #include <meshax/runtime/stream_timer.hpp>
+#include <meshax/runtime/transfer_tally.hpp>
 
 namespace meshax::detail {
 
@@ -130,6 +131,11 @@ class transport {
 
   /// Null where the host's clock times everything.
   virtual std::unique_ptr<stream_timer> make_timer() { return nullptr; }
+
+  /// For links between processes, which cannot compare the two ends of a transfer at once. `self` is this device.
+  MESHAX_INLINE void add_to_tally(const operation& op, int self, std::span<const transfer> transfers);
+
+  transfer_tally tally;
 };
 
 }  // namespace meshax::detail

@@ -69,6 +69,20 @@ SUITE_CASE("checked mode names the calls on which ranks disagree") {
   for (const std::string& message : messages) check_mentions(message, "ring_lookup", "ring_all_to_all_v");
 }
 
+SUITE_CASE("without checked mode, ranks learn at to_host that their calls or their host data differed") {
+  const auto shifts = with_meshes(2, {}, [](int rank, const line_mesh& mesh) {
+    const auto move = mx::shard_map<mx::spec<x>>([rank](auto& device, auto block) {
+      return mx::ppermute<x>(device, block.reshaped(1 + rank, 2 - rank), mx::shift{1}).reshaped(2);
+    });
+    values_of(move(mx::shard<mx::spec<x>>(mesh, iota<int>(4))));
+  });
+  for (const std::string& message : shifts) check_mentions(message, "devices disagree");
+  const auto copies = with_meshes(2, {}, [](int rank, const line_mesh& mesh) {
+    values_of(mx::shard<mx::spec<mx::none>>(mesh, std::vector{rank}));
+  });
+  for (const std::string& message : copies) check_mentions(message, "shard: the host data is not replicated");
+}
+
 TEST_CASE("a rank that throws gets its own error, its peers give up, and the caller's communicator survives") {
   // In the first batch a peer is stuck in a kernel's first launch; in the second, in a wait of the library's.
   const int batches = GENERATE(1, 2);

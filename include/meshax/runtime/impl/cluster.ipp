@@ -111,28 +111,33 @@ void cluster::compare_replicas() {
   if (all_local()) return compare_local_replicas();
   using record = replica_ledger::record;
   replicas_.restart_calls();
+  // The devices' terms cancel if they have made the same calls.
+  struct summary {
+    std::size_t records = 0;
+    std::uint64_t transfers = 0;
+    std::uint64_t rings = 0;
+  } total;
   std::vector<record> all;
-  std::uint64_t imbalance = 0;
   run([&](int i, device_context& device) {
     const operation op{"a check of replicas"};
     const device_group group = everyone(device.id());
     std::vector<record> mine = replicas_.take_records(i, device);
-    struct summary {
-      std::size_t records;
-      std::uint64_t imbalance;  // These cancel round each ring whose devices have made the same calls.
-    } own{mine.size(), 0};
+    summary own{mine.size(), device.link().tally.take_balance()};
     for (const routed_calls& calls : device.notes().routed)
-      own.imbalance += fingerprint(calls.history, device.id()) - fingerprint(calls.history, calls.next);
+      own.rings += fingerprint(calls.history, device.id()) - fingerprint(calls.history, calls.next);
     device.notes().routed.clear();
-    for (const summary& other : device.gather_on_host<summary>(op, group, {&own, 1})) {
-      mine.resize(std::max(mine.size(), other.records));
-      imbalance += other.imbalance;
-    }
+    for (const summary& other : device.gather_on_host<summary>(op, group, {&own, 1}))
+      total = {std::max(total.records, other.records), total.transfers + other.transfers, total.rings + other.rings};
+    if (total.transfers != 0) return;  // A peer may not even be in this call.
+    mine.resize(total.records);
     if (!mine.empty()) all = device.gather_on_host(op, group, std::span<const record>(mine));
   });
-  require(imbalance == 0,
+  require(total.rings == 0,
           "the devices were on different rings in an earlier lookup or push with a routing; every device must make its "
           "rings, and use them, in the same order");
+  require(total.transfers == 0,
+          "devices disagree: since the last to_host or save, the processes have made collectives with different names, "
+          "types, shapes or options, or in different orders; pass {.checked = true} to find which");
   replica_ledger::require_equal(all);
 }
 

@@ -42,4 +42,11 @@ void copy_own_record(const device_group& group, std::span<const std::byte> mine,
 
 std::string transport::awaited() { return {}; }
 
+void transport::add_to_tally(const operation& op, int self, std::span<const transfer> transfers) {
+  const std::hash<std::string_view> hash;
+  std::uint64_t purpose = fingerprint(op.arguments + hash(op.name), hash(op.type));
+  for (int d = 0; op.shape && d < op.shape->rank; ++d) purpose = fingerprint(purpose + (*op.shape)[d]);
+  for (const transfer& t : transfers) tally.note(fingerprint(purpose + t.bytes), self, t.peer, t.sends);
+}
+
 }  // namespace meshax::detail

@@ -38,6 +38,7 @@ void mpi_transport::connect(std::string_view call) {
   crowded_ = met.node_size > static_cast<int>(std::thread::hardware_concurrency());
   const std::lock_guard lock(mutex_);
   mail_ = std::make_unique<mailbox>(comm_, met.tag);
+  tally = {};
   ended_.reset();
   announced_ = false;
 }
@@ -128,6 +129,7 @@ ticket mpi_transport::start(const operation& op, std::span<const transfer> trans
   check_health();
   require_mpi_usable(thread_level_);
   ++posts_;
+  add_to_tally(op, comm_->rank(), transfers);
   bool large = false;
   // Receives go first, so that fewer messages arrive unexpected and have to be copied twice.
   for (const bool sends : {false, true}) {

@@ -134,6 +134,8 @@ void nccl_transport::agree(const operation& op, const device_group& group, std::
   } else if (fabric_->devices.options().checked) {
     streams_.backend()->refuse_capture("a collective in checked mode");
     check_agreement(op, group, transfers, [&](auto mine, auto all) { exchange_through_device(op, group, mine, all); });
+  } else {
+    add_to_tally(op, id_, transfers);
   }
 }
 
