@@ -91,6 +91,14 @@ SUITE_CASE("two devices cannot write one borrowed buffer", "[one-process]") {
     CHECK_ERROR(add_one_from(1), "overlaps, on device 0", "on device 1");
     add_one_from(2);
     CHECK(memory == std::vector{1, 1, 1, 1, 0});
+
+    const auto halves = [&](index_t first, index_t second) {
+      return mx::borrow<mx::spec<x>>(
+          mesh, std::vector{mx::view<int, 1>(memory.data() + first, 2), mx::view<int, 1>(memory.data() + second, 2)});
+    };
+    auto swapped = halves(2, 0);
+    CHECK_ERROR(mx::reshard(halves(0, 2), mx::into(swapped)), "reshard", "overlaps, on device 0");
+    mx::reshard(halves(2, 0), mx::into(swapped));
   }
 }
 

@@ -10,6 +10,15 @@ void move_array(const array_state& from, const array_state& to, std::string_view
   const placement& target = to.placed();
   require(source.shape() == target.shape(), "reshard: an array of shape ", source.shape(),
           " does not fit one of shape ", target.shape());
+  // Only borrowed arrays can share memory, and a device copes with an overlap of its own two blocks.
+  for (std::size_t i = 0; i < to.locals.size(); ++i) {
+    if (to.locals[i].storage != nullptr && from.locals[i].storage != nullptr) break;
+    for (std::size_t j = 0; j < from.locals.size(); ++j) {
+      require(i == j || !overlap(to.locals[i], from.locals[j]),
+              "reshard: the array given to into() overlaps, on device ", i, ", the input's memory on device ", j,
+              "; give it buffers of its own");
+    }
+  }
   from.devices().run([&](int i, device_context& device) {
     collective_call call(device, one_copy_group(source.cut(), device.id()), {"reshard", type, source.shape()},
                          from.locals[i], &to.locals[i]);
