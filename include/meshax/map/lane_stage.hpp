@@ -134,7 +134,7 @@ struct dynamic_stage {
   using pack_type = pack<std::remove_const_t<T>, Lanes>;
   using extents_type = typename Operand::extents_type;
   using mapping_type = cuda::std::layout_stride::mapping<extents_type>;
-  static constexpr bool transposes = Operand::step_kind == stepping::packed && sizeof(T) >= 4;
+  static constexpr bool transposes = Lanes > 1 && Operand::step_kind == stepping::packed && sizeof(T) >= 4;
   static constexpr index_t capacity = transposes ? stage_bytes / index_t{sizeof(pack_type)} : 1;
 
   lane_pointer<T> source;
