@@ -142,7 +142,8 @@ class device_threads {
   const bool crowded_;
   std::vector<std::thread> workers_;
   std::function<void()> after_abort_;
-  std::recursive_timed_mutex turn_;
+
+  alignas(128) std::recursive_timed_mutex turn_;
   std::atomic<bool> capturing_ = false;
   std::atomic<std::thread::id> caller_;
 
@@ -156,7 +157,8 @@ class device_threads {
 
   alignas(128) std::mutex mutex_;
   std::atomic<int> finished_ = 0;
-  int sleepers_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> caller_asleep_ = false;
   int aborted_by_ = -1;
   run_failure failure_;
   std::condition_variable round_begun_;

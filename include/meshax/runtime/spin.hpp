@@ -19,6 +19,11 @@ inline void relax() {
 template <class Ready>
 bool spin_until(bool crowded, const Ready& ready) {
   if (ready()) return true;
+  // Most waits are over before a system call would be.
+  for (int i = 0; i < (crowded ? 0 : 128); ++i) {
+    relax();
+    if (ready()) return true;
+  }
   const int polls = crowded ? 1 : 32;
   const auto limit = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   do {

@@ -20,6 +20,7 @@ void copy_from_host(device_context& device, const block_state& to, const strided
 }
 
 block_state packed(const block_state& from, const box& part) {
+  if (part.shape == from.shape) return from;
   block_state dense = from;
   dense.shape = part.shape;
   dense.data = from.at(part).data;

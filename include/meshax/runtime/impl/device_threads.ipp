@@ -36,7 +36,9 @@ run_failure device_threads::run(function_ref<void(int)> work) {
   const auto all_finished = [&] { return finished_.load() == size(); };
   if (!spin_until(crowded_, all_finished)) {
     std::unique_lock lock(mutex_);
+    caller_asleep_ = true;
     round_over_.wait(lock, all_finished);
+    caller_asleep_ = false;
   }
   caller_.store({}, std::memory_order_relaxed);
   if (!aborted_.load()) return {};
@@ -143,10 +145,11 @@ void device_threads::perform(int m) {
     const std::lock_guard lock(mutex_);
     record(m, std::current_exception());
   }
-  // Spinning on the lock keeps two members that finish together from putting each other to sleep.
-  if (!spin_until(crowded_, [&] { return mutex_.try_lock(); })) mutex_.lock();
-  const std::lock_guard lock(mutex_, std::adopt_lock);
-  if (finished_.fetch_add(1) + 1 == size()) {
+  // Whoever goes to sleep says so before reading finished_, so one of the two sees the other.
+  const bool last = finished_.fetch_add(1) + 1 == size();
+  if (last ? !caller_asleep_.load() : sleepers_.load() == 0) return;
+  const std::lock_guard lock(mutex_);
+  if (last) {
     round_over_.notify_one();
   } else {
     detect_deadlock();
