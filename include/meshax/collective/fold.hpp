@@ -163,10 +163,10 @@ template <class Platform, class Types, class Op>
 auto make_folder(const device_state& self, const Op& op) {
   device_backend& backend = *self.context.backend();
   check_function<Platform>(backend, op);
-  const bool modes_may_differ = Platform::on_host && !self.mesh.devices->all_local();
-  return fold_function([&backend, op, modes_may_differ](const fold_request& request) {
+  const bool across_processes = !self.mesh.devices->all_local();
+  return fold_function([&backend, op, across_processes](const fold_request& request) {
     std::optional<standard_float_modes> modes;
-    if (modes_may_differ) modes.emplace();
+    if (Platform::on_host && across_processes) modes.emplace();
     fold_operands<Platform, Types>(backend, request, op);
   });
 }
