@@ -103,8 +103,16 @@ MESHAX_INLINE void put_seal(const block_state& values, seal what);
 /// `input` is the seal on the collective's input, if any.
 MESHAX_INLINE void seal_result(const block_state& values, axis_mask along, seal input);
 
+[[gnu::cold]] MESHAX_INLINE void hash_doubted(const mesh_state& on, const call_arrays& call);
+
 /// After the bodies: hashes the outputs in doubt. CPU threads compare them at once, and other devices at a host wait.
-MESHAX_INLINE void settle_claims(const mesh_state& on, const call_arrays& call);
+inline void settle_claims(const mesh_state& on, const call_arrays& call) {
+  if (!call.claims() || on.devices->options().checked) return;
+  const auto doubted = [](const claim_verdict& one) { return one.doubted.load(); };
+  // Processes number all calls with claims, so that their digests pair up.
+  if (!on.devices->all_local() || std::any_of(call.verdicts, call.verdicts + call.all.size(), doubted))
+    hash_doubted(on, call);
+}
 
 /// After host data was copied to `array`: hashes it if each process gave its own replica.
 MESHAX_INLINE void claim_host_data(const array_state& array, digest_function digest);

@@ -80,7 +80,7 @@ MESHAX_INLINE std::optional<std::string> find_stray(const ring_state& ring, cons
 MESHAX_INLINE std::uint64_t partitioner_token(const ring_state& ring);
 
 /// Throws unless this device's partitioner, too, gives it the keys that the others send. Collective; blocks.
-MESHAX_INLINE void confirm_owners(ring_state& ring, const routing_state& routing);
+[[gnu::cold]] MESHAX_INLINE void confirm_owners(ring_state& ring, const routing_state& routing);
 
 /// Throws unless the ring would have made the same routing. It blocks if the partitioners' bytes cannot tell.
 MESHAX_INLINE void require_routing_of(const ring_state& ring, const routing_state& routing, std::string_view call);

@@ -58,12 +58,17 @@ class cluster {
   MESHAX_INLINE void run(function_ref<void(int, device_context&)> body);
 
   /// Throws if the digests of replicas differ. It does nothing if there are none, or if there are other processes.
-  MESHAX_INLINE void compare_local_replicas();
+  void compare_local_replicas() {
+    if (!replicas_.is_empty() && all_local()) compare_between_threads();
+  }
 
   /// The same across processes too, where it also throws if they have made different calls. Collective.
-  MESHAX_INLINE void compare_replicas();
+  void compare_replicas() { all_local() ? compare_local_replicas() : compare_between_processes(); }
 
  private:
+  [[gnu::cold]] MESHAX_INLINE void compare_between_threads();
+  [[gnu::cold]] MESHAX_INLINE void compare_between_processes();
+
   int size_;
   int first_local_;
   device_options options_;

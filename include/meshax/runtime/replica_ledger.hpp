@@ -52,10 +52,10 @@ class replica_ledger {
   bool is_empty() const { return !has_entries_.load(); }
 
   /// On local device i's thread, while the others take theirs. Blocks.
-  MESHAX_INLINE std::vector<record> take_records(int i, device_context& device);
+  [[gnu::cold]] MESHAX_INLINE std::vector<record> take_records(int i, device_context& device);
 
   /// Throws if the records of two replicas differ.
-  static MESHAX_INLINE void require_equal(std::span<const record> all);
+  [[gnu::cold]] static MESHAX_INLINE void require_equal(std::span<const record> all);
 
   /// What must follow each launch of the graph that is being captured. Valid only during the capture.
   deferred_work* after_launch = nullptr;

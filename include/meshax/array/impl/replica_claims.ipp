@@ -75,10 +75,9 @@ void body_watch::put_seal(const block_state& values, seal what) {
   this_body().sealed |= note_bits{1} << values.mark;
 }
 
-void settle_claims(const mesh_state& on, const call_arrays& call) {
+void hash_doubted(const mesh_state& on, const call_arrays& call) {
   cluster& devices = *on.devices;
   replica_ledger& ledger = devices.replicas();
-  if (!call.claims() || devices.options().checked) return;
 
   struct suspect {
     replica_claim claim;
@@ -97,7 +96,6 @@ void settle_claims(const mesh_state& on, const call_arrays& call) {
     }
     suspects.push_back({claim, call.all[k].digest, array.locals});
   }
-  if (suspects.empty() && devices.all_local()) return;
 
   const auto hash = [&devices, &ledger, suspects = std::move(suspects)] {
     const std::uint64_t number = ledger.next_call();

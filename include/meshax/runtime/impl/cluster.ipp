@@ -98,8 +98,7 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
   rethrow_from_device(failure.cause, first_local_ + failure.member);
 }
 
-void cluster::compare_local_replicas() {
-  if (replicas_.is_empty() || !all_local()) return;
+void cluster::compare_between_threads() {
   std::vector<std::vector<replica_ledger::record>> each(local_size());
   run([&](int i, device_context& device) { each[i] = replicas_.take_records(i, device); });
   std::vector<replica_ledger::record> all;
@@ -107,8 +106,7 @@ void cluster::compare_local_replicas() {
   replica_ledger::require_equal(all);
 }
 
-void cluster::compare_replicas() {
-  if (all_local()) return compare_local_replicas();
+void cluster::compare_between_processes() {
   using record = replica_ledger::record;
   replicas_.restart_calls();
   // The devices' terms cancel if they have made the same calls.
