@@ -51,11 +51,14 @@ struct element_step<F, bundle<Ins...>, bundle<Outs...>, Depth> {
     return call_on_device(f, item_in<loaded_slot<Ins>>(values).value...);
   }
 
+  // Out here, since inside a member template nvcc 12.4 cannot expand it over no inputs.
+  static constexpr bool returns_value = gives_value<F, argument_of<Ins, index_type>...>;
+
   template <int... U>
   MESHAX_DEVICE void run_several(index_t i, index_t stride, std::integer_sequence<int, U...> /*each*/) const {
     const index_type indices[] = {box.locate(i + U * stride)...};
     const loaded_type values[] = {load(indices[U])...};
-    if constexpr (gives_value<F, argument_of<Ins, index_type>...>) {
+    if constexpr (returns_value) {
       using result = std::remove_cvref_t<decltype(f(std::declval<argument_of<Ins, index_type>>()...))>;
       const result results[] = {compute<result>(values[U])...};
       (store_results<false>(results[U], outs, indices[U]), ...);
