@@ -81,6 +81,17 @@ SUITE_CASE("shards go out and come back on the same memory") {
   CHECK(values_of(array) == ints{0, 2});
 }
 
+#ifndef MESHAX_TEST_GPU  // A GPU refuses another's tensor sooner.
+SUITE_CASE("a reshard into tensors that are other devices' input is refused") {
+  const auto mesh = line(2);
+  auto array = mx::shard<split>(mesh, iota<int>(2));
+  std::vector<mx::dlpack_ptr<>> tensors(2);
+  for (int id = 0; id < 2; ++id) tensors[1 - id] = mx::to_dlpack(array, id);
+  auto crossed = mx::from_dlpack<int, split>(mesh, std::move(tensors));
+  CHECK_ERROR(mx::reshard(array, mx::into(crossed)), "overlaps, on device 0, the input's memory on device 1");
+}
+#endif
+
 SUITE_CASE("a view follows a tensor's strides") {
   producer other;
   const line_mesh mesh = other.memory.mesh();

@@ -27,6 +27,7 @@ struct block_state {
   std::size_t element_bytes = 0;
   mutable std::uint16_t mark = 0;  // its bit in body_notes::sealed, which other blocks may share
 
+  bool owns_memory() const { return storage != nullptr && storage->data() != nullptr; }
   std::size_t bytes() const { return static_cast<std::size_t>(shape.product()) * element_bytes; }
   strided<std::byte> at(const box& part) const { return corner(data, shape, element_bytes, part); }
   strided<const std::byte> read_at(const box& part) const {

@@ -12,7 +12,7 @@ void move_array(const array_state& from, const array_state& to, std::string_view
           " does not fit one of shape ", target.shape());
   // Only borrowed arrays can share memory, and a device copes with an overlap of its own two blocks.
   for (std::size_t i = 0; i < to.locals.size(); ++i) {
-    if (to.locals[i].storage != nullptr && from.locals[i].storage != nullptr) break;
+    if (to.locals[i].owns_memory() && from.locals[i].owns_memory()) break;
     for (std::size_t j = 0; j < from.locals.size(); ++j) {
       require(i == j || !overlap(to.locals[i], from.locals[j]),
               "reshard: the array given to into() overlaps, on device ", i, ", the input's memory on device ", j,

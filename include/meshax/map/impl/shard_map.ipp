@@ -8,7 +8,7 @@ void require_own_memory(std::span<const call_array> arguments) {
   for (std::size_t out = 0; out < arguments.size(); ++out) {
     if (!arguments[out].written) continue;
     const std::vector<block_state>& targets = arguments[out].array->locals;
-    if (targets.front().storage != nullptr && targets.front().storage->data() != nullptr) continue;
+    if (targets.front().owns_memory()) continue;
     for (std::size_t other = 0; other < arguments.size(); ++other) {
       for (std::size_t i = 0; arguments[other].array != nullptr && i < targets.size(); ++i) {
         for (std::size_t j = 0; j < targets.size(); ++j) {
@@ -35,7 +35,7 @@ void keep_output(const device_state& self, const body_watch& watch, std::size_t 
   require_on(self.context, result, "shard_map");
   watch.judge(k, result);
   check_replicas(self, result, output.cut.replicated, "shard_map: the output");
-  const bool ours_alone = result.storage.use_count() == 1 && result.storage->data() != nullptr;
+  const bool ours_alone = result.storage.use_count() == 1 && result.owns_memory();
   output.locals[i] = ours_alone ? std::move(result) : clone(result);
 }
 
