@@ -39,6 +39,9 @@ struct operation {
   std::optional<dims> shape{};
   std::uint64_t arguments = 0;  // a fingerprint of whatever else must agree
 
+  /// Of all the above, and equal in every process.
+  MESHAX_INLINE std::uint64_t fingerprint() const;
+
   friend bool operator==(const operation&, const operation&) = default;
 };
 

@@ -16,6 +16,13 @@ device_group group_along(const mesh_shape& mesh, int device, const axis_list& ov
   return group;
 }
 
+std::uint64_t operation::fingerprint() const {
+  const std::hash<std::string_view> hash;
+  std::uint64_t all = detail::fingerprint(arguments + hash(name), hash(type));
+  for (int d = 0; shape && d < shape->rank; ++d) all = detail::fingerprint(all + (*shape)[d]);
+  return all;
+}
+
 std::string to_string(const operation& op) {
   return concat(op.name, op.type.empty() ? "" : " of ", op.type, op.shape ? concat(" ", *op.shape) : "");
 }
@@ -43,9 +50,7 @@ void copy_own_record(const device_group& group, std::span<const std::byte> mine,
 std::string transport::awaited() { return {}; }
 
 void transport::add_to_tally(const operation& op, int self, std::span<const transfer> transfers) {
-  const std::hash<std::string_view> hash;
-  std::uint64_t purpose = fingerprint(op.arguments + hash(op.name), hash(op.type));
-  for (int d = 0; op.shape && d < op.shape->rank; ++d) purpose = fingerprint(purpose + (*op.shape)[d]);
+  const std::uint64_t purpose = op.fingerprint();
   for (const transfer& t : transfers) tally.note(fingerprint(purpose + t.bytes), self, t.peer, t.sends);
 }
 
