@@ -26,7 +26,7 @@ struct settled : locked {
 }  // namespace
 
 void reset(const options& opts) {
-  if (opts.gpus < 0 || opts.gpus > detail::max_gpus) throw std::invalid_argument("sim::reset: gpus must be 0 to 8");
+  if (opts.gpus < 0 || opts.gpus > detail::max_gpus) throw std::invalid_argument("sim::reset: gpus must be 0 to 64");
   const locked machine;
   detail::reset_nccl();
   detail::the_machine() = {};
@@ -66,7 +66,7 @@ costs counts() {
   costs most;
   for (const costs& own : machine->counted) {
     for (const auto cost : {&costs::launches, &costs::nccl_groups, &costs::host_waits, &costs::bytes, &costs::sectors,
-                            &costs::same_address_atomics})
+                            &costs::same_address_atomics, &costs::float_atomics, &costs::copies, &costs::copied_bytes})
       most.*cost = std::max(most.*cost, own.*cost);
   }
   return most;

@@ -23,6 +23,10 @@ void require_copyable(const region& range, const stream& s) {
           cudaErrorInvalidValue, "wrong device", "the stream's GPU has no access to the memory's pool");
 }
 
+void count_bytes(const operation& op, const region& range) {
+  if (range.on_device()) the_machine().counted[op.where.gpu].copied_bytes += static_cast<std::int64_t>(range.bytes);
+}
+
 enum class copy_form { blocking, async, peer };
 
 void copy(void* dst, const void* src, std::size_t bytes, cudaMemcpyKind kind, stream& s, copy_form form) {
@@ -59,6 +63,9 @@ void copy(void* dst, const void* src, std::size_t bytes, cudaMemcpyKind kind, st
     std::byte* target = touch(op, to, access_kind::write);
     if (source != nullptr && target != nullptr) std::memcpy(target, source, to.bytes);
     copy_definedness(to, from);
+    ++the_machine().counted[op.where.gpu].copies;
+    count_bytes(op, from);
+    count_bytes(op, to);
     if (actual == cudaMemcpyDeviceToHost) note_readback(op);
     return progress::done;
   };
@@ -86,6 +93,7 @@ void fill(void* address, int value, std::size_t bytes, stream& s) {
   enqueue(s, call_name(), [range, value](const operation& op) {
     if (std::byte* target = touch(op, range, access_kind::write)) std::memset(target, value, range.bytes);
     ++the_machine().counted[op.where.gpu].launches;
+    count_bytes(op, range);
     return progress::done;
   });
 }

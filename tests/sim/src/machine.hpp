@@ -22,7 +22,7 @@
 
 namespace sim::detail {
 
-inline constexpr int max_gpus = 8;
+inline constexpr int max_gpus = 64;
 inline constexpr int max_block_threads = 1024;
 inline constexpr std::array<unsigned, 3> max_block_extents{1024, 1024, 64};
 inline constexpr std::array<unsigned, 3> max_grid_extents{0x7FFF'FFFF, 65535, 65535};

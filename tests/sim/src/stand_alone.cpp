@@ -35,8 +35,10 @@ void print_counts() {
   const costs most = counts();
   std::fprintf(stderr,
                "launches %" PRId64 "\nnccl_groups %" PRId64 "\nhost_waits %" PRId64 "\nbytes %" PRId64
-               "\nsectors %" PRId64 "\nsame_address_atomics %" PRId64 "\n",
-               most.launches, most.nccl_groups, most.host_waits, most.bytes, most.sectors, most.same_address_atomics);
+               "\nsectors %" PRId64 "\nsame_address_atomics %" PRId64 "\nfloat_atomics %" PRId64 "\ncopies %" PRId64
+               "\ncopied_bytes %" PRId64 "\n",
+               most.launches, most.nccl_groups, most.host_waits, most.bytes, most.sectors, most.same_address_atomics,
+               most.float_atomics, most.copies, most.copied_bytes);
 }
 
 void finish() {
@@ -50,7 +52,7 @@ void finish() {
 
 machine machine_of_the_environment() {
   machine m{.stands_alone = true};
-  m.opts.gpus = static_cast<int>(setting("MESHAX_SIM_GPUS", max_gpus, max_gpus));
+  m.opts.gpus = static_cast<int>(setting("MESHAX_SIM_GPUS", options{}.gpus, max_gpus));
   m.opts.seed = setting("MESHAX_SIM_SEED", 0, UINT64_MAX);
   m.random.seed(m.opts.seed);
   // Nobody can tell how long an unknown program sleeps.

@@ -46,6 +46,30 @@ TEST_CASE("the busiest address in device memory gives the count of atomics") {
   CHECK(counts().same_address_atomics == 8);
 }
 
+TEST_CASE("only atomics on floats count as float atomics") {
+  reset();
+  int* whole = zeros(1);
+  auto* real = zeros<float>(1);
+  const auto add = [whole, real] __device__() {
+    atomicAdd(whole, 1);
+    if (thread_rank() < 5) atomicAdd(real, 1.0F);
+  };
+  ok(launch_kernel({1, 64}, nullptr, add));
+  CHECK(counts().float_atomics == 5);
+}
+
+TEST_CASE("copies and memsets count the device memory that they touch") {
+  reset();
+  int* data = zeros(8);
+  reset_counts();
+  ok(cudaMemsetAsync(data, 0, 4, nullptr));
+  ok(cudaMemcpyAsync(data + 4, data, 16, cudaMemcpyDefault, nullptr));
+  download(data, 2, nullptr);
+  CHECK(counts().copies == 2);
+  CHECK(counts().copied_bytes == 4 + 2 * 16 + 8);
+  CHECK(counts().bytes == 0);
+}
+
 TEST_CASE("launches are kernels and memsets, on the busiest GPU") {
   reset();
   ok(cudaMemsetAsync(zeros(1), 0, sizeof(int), nullptr));

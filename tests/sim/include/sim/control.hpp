@@ -16,7 +16,7 @@
 namespace sim {
 
 struct options {
-  int gpus = 8;  ///< 0 to 8
+  int gpus = 8;  ///< 0 to 64
   std::uint64_t seed = 0;
   bool peer_access = true;
   /// What `cudaGetDeviceCount` fails with, on a machine whose GPUs cannot be used.
@@ -64,6 +64,11 @@ struct costs {
   std::int64_t sectors = 0;
   /// The most atomic updates that any one word of device memory took.
   std::int64_t same_address_atomics = 0;
+  /// Atomic additions of floating-point numbers, whose order decides the bits of their sum.
+  std::int64_t float_atomics = 0;
+  std::int64_t copies = 0;  ///< calls such as cudaMemcpyAsync
+  /// The device memory that copies and memsets read, plus what they wrote.
+  std::int64_t copied_bytes = 0;
 };
 
 /// The costs of `gpu` since the reset, or since `reset_counts`. These three run all the work that can run first.

@@ -54,6 +54,7 @@ class grid_memory {
   void next_access() { warp_sectors_.clear(); }
   /// Counts one lane's part of it. An atomic both reads and writes.
   void count(visit& v, word offset, bool reads, bool writes);
+  void count_float_atomic() { ++counted_.float_atomics; }
   bool wrote_to_host() const { return wrote_to_host_; }
 
  private:

@@ -110,6 +110,7 @@ struct atomic {
       if (!has_lane(lanes, lane)) continue;
       memory.reach(lane);
       memory.note(true, true);
+      if (i.type.is_float()) w.own_grid().memory().count_float_atomic();
       if (memory.mark_of<T>(0) != defined_byte) undefined |= lane_bit(lane);
       if (undefined != 0 && i.mode != exchange)
         throw fault{"uninitialised", "it updates memory that was never written", lane};

@@ -1,0 +1,59 @@
+// Counts from the GPU simulator that predict time on a GPU. None of them is a timing. tests/sim/README.md defines them.
+
+#include <cstdio>
+#include <exception>
+#include <string>
+
+#include "gpu_costs/step_costs.hpp"
+#include "timing.hpp"
+
+namespace gpu_costs {
+
+using bench::step::count_step;
+
+void report_calls(const std::string& name, const bench::step::workload& work) {
+  const sim::costs counted = count_step(work);
+  bench::report(name + "_launches", static_cast<double>(counted.launches));
+  bench::report(name + "_copies", static_cast<double>(counted.copies));
+  bench::report(name + "_nccl_groups", static_cast<double>(counted.nccl_groups));
+  bench::report(name + "_host_waits", static_cast<double>(counted.host_waits));
+}
+
+void report_steps() {
+  std::puts("# a step of 1,048,570 ids a device, scaled down with the same ticks, on the busiest of 8, 2 and 64 GPUs");
+  std::puts("# budgets on 8 and 2: 50 launches, 12 NCCL groups, 1 host wait");
+  report_calls("step", {.gpus = 8});
+  report_calls("two_gpus_step", {.gpus = 2});
+  report_calls("many_gpus_step", {.gpus = 64, .ids = 256});
+  std::puts("# a step of 1,000 ids a device on 8 GPUs, which takes one tick");
+  report_calls("small_step", {.gpus = 8, .ids = 1000, .stands_for = 1000});
+
+  std::puts("# on one GPU; the budget for bytes is 1.3, and a bag has 4 ids");
+  const auto plain = count_step({.ids = 8192});
+  const auto pooled = count_step({.ids = 8192, .ids_a_bag = 4});
+  bench::report("step_bytes_vs_least", plain.bytes_vs_least());
+  bench::report("pooled_step_bytes_vs_least", pooled.bytes_vs_least());
+  bench::report("pooled_step_extra_host_waits", static_cast<double>(pooled.host_waits - plain.host_waits));
+
+  std::puts(
+      "# one key is a tenth of the batch; budgets: 1 atomic on one address for every 256 ids, and none on floats");
+  constexpr int ids = 8192;
+  const auto hot = count_step({.gpus = 2, .ids = ids, .hot_key = true});
+  bench::report("hot_key_atomics_per_256_ids", static_cast<double>(hot.same_address_atomics) * 256 / ids);
+  bench::report("hot_key_float_atomics", static_cast<double>(hot.float_atomics));
+}
+
+}  // namespace gpu_costs
+
+int main(int argc, char** /*argv*/) try {
+  if (argc > 1) {
+    std::fputs("usage: bench_gpu_costs\n", stderr);
+    return 2;
+  }
+  std::puts("# SIMULATED: nothing below ran on a GPU");
+  gpu_costs::report_steps();
+  return 0;
+} catch (const std::exception& cause) {
+  std::fprintf(stderr, "%s\n", cause.what());
+  return 1;
+}
