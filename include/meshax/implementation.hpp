@@ -81,6 +81,7 @@
 #include <meshax/runtime/impl/exchange.ipp>
 #include <meshax/runtime/impl/graph.ipp>
 #include <meshax/runtime/impl/mesh.ipp>
+#include <meshax/runtime/impl/record_rounds.ipp>
 #include <meshax/runtime/impl/replica_ledger.ipp>
 #include <meshax/runtime/impl/transport.ipp>
 #include <meshax/trace/impl/timeline.ipp>

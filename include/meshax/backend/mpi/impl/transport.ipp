@@ -6,6 +6,7 @@
 #include <thread>
 
 #include <meshax/backend/mpi/transport.hpp>
+#include <meshax/runtime/record_rounds.hpp>
 
 namespace meshax::detail {
 
@@ -108,9 +109,8 @@ void mpi_transport::agree(const operation& op, const device_group& group, std::s
 
 void mpi_transport::swap_records(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                  std::span<std::byte> all) {
-  copy_own_record(group, mine, all);
   try {
-    join(start(op, record_transfers(group, mine, all)));
+    exchange_in_rounds(group, mine, all, [&](std::span<const transfer> round) { join(start(op, round)); });
   } catch (...) {
     abandon();
     throw;

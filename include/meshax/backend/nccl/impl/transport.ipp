@@ -6,6 +6,7 @@
 
 #include <meshax/backend/gpu/allocation_gate.hpp>
 #include <meshax/backend/nccl/transport.hpp>
+#include <meshax/runtime/record_rounds.hpp>
 
 namespace meshax::detail {
 
@@ -207,17 +208,18 @@ void nccl_transport::exchange_through_device(const operation& op, const device_g
   const stream_watchdog watch(*this, fabric_->devices.options().deadline, op.name);
   const buffer outgoing(streams_.backend(), mine.size());
   const buffer incoming(streams_.backend(), all.size());
+  const buffer scratch(streams_.backend(), record_rounds::scratch_bytes(group.size(), mine.size(), all.size()));
   try {
     device.upload(outgoing.data(), mine.data(), mine.size(), watch);
-    join(post_unchecked(op, group,
-                        record_transfers(group, {outgoing.data(), mine.size()}, {incoming.data(), all.size()})));
+    record_rounds rounds(group, {outgoing.data(), mine.size()}, {incoming.data(), all.size()}, scratch.data());
+    const auto copy = [&](const strided_copy& plan) { device.copy(plan); };
+    while (const auto round = rounds.next(copy)) join(post_unchecked(op, group, *round));
     device.download(all.data(), incoming.data(), all.size(), watch);
     check_health();
   } catch (...) {
     abandon();
     throw;
   }
-  copy_own_record(group, mine, all);
 }
 
 std::size_t nccl_transport::communicator_for(const operation& op, const device_group& group) {
