@@ -123,9 +123,13 @@
 #if defined(MESHAX_COMPILE_MPI) && MESHAX_COMPILE_MPI
 #include <meshax/backend/mpi/impl/devices.ipp>
 #include <meshax/backend/mpi/impl/environment.ipp>
+#include <meshax/backend/mpi/impl/inquiries.ipp>
 #include <meshax/backend/mpi/impl/mailbox.ipp>
+#include <meshax/backend/mpi/impl/message.ipp>
+#include <meshax/backend/mpi/impl/notices.ipp>
 #include <meshax/backend/mpi/impl/private_comm.ipp>
 #include <meshax/backend/mpi/impl/progress_thread.ipp>
+#include <meshax/backend/mpi/impl/roster.ipp>
 #include <meshax/backend/mpi/impl/transport.ipp>
 #endif
 

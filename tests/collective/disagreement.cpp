@@ -19,7 +19,7 @@ body sum_of(int count) {
 }
 
 SUITE_CASE("devices that disagree are both named, and the mesh works afterwards") {
-  const auto mesh = line(2, {.checked = under_mpi()});
+  const auto mesh = line(2);
   const body largest = [](auto& device) { mx::pmax<x>(device, mx::zeros<float>(device, 4)); };
   CHECK_ERROR(run(mesh, sum_of(4), largest), "device 0 is in psum of float (4)", "device 1 is in pmax of float (4)");
   CHECK_ERROR(run(mesh, sum_of(4), sum_of<int>(4)), "device 0 is in psum of float", "device 1 is in psum of int");
@@ -44,13 +44,13 @@ SUITE_CASE("devices that disagree are both named, and the mesh works afterwards"
 }
 
 SUITE_CASE("one device out of many that disagrees is found") {
-  const auto mesh = line(6, {.checked = under_mpi()});
+  const auto mesh = line(6);
   CHECK_ERROR(run(mesh, sum_of(100000), sum_of(3)), "psum of float (100000)", "device 5 is in psum of float (3)");
   CHECK_NOTHROW(run(mesh, sum_of(100000), sum_of(100000)));
 }
 
 SUITE_CASE("a small sum that blocks is checked against calls of every other sort") {
-  const auto mesh = line(3, {.checked = under_mpi()});
+  const auto mesh = line(3);
   const body started = [](auto& device) { mx::pmax<x>(device, mx::zeros<float>(device, 4), mx::async).wait(); };
   const body gather = [](auto& device) { mx::all_gather<x>(device, mx::zeros<float>(device, 4)); };
   CHECK_ERROR(run(mesh, sum_of(4), started), "is in psum of float (4)", "device 2 is in pmax of float (4)");
@@ -94,14 +94,15 @@ struct weighted_sum {
   MESHAX_HOST_DEVICE int operator()(int a, int b) const { return a + Factor * b; }
 };
 
-SUITE_CASE("operators must agree, and a device that a permutation leaves out must still call", "[one-process]") {
+SUITE_CASE("operators must agree, and a device that a permutation leaves out must still call") {
   const auto mesh = line(3);
   const auto reduce = [](auto op) -> body {
     return [=](auto& device) { mx::preduce<x>(device, mx::zeros<int>(device, 1), op); };
   };
   CHECK_ERROR(run(mesh, reduce(weighted_sum<1>{}), reduce(weighted_sum<2>{})), "disagree", "device 2 is in preduce");
   const body permute = [](auto& device) { mx::ppermute<x>(device, mx::zeros<int>(device, 1), {{0, 1}}); };
-  CHECK_ERROR(run(mesh, permute, [](auto& /*device*/) {}), "ppermute", "device 2 has left the body");
+  CHECK_ERROR(run(mesh, permute, [](auto& /*device*/) {}), "ppermute",
+              mesh.local_size() == 3 ? "device 2 has left the body" : "device 2, which has stopped");
 }
 
 SUITE_CASE("a pending collective cannot leave its body", "[one-process]") {

@@ -15,6 +15,7 @@ struct account {
   std::size_t bytes = 0;
 };
 
+MESHAX_INLINE std::string disagreement_text(account a, account b);
 [[noreturn]] MESHAX_INLINE void fail_disagreement(account a, account b);
 
 }  // namespace meshax::detail

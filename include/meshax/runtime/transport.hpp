@@ -123,6 +123,9 @@ class transport {
   /// Makes it safe to free the buffers of every post so far, while an exception unwinds. The run then fails.
   virtual void abandon() noexcept = 0;
 
+  /// A join need not wait to hear that a send which it has copied was received. This does, at the end of a body.
+  virtual void confirm_sends() {}
+
   /// Throws if the link has failed, now or earlier.
   virtual void check_health() {}
 

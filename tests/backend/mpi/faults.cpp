@@ -14,16 +14,6 @@
 
 namespace test::faults {
 
-/// What this process saw. Unlike message_of, it neither asks the others nor reconnects.
-std::string own_error(const std::function<void()>& f) {
-  try {
-    f();
-  } catch (const std::exception& cause) {
-    return cause.what();
-  }
-  return "(nothing was thrown)";
-}
-
 TEST_CASE("a rank that throws ends the others' waits, and all can reconnect") {
   const auto mesh = world_mesh();
   const auto kept = mx::shard<mx::spec<x>>(mesh, iota<int>(10));
@@ -70,27 +60,33 @@ TEST_CASE("a wait names the operation and the peer that it gave up on") {
   total(mesh, 0);  // The others wait here, outside meshax.
 }
 
-void swap_counts(const line_mesh& mesh, std::size_t sent, std::size_t expected) {
-  std::vector<std::byte> data(std::max(sent, expected));
+void swap_counts(const line_mesh& mesh, std::byte* data, std::size_t sent, std::size_t expected) {
   on_device(mesh, [&](auto& device) {
-    transfer(device, {device.id() == 0 ? mx::detail::send_to(1, data.data(), sent)
-                                       : mx::detail::receive_from(0, data.data(), expected)});
+    transfer(device,
+             {device.id() == 0 ? mx::detail::send_to(1, data, sent) : mx::detail::receive_from(0, data, expected)});
   });
 }
 
-TEST_CASE("mismatched counts are found before anything is sent in checked mode") {
-  const auto mesh = line(2, {.checked = true});
-  check_mentions(own_error([&] { swap_counts(mesh, 100000, 12); }),
-                 "device 0 is in a test's transfer with 100000 bytes",
-                 "device 1 is in a test's transfer with 12 bytes");
+TEST_CASE("mismatched counts are found, and the receiver's memory is left alone") {
+  const auto mesh = line(2);
+  for (const std::size_t sent : {0, 8, 16, 5000, 100000}) {
+    for (const std::size_t expected : {12, 6000}) {
+      std::vector<std::byte> data(std::max(sent, expected), std::byte(mesh.first_local()));
+      CHECK_ERROR(swap_counts(mesh, data.data(), sent, expected),
+                  "device 0 is in a test's transfer with " + std::to_string(sent) + " bytes",
+                  "device 1 is in a test's transfer with " + std::to_string(expected) + " bytes");
+      CHECK(std::ranges::count(data, std::byte(mesh.first_local())) == std::ssize(data));
+    }
+  }
 }
 
-TEST_CASE("a short message is an error in any mode") {
-  const auto mesh = line(2);
-  CHECK_ERROR(swap_counts(mesh, 8, 12), "device 1 is in a test's transfer with 12 bytes", "device 0 sent 8");
-#ifdef OPEN_MPI  // MPICH reports a long one to the handler of MPI_COMM_WORLD, which ends the job.
-  CHECK_ERROR(swap_counts(mesh, 12, 8), "with 8 bytes", "device 0 sent more");
-#endif
+TEST_CASE("a rank that has destroyed its devices is not waited for, though it is outside meshax") {
+  const std::string seen = own_error([] {
+    const auto mesh = world_mesh();
+    if (mesh.first_local() != 2) on_device(mesh, [](auto& device) { mx::psum<x>(device, 1); });
+  });
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (world_mesh().first_local() != 2) check_mentions(seen, "waiting in psum", "device 2: its devices were destroyed");
 }
 
 TEST_CASE("memory that a failed transfer may still touch is never reused") {

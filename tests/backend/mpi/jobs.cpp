@@ -1,14 +1,20 @@
 // Whole programs, one to a launch. check_job.cmake judges how each ends, from outside.
 
 #include <mpi.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <stdexcept>
 #include <thread>
+
+#include <meshax/backend/mpi/private_comm.hpp>
 
 #include "workload.hpp"
 
@@ -86,6 +92,82 @@ TEST_CASE("killed", "[.]") {
 TEST_CASE("absent", "[.]") {
   if (world_mesh().first_local() == 1) std::this_thread::sleep_for(10min);
   report_error_of([] { world_mesh({.deadline = 500ms}); });
+}
+
+TEST_CASE("returns_one", "[.]") {
+  if (world_mesh().first_local() == 1) std::exit(1);
+  std::this_thread::sleep_for(10min);  // Only the launcher can end this.
+}
+
+TEST_CASE("exits_in_a_body", "[.]") {
+  meet_fate({}, [] { std::exit(3); });
+}
+
+TEST_CASE("exits_with_zero", "[.]") {
+  meet_fate({}, [] { std::exit(0); });
+}
+
+TEST_CASE("never_meets", "[.]") {
+  if (world_mesh().first_local() != 1) report_error_of([] { world_mesh(); });
+}
+
+// Rank 3 has never talked to rank 0, and is not among its neighbours, so rank 0 has to ask.
+TEST_CASE("stranger_leaves", "[.]") {
+  MPI_Init(nullptr, nullptr);
+  const auto mesh = world_mesh();
+  int word = 0;
+  const auto receive = [&](auto& device) {
+    transfer(device, {mx::detail::receive_from(3, mx::detail::as_bytes(&word), 4)});
+  };
+  if (mesh.first_local() == 0) say(own_error([&] { on_device(mesh, receive); }).c_str());
+  MPI_Finalize();
+}
+
+TEST_CASE("forks", "[.]") {
+  std::optional mesh(world_mesh());
+  REQUIRE(look_up(*mesh));
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused = own_error([&] { look_up(*mesh); }).find("forked child") != std::string::npos;
+    mesh.reset();
+    std::exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  REQUIRE(status == 0);
+  REQUIRE(look_up(*mesh));
+  say("the parent goes on");
+}
+
+/// No message waits on meshax's communicator, and no receive of its own takes one that is sent there.
+int check_nothing_pending(MPI_Comm /*self*/, int /*key*/, void* value, void* /*extra*/) {
+  const auto& ours = **static_cast<std::shared_ptr<mx::detail::private_comm>*>(value);
+  int found = 0;
+  MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ours.handle(), &found, MPI_STATUS_IGNORE);
+  if (found != 0) std::abort();
+  for (int tag = 0; tag < 16; ++tag) {
+    MPI_Sendrecv(nullptr, 0, MPI_BYTE, ours.rank(), tag, nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, ours.handle(),
+                 MPI_STATUS_IGNORE);
+    MPI_Recv(nullptr, 0, MPI_BYTE, ours.rank(), tag, ours.handle(), MPI_STATUS_IGNORE);
+  }
+  say("nothing is pending");
+  return MPI_SUCCESS;
+}
+
+TEST_CASE("finalizes_cleanly", "[.]") {
+  MPI_Init(nullptr, nullptr);
+  // Attributes are deleted last to first, so this runs after meshax has cleaned up.
+  static std::shared_ptr<mx::detail::private_comm> ours;
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, check_nothing_pending, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, static_cast<void*>(&ours));
+  const auto kept = world_mesh();
+  ours = mx::detail::private_comm::of(MPI_COMM_WORLD, "a test", 1min);
+  REQUIRE(look_up(world_mesh()));
+  if (kept.first_local() == 1) std::this_thread::sleep_for(300ms);  // The others ask after it.
+  REQUIRE(look_up(kept));
+  MPI_Finalize();
 }
 
 }  // namespace test::jobs

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <thread>
 #include <vector>
+
+#include <meshax/backend/mpi/private_comm.hpp>
 
 #include "support/soak.hpp"
 #include "workload.hpp"
@@ -71,6 +74,18 @@ TEST_CASE("two sets of devices on one communicator keep apart") {
     if (call == 0) inner = look_up(second);
   }));
   CHECK(inner);
+}
+
+TEST_CASE("a communicator that the caller has freed is let go of") {
+  std::weak_ptr<mx::detail::private_comm> ours;
+  MPI_Comm own = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &own);
+  CHECK(look_up(mx::make_mesh<x>(mx::mpi::devices(own))));
+  ours = mx::detail::private_comm::of(own, "a test", std::chrono::minutes(1));
+  MPI_Comm_free(&own);
+  for (int i = 0; i < 1000 && total(world_mesh(), ours.expired() ? 0 : 1) != 0; ++i) {
+  }
+  CHECK(ours.expired());
 }
 
 TEST_CASE("bad arguments are refused") {

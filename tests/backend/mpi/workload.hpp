@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include <meshax/mpi.hpp>
@@ -48,6 +49,16 @@ inline void transfer(
 
 inline void on_device(const line_mesh& mesh, const std::function<void(mx::device<line_mesh>&)>& body) {
   mx::shard_map(mesh, body)();
+}
+
+/// What this process saw. Unlike message_of, it neither asks the others nor reconnects.
+inline std::string own_error(const std::function<void()>& f) {
+  try {
+    f();
+  } catch (const std::exception& cause) {
+    return cause.what();
+  }
+  return "(nothing was thrown)";
 }
 
 }  // namespace test

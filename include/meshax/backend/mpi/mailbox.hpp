@@ -3,35 +3,20 @@
 #include <mpi.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <meshax/backend/cpu/cpu_backend.hpp>
+#include <meshax/backend/mpi/message.hpp>
 #include <meshax/backend/mpi/private_comm.hpp>
-#include <meshax/runtime/buffer.hpp>
 
 namespace meshax::detail {
-
-struct mpi_message {
-  transfer what;
-  operation op;
-  ticket posted = 0;
-  buffer staging;              // stands in for `what.data` unless it is empty
-  std::uint64_t sequence = 0;  // among the messages in this direction with this peer
-  bool finished = false;
-  bool timed = false;
-  std::int64_t finished_at = 0;  // if timed
-
-  std::byte* wire() const { return staging.data() != nullptr ? staging.data() : what.data; }
-
-  MESHAX_INLINE std::string waiting() const;
-};
 
 /// Why a link ended: in this device's words, and in those of the device where the trouble began.
 struct link_fault {
@@ -39,91 +24,91 @@ struct link_fault {
   std::string origin;
 };
 
-/// MPI counts are ints, so a longer run of bytes travels as one element of a type made for it.
-class mpi_bytes {
- public:
-  explicit MESHAX_INLINE mpi_bytes(std::size_t bytes);
-  mpi_bytes(const mpi_bytes&) = delete;
-  mpi_bytes& operator=(const mpi_bytes&) = delete;
-  ~mpi_bytes() {
-    if (type_ != MPI_BYTE) MPI_Type_free(&type_);
-  }
-
-  int count() const { return count_; }
-  MPI_Datatype type() const { return type_; }
-
- private:
-  int count_;
-  MPI_Datatype type_ = MPI_BYTE;
-};
-
-/// One process's messages in flight, and what it has heard of failed peers. One thread at a time may use it.
+/// One process's messages in flight, and what it has heard of stopped peers. One thread at a time may use it.
+///
+/// MPI only ever sees its envelopes and memory of the device's pool, which can outlive a failed transfer; anything else
+/// passes through a copy.
 class mailbox {
  public:
-  mailbox(std::shared_ptr<private_comm> comm, int tag) : comm_(std::move(comm)), tag_(tag), counts_(comm_->size()) {
-    listen();
-  }
-  mailbox(const mailbox&) = delete;
-  mailbox& operator=(const mailbox&) = delete;
+  using message = std::unique_ptr<mpi_message>;
 
-  MESHAX_INLINE ~mailbox();
-  MESHAX_INLINE void start(mpi_message message);
+  struct post_options {
+    /// Whether to make sure that a send to a peer which sends nothing back is received. Nothing else would show that
+    /// the peer is in another call, unless the caller goes on to hear from everyone.
+    bool confirm = false;
+    bool timed = false;
+  };
 
-  /// Lets MPI move data, and notes what has finished or gone wrong.
-  MESHAX_INLINE void advance();
+  mailbox(private_comm& comm, std::shared_ptr<cpu_backend> backend, int tag)
+      : comm_(comm), backend_(std::move(backend)), tag_(tag), peers_(comm.size()) {}
 
-  bool in_flight() const { return !fault_ && !std::ranges::all_of(open_, &mpi_message::finished); }
+  /// Says whether any of the transfers has a body.
+  MESHAX_INLINE bool start(const operation& op, ticket posted, std::span<const transfer> transfers, post_options how);
 
-  /// The oldest message that has not been collected.
-  const mpi_message* oldest() const { return open_.empty() ? nullptr : &open_.front(); }
+  /// Lets MPI move data, and notes what has finished or gone wrong. It polls until there is news, `polls` times at
+  /// most.
+  MESHAX_INLINE void advance(int polls);
 
-  /// A peer's failure counts only if it cuts one of this device's messages short, so a call that the peer saw through
-  /// succeeds here too, however late this device makes it.
-  MESHAX_INLINE const std::optional<link_fault>& fault();
+  bool empty() const { return open_.empty(); }
+
+  /// Whether any message still needs this process to call MPI.
+  MESHAX_INLINE bool in_flight() const;
+
+  /// The oldest message up to that post which has not been collected, if any. `lingering` ones may be left out.
+  MESHAX_INLINE const mpi_message* awaited(ticket posted, bool lingering) const;
+
+  /// The messages with that peer that have been started.
+  message_counts started_with(int peer) const { return peers_[peer] ? peers_[peer]->started : message_counts{}; }
+
+  /// The same for all peers that have any. After withdraw, it counts only those that were seen through.
+  MESHAX_INLINE std::map<int, message_counts> counts() const;
+
+  /// Takes in the notices of stopped peers. Those count only if they cut one of this device's messages short, so a call
+  /// that the peer saw through succeeds here too, however late this device makes it.
+  MESHAX_INLINE void hear(std::span<const mpi_notice> notices);
+
+  const std::optional<link_fault>& fault() const { return fault_; }
+  MESHAX_INLINE void note_fault(const std::string& text);
 
   /// Moves the finished messages to `to`.
-  MESHAX_INLINE void collect(std::vector<mpi_message>& to);
+  MESHAX_INLINE void collect(std::vector<message>& to);
+
+  /// Keeps a collected message for reuse. It needs no lock against `advance`.
+  MESHAX_INLINE void recycle(message used);
 
   /// Lets go of every message, without waiting. MPI cannot take back a send, or a receive that has begun, so the memory
-  /// of those is never reused.
-  MESHAX_INLINE void withdraw(memory_pool& memory) noexcept;
-
-  /// Advances the receives that withdraw could not cancel, and says whether all have stopped writing.
-  MESHAX_INLINE bool has_settled();
-
-  /// After withdraw: tells every peer how far this device got with it, and why it stopped.
-  MESHAX_INLINE void announce(const std::string& origin);
+  /// of those is never reused. Returns the requests of such receives.
+  MESHAX_INLINE std::vector<MPI_Request> withdraw() noexcept;
 
  private:
-  struct tally {
-    std::uint64_t sends = 0;
-    std::uint64_t receives = 0;
+  static constexpr std::size_t most_spare = 256;
+  static constexpr std::size_t most_lingering = 64;
 
-    std::uint64_t& of(const transfer& t) { return t.sends ? sends : receives; }
+  struct peer_state {
+    message_counts started;
+    std::uint64_t opened = 0;  // envelopes
+    ticket last_receive = 0;
+    described_calls calls;
   };
 
-  struct notice {
-    tally completed;  // the reader's messages whose other half the failed device finished
-    char origin[496] = {};
-  };
+  MESHAX_INLINE peer_state& with(int peer);
+  MESHAX_INLINE buffer staging_for(const transfer& t) const;
+  MESHAX_INLINE mpi_message& add(const transfer& t);
+  MESHAX_INLINE void start_body(mpi_message& m, MPI_Request* request);
+  MESHAX_INLINE void open_envelopes();
+  MESHAX_INLINE void note_progress(mpi_message& m);
 
-  MPI_Comm handle() const { return comm_->handle(); }
-
-  static MESHAX_INLINE int class_of(int status);
-  MESHAX_INLINE void listen();
-  MESHAX_INLINE void note(const std::string& text);
-  MESHAX_INLINE void finish(mpi_message& m, const MPI_Status& status, int error);
-
-  std::shared_ptr<private_comm> comm_;
-  int tag_;                    // of data; notices take the next
-  std::vector<tally> counts_;  // by peer
-  std::vector<mpi_message> open_;
-  std::vector<MPI_Request> requests_{MPI_REQUEST_NULL};  // for the next notice, then for each of open_
-  std::vector<MPI_Request> still_arriving_;
+  private_comm& comm_;
+  std::shared_ptr<cpu_backend> backend_;
+  int tag_;  // of envelopes; bodies take the next
+  std::vector<std::unique_ptr<peer_state>> peers_;
+  std::vector<message> open_;
+  std::vector<MPI_Request> requests_;  // the envelope's and the body's, for each of open_
+  std::vector<message> spare_;
   std::vector<int> indices_;
   std::vector<MPI_Status> statuses_;
-  notice incoming_;
-  std::map<int, notice> notices_;
+  bool any_finished_ = false;
+  std::map<int, mpi_notice> stopped_;
   std::optional<link_fault> fault_;
 };
 

@@ -7,11 +7,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include <meshax/backend/mpi/environment.hpp>
+#include <meshax/backend/mpi/notices.hpp>
 #include <meshax/runtime/deadline.hpp>
 #include <meshax/runtime/device_context.hpp>
 
@@ -19,7 +21,8 @@ namespace meshax::detail {
 
 /// What a process learns when all of a communicator's processes meet.
 struct mpi_meeting {
-  int tag = 0;  // this one and the next are unused
+  std::uint64_t set = 0;  // names the devices that are being made, from 1
+  int tag = 0;            // this one and the next are unused
   int node_rank = 0;
   int node_size = 0;
 };
@@ -45,6 +48,7 @@ class private_comm {
   int rank() const { return rank_; }
   int size() const { return size_; }
   int doubt_key() const { return doubt_key_; }
+  notice_channel& notices() { return notices_; }
 
   /// Notes that messages may stay unmatched for good.
   void expect_strays() {
@@ -55,12 +59,15 @@ class private_comm {
   /// Collective; blocks.
   MESHAX_INLINE mpi_meeting meet(std::string_view call, const device_options& options);
 
+  /// Takes a step towards the end of the communicator, without waiting, and says whether that has come. Until every
+  /// member has left too, and all notices have been read, this process comes to each meeting to say that it has gone.
+  MESHAX_INLINE bool take_leave() noexcept;
+
   /// Every process's value. Collective; blocks.
   template <class T>
   std::vector<T> gather(const T& mine, std::string_view call, std::chrono::milliseconds deadline) {
-    return collective(std::vector<T>(size_, mine), call, deadline, [&](std::vector<T>& all, MPI_Request* request) {
-      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all.data(), sizeof(T), MPI_BYTE, handle_, request);
-    });
+    return collective(std::vector<T>(size_), call, deadline,
+                      [&](std::vector<T>& all, MPI_Request* request) { return start_gather(mine, all, request); });
   }
 
   /// The value of rank 0. Collective; blocks.
@@ -75,10 +82,23 @@ class private_comm {
   using holder = std::shared_ptr<private_comm>;
 
   struct greeting {
-    std::uint64_t host;
-    std::uint64_t call;
-    std::uint64_t checked;
+    std::uint64_t host = 0;
+    std::uint64_t call = 0;
+    std::uint64_t unread = 0;  // see notice_channel::balance
+    bool checked = false;
+    bool has_left = false;
+    bool busy = false;
+    bool has_strays = false;
   };
+
+  /// Open MPI's non-blocking gather sends to every peer, and its reduction does not.
+  template <class T>
+  int start_gather(const T& mine, std::vector<T>& all, MPI_Request* request) const {
+    std::ranges::fill(std::as_writable_bytes(std::span(all)), std::byte{0});
+    all[rank_] = mine;
+    return MPI_Iallreduce(MPI_IN_PLACE, all.data(), static_cast<int>(all.size() * sizeof(T)), MPI_BYTE, MPI_BOR,
+                          handle_, request);
+  }
 
   static MESHAX_INLINE int attribute();
   static MESHAX_INLINE int largest_tag();
@@ -105,10 +125,13 @@ class private_comm {
   MPI_Comm handle_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 0;
-  int next_tag_ = 0;
+  std::uint64_t meetings_ = 0;
   int doubt_key_ = mpi_doubts::of_process().new_key();
   bool stuck_ = false;
   std::atomic<bool> has_strays_ = false;
+  notice_channel notices_;
+  std::vector<greeting> farewells_;
+  MPI_Request farewell_ = MPI_REQUEST_NULL;
 };
 
 }  // namespace meshax::detail

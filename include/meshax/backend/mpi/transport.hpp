@@ -6,18 +6,18 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include <meshax/backend/mpi/inquiries.hpp>
 #include <meshax/backend/mpi/mailbox.hpp>
 #include <meshax/backend/mpi/progress_thread.hpp>
-#include <meshax/runtime/agreement_check.hpp>
 #include <meshax/runtime/cluster.hpp>
 
 namespace meshax::detail {
 
-/// Links CPU devices that are processes. MPI only ever sees memory of the device's pool, which can outlive a failed
-/// transfer; anything else passes through a copy.
+/// Links CPU devices that are processes.
 class mpi_transport final : public transport {
  public:
   /// Collective; blocks.
@@ -34,50 +34,59 @@ class mpi_transport final : public transport {
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
   MESHAX_INLINE void abandon() noexcept override;
+  MESHAX_INLINE void confirm_sends() override;
   MESHAX_INLINE void check_health() override;
   MESHAX_INLINE void give_up(const std::string& reason) noexcept override;
 
  private:
-  /// Smaller messages are sent at once, and need no help to arrive.
-  static constexpr std::size_t eager_bytes = 4000;
+  /// A wait for one message that the first few polls did not end.
+  struct long_wait {
+    deadline limit;
+    inquiries asking;
+    deadline::clock::duration next_look = std::chrono::microseconds(200);
+  };
 
   /// A receive that had begun goes on writing, maybe into a ring or an array that is used again. Its sender moves it
   /// along while it waits for this process to meet it.
   MESHAX_INLINE void settle(std::string_view call);
 
-  MESHAX_INLINE void agree(const operation& op, const device_group& group, std::span<const transfer> transfers);
-  MESHAX_INLINE void swap_records(const operation& op, const device_group& group, std::span<const std::byte> mine,
-                                  std::span<std::byte> all);
-  MESHAX_INLINE buffer staging_for(const transfer& t);
-  MESHAX_INLINE ticket start(const operation& op, std::span<const transfer> transfers);
+  MESHAX_INLINE ticket start(const operation& op, std::span<const transfer> transfers, bool confirm);
+  MESHAX_INLINE void wait(ticket posted, bool lingering);
+  MESHAX_INLINE void land_arrivals();
+  MESHAX_INLINE void pause(long_wait& waiting);
+  MESHAX_INLINE void read_notices(inquiries& asking);
 
   trace_hook* tracing() const { return devices_.local(0).tracing(); }
 
-  bool awaits(ticket posted) const { return mail_->oldest() != nullptr && mail_->oldest()->posted <= posted; }
+  std::unique_lock<std::mutex> lock_mail() {
+    return progress_ ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
+  }
 
-  MESHAX_INLINE void land_arrivals();
-
-  /// A large message moves only as fast as it is polled, so a process with a core of its own sleeps late.
-  MESHAX_INLINE void pause(const deadline& limit);
-
-  [[noreturn]] MESHAX_INLINE void end_with(const link_fault& fault);
+  [[noreturn]] MESHAX_INLINE void end_with(link_fault fault);
   MESHAX_INLINE void withdraw(const std::string& reason) noexcept;
-  MESHAX_INLINE void announce(const std::string& origin) noexcept;
+  MESHAX_INLINE void announce(const std::string& origin, bool failed) noexcept;
+
+  /// Ends a link that has not failed.
+  MESHAX_INLINE void leave(const std::string& reason) noexcept;
 
   cluster& devices_;
   std::shared_ptr<cpu_backend> backend_;
   std::shared_ptr<private_comm> comm_;
+  const mpi_process& process_ = mpi_process::self();
   const int thread_level_ = mpi_thread_level();
   const int exceptions_at_start_ = std::uncaught_exceptions();
+  std::thread::id allowed_thread_;  // the latest that was found to be allowed to call MPI
   bool crowded_ = false;
+  std::uint64_t set_ = 0;
   ticket posts_ = 0;
-  std::vector<mpi_message> arrived_;
+  std::uint64_t long_waits_ = 0;
+  std::vector<mailbox::message> arrived_;
   std::optional<std::string> ended_;
   bool announced_ = false;
 
-  std::mutex mutex_;  // guards mail_
+  std::mutex mutex_;  // guards mail_ from the progress thread
   std::unique_ptr<mailbox> mail_;
-  std::optional<progress_thread> progress_;
+  std::unique_ptr<progress_thread> progress_;
 };
 
 }  // namespace meshax::detail

@@ -85,6 +85,7 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
       device.forget_pending();
       body(i, device);
       device.require_nothing_pending();
+      device.link().confirm_sends();
     };
     if (i == 0) return device.backend()->as_current(work);
     device.backend()->make_current();

@@ -4,7 +4,7 @@
 
 namespace meshax::detail {
 
-void fail_disagreement(account a, account b) {
+std::string disagreement_text(account a, account b) {
   if (b.device < a.device) std::swap(a, b);
   const bool same = a.operation == b.operation;
   const auto side = [&](const account& end) {
@@ -12,9 +12,11 @@ void fail_disagreement(account a, account b) {
                   same && a.bytes != b.bytes ? concat(" with ", end.bytes, " bytes") : "");
   };
   const bool on_rings = a.operation.starts_with("ring_lookup") || a.operation.starts_with("ring_push");
-  fail("devices disagree: ", side(a), ", but ", side(b),
-       same && a.bytes == b.bytes ? " with other axes, groups or options" : "",
-       same && on_rings ? "; every device must make its rings, and use them, in the same order" : "");
+  return concat("devices disagree: ", side(a), ", but ", side(b),
+                same && a.bytes == b.bytes ? " with other axes, groups or options" : "",
+                same && on_rings ? "; every device must make its rings, and use them, in the same order" : "");
 }
+
+void fail_disagreement(account a, account b) { fail(disagreement_text(std::move(a), std::move(b))); }
 
 }  // namespace meshax::detail

@@ -1,10 +1,15 @@
 #pragma once
 
-#include <cstdlib>
+#include <utility>
 
 #include <meshax/backend/mpi/environment.hpp>
 
 namespace meshax::detail {
+
+void mpi_process::keep_for_good(std::shared_ptr<void> memory) {
+  const std::lock_guard lock(keeping_);
+  kept_.push_back(std::move(memory));
+}
 
 std::string mpi_error_text(int status) {
   char text[MPI_MAX_ERROR_STRING] = {};
@@ -17,6 +22,7 @@ void check_mpi(int status, std::string_view call) {
 }
 
 bool mpi_has_ended() {
+  if (mpi_process::self().forked || mpi_process::self().finalized) return true;
   int ended = 0;
   MPI_Finalized(&ended);
   return ended != 0;
@@ -28,12 +34,15 @@ int mpi_thread_level() {
   return level;
 }
 
-void require_mpi_usable(int thread_level) {
-  require(!mpi_has_ended(), "MPI_Finalize was called before this use of MPI devices");
-  if (thread_level >= MPI_THREAD_SERIALIZED) return;
+bool thread_may_call_mpi(int thread_level) {
   int main = 0;
-  check_mpi(MPI_Is_thread_main(&main), "MPI_Is_thread_main");
-  require(main != 0, "MPI was initialised for its main thread only, and this is another; ",
+  return thread_level >= MPI_THREAD_SERIALIZED || (MPI_Is_thread_main(&main) == MPI_SUCCESS && main != 0);
+}
+
+void require_mpi_usable(int thread_level) {
+  require(!mpi_process::self().forked, "a forked child cannot use MPI devices; they belong to its parent");
+  require(!mpi_has_ended(), "MPI_Finalize was called before this use of MPI devices");
+  require(thread_may_call_mpi(thread_level), "MPI was initialised for its main thread only, and this is another; ",
           "ask MPI_Init_thread for MPI_THREAD_MULTIPLE");
 }
 
@@ -51,21 +60,6 @@ void mpi_doubts::met(int key, bool whole_world) {
 bool mpi_doubts::any() {
   const std::lock_guard lock(mutex_);
   return !doubted_.empty();
-}
-
-void start_mpi() {
-  [[maybe_unused]] static const bool once = [] {
-    int started = 0;
-    check_mpi(MPI_Initialized(&started), "MPI_Initialized");
-    if (started != 0) return true;
-    int level = 0;
-    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level), "MPI_Init_thread");
-    // MPI_Finalize would wait for a stalled peer for ever. An exit without it makes the launcher end the job.
-    return 0 == std::atexit([] {
-             if (!mpi_doubts::of_process().any() && !mpi_has_ended()) MPI_Finalize();
-           });
-  }();
-  require_mpi_usable(mpi_thread_level());
 }
 
 }  // namespace meshax::detail

@@ -1,175 +1,222 @@
 #pragma once
 
-#include <array>
-#include <chrono>
-#include <thread>
+#include <bit>
+#include <cstring>
 
 #include <meshax/backend/mpi/mailbox.hpp>
 
 namespace meshax::detail {
 
-std::string mpi_message::waiting() const {
-  return concat("waiting in ", op, what.sends ? " to send to device " : " to receive from device ", what.peer);
-}
-
-mpi_bytes::mpi_bytes(std::size_t bytes) : count_(bytes <= INT_MAX ? static_cast<int>(bytes) : 1) {
-  if (bytes <= INT_MAX) return;
-  constexpr std::size_t piece = std::size_t{1} << 30;
-  std::array<MPI_Datatype, 2> types{MPI_BYTE, MPI_BYTE};
-  const std::array counts{static_cast<int>(bytes / piece), static_cast<int>(bytes % piece)};
-  const std::array starts{MPI_Aint{0}, static_cast<MPI_Aint>(bytes - bytes % piece)};
-  check_mpi(MPI_Type_contiguous(piece, MPI_BYTE, types.data()), "MPI_Type_contiguous");
-  const int status = MPI_Type_create_struct(2, counts.data(), starts.data(), types.data(), &type_);
-  MPI_Type_free(types.data());
-  check_mpi(status, "MPI_Type_create_struct");
-  check_mpi(MPI_Type_commit(&type_), "MPI_Type_commit");
-}
-
-mailbox::~mailbox() {
-  if (mpi_has_ended()) return;
-  for (MPI_Request& request : still_arriving_) MPI_Request_free(&request);
-  if (requests_[0] == MPI_REQUEST_NULL) return;
-  MPI_Cancel(requests_.data());
-  MPI_Wait(requests_.data(), MPI_STATUS_IGNORE);  // A notice is one packet, so this cannot wait for a peer.
-}
-
-void mailbox::start(mpi_message message) {
-  const mpi_bytes length(message.what.bytes);
-  message.sequence = counts_[message.what.peer].of(message.what)++;
-  MPI_Request* request = &requests_.emplace_back(MPI_REQUEST_NULL);
-  const mpi_message& m = open_.emplace_back(std::move(message));
-  if (m.what.sends) {
-    check_mpi(MPI_Isend(m.wire(), length.count(), length.type(), m.what.peer, tag_, handle(), request), "MPI_Isend");
-  } else {
-    check_mpi(MPI_Irecv(m.wire(), length.count(), length.type(), m.what.peer, tag_, handle(), request), "MPI_Irecv");
+bool mailbox::start(const operation& op, ticket posted, std::span<const transfer> transfers, post_options how) {
+  const std::uint64_t call = op.fingerprint();
+  for (const transfer& t : transfers) {
+    if (!t.sends) with(t.peer).last_receive = posted;
   }
-}
-
-void mailbox::advance() {
-  indices_.resize(requests_.size());
-  statuses_.resize(requests_.size());
-  int count = 0;
-  const int result =
-      MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count, indices_.data(), statuses_.data());
-  if (result != MPI_SUCCESS && class_of(result) != MPI_ERR_IN_STATUS) {
-    return note(concat("MPI_Testsome failed: ", mpi_error_text(result)));
-  }
-  for (int i = 0; count != MPI_UNDEFINED && i < count; ++i) {
-    if (indices_[i] == 0) {
-      notices_.emplace(statuses_[i].MPI_SOURCE, incoming_);
-      listen();
-    } else {
-      finish(open_[indices_[i] - 1], statuses_[i], result == MPI_SUCCESS ? MPI_SUCCESS : statuses_[i].MPI_ERROR);
+  bool any_body = false;
+  // Sends go first, since peers wait for them, and the rest can be done while they travel.
+  for (const bool sends : {true, false}) {
+    for (const transfer& t : transfers) {
+      if (t.sends != sends) continue;
+      peer_state& peer = with(t.peer);
+      mpi_message& m = add(t);
+      MPI_Request* requests = &requests_[requests_.size() - 2];
+      m.op = op;
+      m.call = call;
+      m.posted = posted;
+      m.sequence = peer.started.of(sends)++;
+      m.timed = how.timed;
+      m.confirmed = sends && how.confirm && peer.last_receive != posted;
+      m.envelope_done = m.body_done = false;
+      any_body = any_body || m.has_body();
+      if (!sends) {
+        check_mpi(MPI_Irecv(m.envelope(), mpi_message::envelope_room, MPI_BYTE, t.peer, tag_, comm_.handle(), requests),
+                  "MPI_Irecv");
+        continue;
+      }
+      const int length = m.seal(peer.calls);
+      check_mpi((m.confirmed ? MPI_Issend : MPI_Isend)(m.envelope(), length, MPI_BYTE, t.peer, tag_, comm_.handle(),
+                                                       requests),
+                "MPI_Isend");
+      start_body(m, requests + 1);
     }
   }
+  return any_body;
 }
 
-const std::optional<link_fault>& mailbox::fault() {
-  for (std::size_t i = 0; i < open_.size() && !notices_.empty() && !fault_; ++i) {
-    const mpi_message& m = open_[i];
-    const auto heard = notices_.find(m.what.peer);
-    if (heard == notices_.end() || m.sequence < heard->second.completed.of(m.what)) continue;
-    const char* origin = heard->second.origin;
+void mailbox::advance(int polls) {
+  if (indices_.size() < requests_.size()) {
+    indices_.resize(requests_.size());
+    statuses_.resize(requests_.size());
+  }
+  int count = 0;
+  int result = MPI_SUCCESS;
+  do {
+    result =
+        MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count, indices_.data(), statuses_.data());
+  } while (result == MPI_SUCCESS && count == 0 && !any_finished_ && --polls > 0);
+
+  if (result != MPI_SUCCESS) {
+    int kind = MPI_ERR_UNKNOWN;
+    MPI_Error_class(result, &kind);
+    if (kind != MPI_ERR_IN_STATUS) return note_fault(concat("MPI_Testsome failed: ", mpi_error_text(result)));
+  }
+  bool any_envelope = false;
+  for (int i = 0; count != MPI_UNDEFINED && i < count; ++i) {
+    mpi_message& m = *open_[indices_[i] / 2];
+    if (result != MPI_SUCCESS && statuses_[i].MPI_ERROR != MPI_SUCCESS) {
+      note_fault(concat("MPI failed ", m.waiting(), ": ", mpi_error_text(statuses_[i].MPI_ERROR)));
+      continue;
+    }
+    const bool is_envelope = indices_[i] % 2 == 0;
+    (is_envelope ? m.envelope_done : m.body_done) = true;
+    any_envelope = any_envelope || (is_envelope && !m.what.sends);
+    note_progress(m);
+  }
+  if (any_envelope && !fault_) open_envelopes();
+}
+
+bool mailbox::in_flight() const {
+  return !fault_ && std::ranges::any_of(open_, [](const message& m) { return !m->finished() && !m->lingers(); });
+}
+
+const mpi_message* mailbox::awaited(ticket posted, bool lingering) const {
+  for (std::size_t i = 0; i < open_.size() && open_[i]->posted <= posted; ++i) {
+    if (i == most_lingering) return open_[0].get();
+    if (lingering || open_[i]->timed || !open_[i]->lingers()) return open_[i].get();
+  }
+  return nullptr;
+}
+
+std::map<int, message_counts> mailbox::counts() const {
+  std::map<int, message_counts> all;
+  for (int peer = 0; peer < comm_.size(); ++peer) {
+    if (peers_[peer]) all.emplace(peer, peers_[peer]->started);
+  }
+  return all;
+}
+
+void mailbox::hear(std::span<const mpi_notice> notices) {
+  for (const mpi_notice& notice : notices) {
+    if (notice.has_stopped) stopped_.emplace(notice.sender, notice);
+  }
+  for (std::size_t i = 0; i < open_.size() && !stopped_.empty() && !fault_; ++i) {
+    const mpi_message& m = *open_[i];
+    const auto heard = stopped_.find(m.what.peer);
+    if (heard == stopped_.end() || m.sequence < heard->second.completed.of(m.what.sends)) continue;
+    const char* origin = heard->second.text;
     fault_ = {concat(m.waiting(), ", which has stopped after this: ", origin), origin};
   }
-  return fault_;
 }
 
-void mailbox::collect(std::vector<mpi_message>& to) {
+void mailbox::note_fault(const std::string& text) {
+  if (!fault_) fault_ = {text, concat("device ", comm_.rank(), ": ", text)};
+}
+
+void mailbox::collect(std::vector<message>& to) {
+  if (!std::exchange(any_finished_, false)) return;
   std::size_t kept = 0;
   for (std::size_t i = 0; i < open_.size(); ++i) {
-    if (open_[i].finished) {
+    if (open_[i]->finished()) {
       to.push_back(std::move(open_[i]));
     } else if (kept++ != i) {
       open_[kept - 1] = std::move(open_[i]);
-      requests_[kept] = requests_[i + 1];
+      requests_[2 * kept - 2] = requests_[2 * i];
+      requests_[2 * kept - 1] = requests_[2 * i + 1];
     }
   }
-  open_.erase(open_.begin() + static_cast<std::ptrdiff_t>(kept), open_.end());
-  requests_.resize(kept + 1);
+  open_.resize(kept);
+  requests_.resize(2 * kept);
 }
 
-void mailbox::withdraw(memory_pool& memory) noexcept {
-  comm_->expect_strays();
-  for (std::size_t i = 0; i < open_.size(); ++i) {
-    const mpi_message& m = open_[i];
-    std::uint64_t& completed = counts_[m.what.peer].of(m.what);
-    if (!m.finished) completed = std::min(completed, m.sequence);
-    MPI_Request& request = requests_[i + 1];
-    if (request == MPI_REQUEST_NULL || mpi_has_ended()) continue;
-    if (!m.what.sends) MPI_Cancel(&request);
+void mailbox::recycle(message used) {
+  if (used->staging.data() != nullptr) used->staging = buffer(nullptr);
+  if (spare_.size() < most_spare) spare_.push_back(std::move(used));
+}
+
+std::vector<MPI_Request> mailbox::withdraw() noexcept {
+  std::vector<MPI_Request> still_arriving;
+  // Says whether MPI is done with the request's memory.
+  const auto let_go = [&](MPI_Request& request, bool sends) {
+    if (request == MPI_REQUEST_NULL) return true;
+    if (!sends) MPI_Cancel(&request);
     int over = 0;
     MPI_Test(&request, &over, MPI_STATUS_IGNORE);
-    if (over != 0 || request == MPI_REQUEST_NULL) continue;
-    memory.retire(m.wire());
-    if (m.what.sends) {
-      MPI_Request_free(&request);
-    } else {
-      still_arriving_.push_back(request);
-    }
+    if (over != 0 || request == MPI_REQUEST_NULL) return true;
+    sends ? void(MPI_Request_free(&request)) : still_arriving.push_back(request);
+    return false;
+  };
+  for (std::size_t i = 0; i < open_.size(); ++i) {
+    mpi_message& m = *open_[i];
+    std::uint64_t& completed = peers_[m.what.peer]->started.of(m.what.sends);
+    if (!m.finished() && !m.lingers()) completed = std::min(completed, m.sequence);
+    if (!let_go(requests_[2 * i + 1], m.what.sends)) backend_->memory().retire(m.wire());
+    m.staging = buffer(nullptr);
+    if (!let_go(requests_[2 * i], m.what.sends)) mpi_process::self().keep_for_good(std::move(open_[i]));
   }
   open_.clear();
-  requests_.resize(1);
+  requests_.clear();
+  return still_arriving;
 }
 
-bool mailbox::has_settled() {
-  std::erase_if(still_arriving_, [](MPI_Request request) {
-    int over = 0;
-    MPI_Test(&request, &over, MPI_STATUS_IGNORE);
-    return request == MPI_REQUEST_NULL;
-  });
-  return still_arriving_.empty();
+mailbox::peer_state& mailbox::with(int peer) {
+  if (!peers_[peer]) peers_[peer] = std::make_unique<peer_state>();
+  return *peers_[peer];
 }
 
-void mailbox::announce(const std::string& origin) {
-  if (mpi_has_ended()) return;
-  auto notices = std::make_unique<notice[]>(counts_.size());
-  std::vector<MPI_Request> requests(counts_.size(), MPI_REQUEST_NULL);
-  for (int peer = 0; peer < comm_->size(); ++peer) {
-    if (peer == comm_->rank()) continue;
-    notices[peer].completed = {.sends = counts_[peer].receives, .receives = counts_[peer].sends};
-    origin.copy(notices[peer].origin, sizeof(notice::origin) - 1);
-    MPI_Isend(&notices[peer], sizeof(notice), MPI_BYTE, peer, tag_ + 1, handle(), &requests[peer]);
+buffer mailbox::staging_for(const transfer& t) const {
+  if (!t.land && backend_->memory().holds(t.data)) return buffer(nullptr);
+  // Few sizes, so that the pool can serve chunks of changing lengths.
+  buffer staging(backend_, t.bytes < (std::size_t{16} << 20) ? std::bit_ceil(t.bytes) : t.bytes);
+  if (t.sends) std::memcpy(staging.data(), t.data, t.bytes);
+  return staging;
+}
+
+mpi_message& mailbox::add(const transfer& t) {
+  if (spare_.empty()) spare_.push_back(std::make_unique_for_overwrite<mpi_message>());
+  mpi_message& m = *spare_.back();
+  m.what = t;
+  if (m.has_body()) m.staging = staging_for(t);
+  requests_.push_back(MPI_REQUEST_NULL);
+  requests_.push_back(MPI_REQUEST_NULL);
+  open_.push_back(std::move(spare_.back()));
+  spare_.pop_back();
+  return m;
+}
+
+void mailbox::start_body(mpi_message& m, MPI_Request* request) {
+  m.body_done = !m.has_body();
+  if (m.body_done) return;
+  const mpi_bytes length(m.what.bytes);
+  const int peer = m.what.peer;
+  if (m.what.sends) {
+    check_mpi(MPI_Isend(m.wire(), length.count(), length.type(), peer, tag_ + 1, comm_.handle(), request), "MPI_Isend");
+  } else {
+    check_mpi(MPI_Irecv(m.wire(), length.count(), length.type(), peer, tag_ + 1, comm_.handle(), request), "MPI_Irecv");
   }
-  // A first message to a peer may have to connect, and the caller may not enter MPI again.
-  int sent = 0;
-  poll_for(std::chrono::milliseconds(250), [&] {
-    return MPI_Testall(comm_->size(), requests.data(), &sent, MPI_STATUSES_IGNORE) != MPI_SUCCESS || sent != 0;
-  });
-  if (sent != 0) return;
-  for (MPI_Request& request : requests) {
-    if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
+}
+
+void mailbox::open_envelopes() {
+  for (std::size_t i = 0; i < open_.size(); ++i) {
+    mpi_message& m = *open_[i];
+    if (m.what.sends || !m.envelope_done) continue;
+    // MPI may finish a peer's envelopes out of order, but its bodies pair up in order.
+    peer_state& peer = *peers_[m.what.peer];
+    if (m.sequence != peer.opened) continue;
+    ++peer.opened;
+    if (const auto complaint = m.open(peer.calls, comm_.rank())) return note_fault(*complaint);
+    try {
+      start_body(m, &requests_[2 * i + 1]);
+    } catch (const error& cause) {
+      return note_fault(cause.what());  // This may be the progress thread.
+    }
+    note_progress(m);
   }
-  [[maybe_unused]] const notice* still_in_use = notices.release();
 }
 
-int mailbox::class_of(int status) {
-  int kind = MPI_ERR_UNKNOWN;
-  MPI_Error_class(status, &kind);
-  return kind;
-}
-
-void mailbox::listen() {
-  const int status =
-      MPI_Irecv(&incoming_, sizeof(notice), MPI_BYTE, MPI_ANY_SOURCE, tag_ + 1, handle(), requests_.data());
-  if (status != MPI_SUCCESS) note(concat("MPI_Irecv failed: ", mpi_error_text(status)));
-}
-
-void mailbox::note(const std::string& text) {
-  if (!fault_) fault_ = {text, concat("device ", comm_->rank(), ": ", text)};
-}
-
-void mailbox::finish(mpi_message& m, const MPI_Status& status, int error) {
-  const bool too_long = error != MPI_SUCCESS && class_of(error) == MPI_ERR_TRUNCATE;
-  if (error != MPI_SUCCESS && !too_long) return note(concat("MPI failed ", m.waiting(), ": ", mpi_error_text(error)));
-  auto bytes = static_cast<MPI_Count>(m.what.bytes);
-  if (!m.what.sends && !too_long) MPI_Get_elements_x(&status, MPI_BYTE, &bytes);
-  m.finished = !too_long && static_cast<std::size_t>(bytes) == m.what.bytes;
+void mailbox::note_progress(mpi_message& m) {
+  if (!m.finished()) return;
+  any_finished_ = true;
   if (m.timed) m.finished_at = now_ns();
-  if (m.finished) return;
-  note(concat("devices disagree: device ", comm_->rank(), " is in ", m.op, " with ", m.what.bytes,
-              " bytes, but device ", m.what.peer, " sent ", too_long ? "more" : std::to_string(bytes),
-              "; device_options::checked names both calls"));
 }
 
 }  // namespace meshax::detail

@@ -3,12 +3,14 @@
 #include <thread>
 
 #include <meshax/backend/mpi/private_comm.hpp>
+#include <meshax/backend/mpi/roster.hpp>
 
 namespace meshax::detail {
 
 std::shared_ptr<private_comm> private_comm::of(MPI_Comm comm, std::string_view call,
                                                std::chrono::milliseconds deadline) {
-  start_mpi();
+  mpi_roster::of_process().start();
+  mpi_roster::of_process().serve();
   require(comm != MPI_COMM_NULL, call, ": the communicator is MPI_COMM_NULL");
   int flag = 0;
   check_mpi(MPI_Comm_test_inter(comm, &flag), "MPI_Comm_test_inter");
@@ -25,6 +27,8 @@ std::shared_ptr<private_comm> private_comm::of(MPI_Comm comm, std::string_view c
     return MPI_Comm_idup(comm, &copy, request);
   });
   check_mpi(MPI_Comm_set_errhandler(made->handle_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  made->notices_.attach(made->handle_, made->rank_, made->size_);
+  mpi_roster::of_process().add(made);
   return made;
 }
 
@@ -33,15 +37,16 @@ mpi_meeting private_comm::meet(std::string_view call, const device_options& opti
   int length = 0;
   check_mpi(MPI_Get_processor_name(host, &length), "MPI_Get_processor_name");
   const std::hash<std::string_view> hash;
-  const greeting mine{hash(std::string_view(host, length)), hash(call), options.checked ? 1U : 0U};
+  const greeting mine{.host = hash(std::string_view(host, length)), .call = hash(call), .checked = options.checked};
   const std::vector<greeting> all = gather(mine, call, options.deadline);
   int world_size = 0;
   check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &world_size), "MPI_Comm_size");
   mpi_doubts::of_process().met(doubt_key_, size_ == world_size);
 
-  mpi_meeting result{.tag = next_tag_};
-  next_tag_ = next_tag_ < largest_tag() - 2 ? next_tag_ + 2 : 0;
+  ++meetings_;
+  mpi_meeting result{meetings_, notice_channel::tag + 1 + 2 * static_cast<int>(meetings_ % (largest_tag() / 2))};
   for (int r = 0; r < size_; ++r) {
+    require(!all[r].has_left, call, ": rank ", r, " has left, by ending or by freeing the communicator");
     require(all[r].call == mine.call, "rank ", rank_, " is in ", call, ", but rank ", r, " is in another call");
     require(all[r].checked == all[0].checked, call, ": ranks 0 and ", r, " differ in device_options::checked");
     if (all[r].host != mine.host) continue;
@@ -49,6 +54,27 @@ mpi_meeting private_comm::meet(std::string_view call, const device_options& opti
     result.node_rank += r < rank_ ? 1 : 0;
   }
   return result;
+}
+
+bool private_comm::take_leave() noexcept {
+  if (stuck_) return true;
+  int status = MPI_SUCCESS;
+  if (farewell_ == MPI_REQUEST_NULL) {
+    farewells_.resize(size_);
+    const greeting mine{
+        .unread = notices_.balance(), .has_left = true, .busy = notices_.busy(), .has_strays = has_strays_};
+    status = start_gather(mine, farewells_, &farewell_);
+  }
+  int done = 0;
+  if (status == MPI_SUCCESS) status = MPI_Test(&farewell_, &done, MPI_STATUS_IGNORE);
+  if (status != MPI_SUCCESS) return has_strays_ = stuck_ = true;
+  if (done == 0 || !std::ranges::all_of(farewells_, &greeting::has_left)) return false;
+  // The counts can be trusted only once nobody answers any more.
+  if (!notices_.fall_silent()) return false;
+  if (std::ranges::any_of(farewells_, &greeting::has_strays)) has_strays_ = true;
+  std::uint64_t unread = 0;
+  for (const greeting& each : farewells_) unread += each.unread;
+  return unread == 0 && std::ranges::none_of(farewells_, &greeting::busy);
 }
 
 int private_comm::attribute() {
@@ -80,6 +106,7 @@ void private_comm::await(MPI_Request& request, std::string_view call, std::chron
   };
   const deadline limit(allowed);
   const auto watch = [&] {
+    mpi_roster::of_process().serve();
     limit.check("waiting in ", call, " for the other ", size_ - 1,
                 " processes of the communicator; every one must call it");
   };

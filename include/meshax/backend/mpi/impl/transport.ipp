@@ -1,10 +1,10 @@
 #pragma once
 
-#include <bit>
 #include <chrono>
 #include <cstring>
-#include <thread>
+#include <tuple>
 
+#include <meshax/backend/mpi/roster.hpp>
 #include <meshax/backend/mpi/transport.hpp>
 #include <meshax/runtime/record_rounds.hpp>
 
@@ -12,182 +12,213 @@ namespace meshax::detail {
 
 mpi_transport::mpi_transport(cluster& all, std::shared_ptr<cpu_backend> backend, std::shared_ptr<private_comm> comm)
     : devices_(all), backend_(std::move(backend)), comm_(std::move(comm)) {
+  if (thread_level_ == MPI_THREAD_MULTIPLE && comm_->size() > 1) {
+    progress_ = std::make_unique<progress_thread>([this] {
+      const std::unique_lock lock(mutex_, std::try_to_lock);
+      if (!lock) return true;
+      if (!mail_ || !mail_->in_flight()) return false;
+      // The first may only fetch an envelope, which the second opens.
+      for (int i = 0; i < 2; ++i) mail_->advance(1);
+      return mail_->in_flight();
+    });
+  }
   connect("mpi::devices");
-  if (thread_level_ != MPI_THREAD_MULTIPLE || comm_->size() == 1) return;
-  progress_.emplace([this] {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return true;
-    if (!mail_->in_flight()) return false;
-    mail_->advance();
-    return mail_->in_flight();
-  });
 }
 
 mpi_transport::~mpi_transport() {
+  if (process_.forked) {
+    std::ignore = progress_.release();  // Its thread is the parent's.
+    return;
+  }
   progress_.reset();
   if (std::uncaught_exceptions() > exceptions_at_start_) give_up("an exception destroyed its devices");
+  leave("its devices were destroyed");
 }
 
 void mpi_transport::connect(std::string_view call) {
   require_mpi_usable(thread_level_);
   if (mail_) {
     // A peer that still waits in an earlier call would otherwise never come.
-    give_up("it has gone on to mpi::reconnect");
+    comm_->expect_strays();
+    leave("it has gone on to mpi::reconnect");
     settle(call);
   }
   const mpi_meeting met = comm_->meet(call, devices_.options());
   crowded_ = met.node_size > static_cast<int>(std::thread::hardware_concurrency());
-  const std::lock_guard lock(mutex_);
-  mail_ = std::make_unique<mailbox>(comm_, met.tag);
-  tally = {};
+  {
+    const auto lock = lock_mail();
+    mail_ = std::make_unique<mailbox>(*comm_, backend_, met.tag);
+  }
   ended_.reset();
   announced_ = false;
+  set_ = met.set;
+  comm_->notices().open(set_, [this](const std::string& reason) { leave(reason); });
 }
 
-ticket mpi_transport::post(const operation& op, const device_group& group, std::span<const transfer> transfers) {
-  agree(op, group, transfers);
-  return start(op, transfers);
+ticket mpi_transport::post(const operation& op, const device_group& /*group*/, std::span<const transfer> transfers) {
+  return start(op, transfers, true);
 }
 
 void mpi_transport::join(ticket posted) {
   check_health();
-  std::optional<deadline> limit;  // since the latest arrival
-  for (;;) {
-    std::unique_lock lock(mutex_);
-    if (!awaits(posted)) return;
-    mail_->advance();
-    if (const std::optional<link_fault> fault = mail_->fault()) {
-      lock.unlock();
-      end_with(*fault);
-    }
-    mail_->collect(arrived_);
-    lock.unlock();
-    if (!arrived_.empty()) {
-      land_arrivals();
-      limit.reset();
-    } else if (!limit) {
-      limit.emplace(devices_.options().deadline);
-    } else {
-      pause(*limit);
-    }
-  }
+  wait(posted, false);
 }
 
 void mpi_transport::exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                      std::span<std::byte> all) {
-  if (devices_.options().checked) agree(op, group, record_transfers(group, mine, all));
-  swap_records(op, group, mine, all);
-}
-
-void mpi_transport::abandon() noexcept {
-  devices_.threads().abort(0);
-  withdraw("a collective was left unfinished");
-}
-
-void mpi_transport::check_health() {
-  if (ended_) fail("these devices failed earlier (", *ended_, "); call mpi::reconnect on every process, or exit");
-}
-
-void mpi_transport::give_up(const std::string& reason) noexcept {
-  announce(concat("device ", comm_->rank(), ": ", reason));
-}
-
-void mpi_transport::settle(std::string_view call) {
-  const deadline limit(devices_.options().deadline);
-  const std::lock_guard lock(mutex_);
-  poll_until([&] { return mail_->has_settled(); },
-             [&] {
-               limit.check("waiting in ", call,
-                           " for the rest of a message of the failed call; every process must call it");
-             });
-}
-
-void mpi_transport::agree(const operation& op, const device_group& group, std::span<const transfer> transfers) {
-  if (!devices_.options().checked) return;
-  check_agreement(op, group, transfers, [&](auto mine, auto all) { swap_records(op, group, mine, all); });
-}
-
-void mpi_transport::swap_records(const operation& op, const device_group& group, std::span<const std::byte> mine,
-                                 std::span<std::byte> all) {
   try {
-    exchange_in_rounds(group, mine, all, [&](std::span<const transfer> round) { join(start(op, round)); });
+    exchange_in_rounds(group, mine, all,
+                       [&](std::span<const transfer> round) { wait(start(op, round, false), false); });
   } catch (...) {
     abandon();
     throw;
   }
 }
 
-buffer mpi_transport::staging_for(const transfer& t) {
-  if (t.bytes == 0 || (!t.land && backend_->memory().holds(t.data))) return buffer(nullptr);
-  // Few sizes, so that the pool can serve chunks of changing lengths.
-  buffer staging(backend_, t.bytes < (std::size_t{16} << 20) ? std::bit_ceil(t.bytes) : t.bytes);
-  if (t.sends) std::memcpy(staging.data(), t.data, t.bytes);
-  return staging;
+void mpi_transport::abandon() noexcept {
+  devices_.threads().abort(0);
+  if (process_.forked) return;
+  comm_->expect_strays();
+  withdraw("a collective was left unfinished");
 }
 
-ticket mpi_transport::start(const operation& op, std::span<const transfer> transfers) {
+void mpi_transport::confirm_sends() {
+  if (mail_->empty()) return;
   check_health();
-  require_mpi_usable(thread_level_);
-  ++posts_;
-  add_to_tally(op, comm_->rank(), transfers);
-  bool large = false;
-  // Receives go first, so that fewer messages arrive unexpected and have to be copied twice.
-  for (const bool sends : {false, true}) {
-    for (const transfer& t : transfers) {
-      if (t.sends != sends) continue;
-      mpi_message message{t, op, posts_, staging_for(t)};
-      message.timed = tracing() != nullptr;
-      large = large || t.bytes > eager_bytes;
-      const std::lock_guard lock(mutex_);
-      mail_->start(std::move(message));
-    }
+  wait(posts_, true);
+}
+
+void mpi_transport::check_health() {
+  if (process_.forked || process_.finalized) require_mpi_usable(thread_level_);
+  if (ended_) fail("these devices failed earlier (", *ended_, "); call mpi::reconnect on every process, or exit");
+}
+
+void mpi_transport::give_up(const std::string& reason) noexcept {
+  if (!process_.forked) announce(concat("device ", comm_->rank(), ": ", reason), true);
+}
+
+void mpi_transport::settle(std::string_view call) {
+  const deadline limit(devices_.options().deadline);
+  poll_until([&] { return !comm_->notices().any_arriving(); },
+             [&] {
+               mpi_roster::of_process().serve();
+               limit.check("waiting in ", call,
+                           " for the rest of a message of the failed call; every process must call it");
+             });
+}
+
+ticket mpi_transport::start(const operation& op, std::span<const transfer> transfers, bool confirm) {
+  check_health();
+  if (allowed_thread_ != std::this_thread::get_id()) {
+    require_mpi_usable(thread_level_);
+    allowed_thread_ = std::this_thread::get_id();
   }
-  if (large && progress_) progress_->wake();
+  auto lock = lock_mail();
+  const bool any_body = mail_->start(op, ++posts_, transfers, {confirm, tracing() != nullptr});
+  if (lock) lock.unlock();
+  // An envelope is sent at once, and needs no help to arrive.
+  if (any_body && progress_) progress_->wake();
+  // Inquiries would pile up at a device that is always the last to come, and so never waits.
+  if (posts_ % 1024 == 0) mpi_roster::of_process().serve();
   return posts_;
 }
 
-void mpi_transport::land_arrivals() {
-  for (const mpi_message& m : arrived_) {
-    if (m.timed && tracing() != nullptr) tracing()->note_finished(m.posted, m.finished_at);
-    if (m.what.land) {
-      const traced span(tracing(), "unpack");
-      m.what.land(m.what.cookie, m.wire());
-    } else if (!m.what.sends && m.wire() != m.what.data) {
-      std::memcpy(m.what.data, m.wire(), m.what.bytes);
+void mpi_transport::wait(ticket posted, bool lingering) {
+  // With a core to itself, a process polls for a few microseconds before it first reads the clock.
+  const int polls = crowded_ ? 2 : 64;
+  std::optional<long_wait> waiting;  // since the latest arrival
+  for (bool first = true;; first = false) {
+    auto lock = lock_mail();
+    if (first && !mail_->fault() && mail_->awaited(posted, lingering) == nullptr) return;
+    mail_->advance(polls);
+    if (mail_->fault()) {
+      link_fault fault = *mail_->fault();
+      lock = {};
+      end_with(std::move(fault));
     }
+    mail_->collect(arrived_);
+    const mpi_message* awaited = mail_->awaited(posted, lingering);
+    lock = {};
+    if (!arrived_.empty()) {
+      land_arrivals();
+      waiting.reset();
+    } else if (waiting && &waiting->asking.awaited() == awaited) {
+      pause(*waiting);
+    } else if (awaited != nullptr) {
+      waiting.emplace(long_wait{deadline(devices_.options().deadline), {*comm_, set_, ++long_waits_, *awaited}});
+    }
+    if (awaited == nullptr) return;
+  }
+}
+
+void mpi_transport::land_arrivals() {
+  for (mailbox::message& m : arrived_) {
+    if (m->timed && tracing() != nullptr) tracing()->note_finished(m->posted, m->finished_at);
+    if (m->what.land) {
+      const traced span(tracing(), "unpack");
+      m->what.land(m->what.cookie, m->wire());
+    } else if (!m->what.sends && m->what.bytes != 0 && m->wire() != m->what.data) {
+      std::memcpy(m->what.data, m->wire(), m->what.bytes);
+    }
+    mail_->recycle(std::move(m));
   }
   arrived_.clear();
 }
 
-void mpi_transport::pause(const deadline& limit) {
+void mpi_transport::pause(long_wait& waiting) {
   using namespace std::chrono_literals;
-  const auto waited = limit.waited();
+  const auto waited = waiting.limit.waited();
+  if (waited >= waiting.next_look) {
+    waiting.next_look = waited + 500us;
+    read_notices(waiting.asking);
+    waiting.asking.ask_if_due(waited);
+  }
   if (waited >= devices_.options().deadline) {
-    std::unique_lock lock(mutex_);
-    const std::string text = limit.complaint(mail_->oldest()->waiting());
-    lock.unlock();
+    const std::string text = waiting.limit.complaint(waiting.asking.awaited().waiting());
     end_with({concat(text, deadline_advice), concat("device ", comm_->rank(), ": ", text)});
   }
+  // A large message moves only as fast as it is polled, so a process with a core of its own sleeps late.
   poll_pace{.awake = crowded_ ? 20us : 1s, .longest_sleep = 20us}.pause(waited);
 }
 
-void mpi_transport::end_with(const link_fault& fault) {
+void mpi_transport::read_notices(inquiries& asking) {
+  mpi_roster::of_process().serve();
+  const std::vector<mpi_notice> notices = comm_->notices().take(set_);
+  std::optional<std::string> circle;
+  for (std::size_t i = 0; i < notices.size() && !circle; ++i)
+    circle = asking.consider(notices[i], mail_->started_with(notices[i].sender));
+  const auto lock = lock_mail();
+  // An envelope that came before a notice says more, if it is wrong.
+  if (!notices.empty()) mail_->advance(1);
+  if (circle) mail_->note_fault(*circle);
+  mail_->hear(notices);
+}
+
+void mpi_transport::end_with(link_fault fault) {
   devices_.threads().abort(0);
-  announce(fault.origin);
+  announce(fault.origin, true);
   fail(fault.text);
 }
 
 void mpi_transport::withdraw(const std::string& reason) noexcept {
-  const std::lock_guard lock(mutex_);
-  mail_->withdraw(backend_->memory());
-  arrived_.clear();
   if (!announced_) ended_ = reason;
+  arrived_.clear();
+  if (mail_->empty()) return;
+  comm_->expect_strays();
+  auto lock = lock_mail();
+  const std::vector<MPI_Request> still_arriving = mail_->withdraw();
+  lock = {};
+  for (MPI_Request request : still_arriving) comm_->notices().adopt(request);
 }
 
-void mpi_transport::announce(const std::string& origin) noexcept {
+void mpi_transport::announce(const std::string& origin, bool failed) noexcept {
+  if (failed) comm_->expect_strays();
   withdraw(origin);
-  const std::lock_guard lock(mutex_);
-  if (!std::exchange(announced_, true)) mail_->announce(origin);
+  if (!std::exchange(announced_, true)) comm_->notices().close(set_, origin, mail_->counts(), failed);
+}
+
+void mpi_transport::leave(const std::string& reason) noexcept {
+  announce(concat("device ", comm_->rank(), ": ", reason), false);
 }
 
 }  // namespace meshax::detail
