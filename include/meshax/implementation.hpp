@@ -51,7 +51,7 @@
 #include <meshax/embedding/impl/held_batches.ipp>
 #include <meshax/embedding/impl/optimizers.ipp>
 #include <meshax/embedding/impl/records.ipp>
-#include <meshax/lookup/cpu/impl/key_positions.ipp>
+#include <meshax/lookup/cpu/impl/ids_by_key.ipp>
 #include <meshax/lookup/impl/leg.ipp>
 #include <meshax/lookup/impl/lookup_pipeline.ipp>
 #include <meshax/lookup/impl/owners.ipp>

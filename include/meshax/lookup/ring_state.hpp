@@ -26,8 +26,8 @@ struct routing_state {
   index_t ids = 0;
   buffer keys;  // the keys to fetch, grouped by owner
 
-  // On a GPU, links[i] is the position of id i's key. On a CPU, heads[k] is the last id with key k, and links[i] the
-  // id before i with the same key.
+  // On a GPU, links[i] is the position of id i's key. On a CPU, `links` lists the ids key by key, and heads[k] is
+  // where those of key k start.
   buffer links;
   buffer heads;
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <meshax/core/config.hpp>
+#include <algorithm>
+
+#include <meshax/core/arithmetic.hpp>
 #include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
@@ -25,6 +27,17 @@ void carry_row(Sum* __restrict blocks, Sum* __restrict totals, index_t width) {
     for (int c = 0; c < block; ++c) carry(blocks[j + c], totals[j + c]);
   }
   for (; j < width; ++j) carry(blocks[j], totals[j]);
+}
+
+/// Adds the terms from `start` up to `stop` to `total`, through `add_terms(to, first, stop)`. `block` is a spare row.
+template <class Sum, class AddTerms>
+void add_in_blocks(Sum* total, Sum* block, index_t width, index_t start, index_t stop, const AddTerms& add_terms) {
+  if (stop - start <= block_terms) return add_terms(total, start, stop);
+  std::fill_n(block, width, Sum{0});
+  for (index_t first = start; first < stop; first += block_terms) {
+    add_terms(block, first, lesser(first + block_terms, stop));
+    carry_row(block, total, width);
+  }
 }
 
 }  // namespace meshax::detail

@@ -4,7 +4,7 @@
 
 #include <meshax/lookup/bags.hpp>
 #include <meshax/lookup/cpu/add_scaled.hpp>
-#include <meshax/lookup/cpu/key_positions.hpp>
+#include <meshax/lookup/cpu/ids_by_key.hpp>
 #include <meshax/lookup/summand.hpp>
 
 namespace meshax::detail {
@@ -12,7 +12,7 @@ namespace meshax::detail {
 template <class T>
 void pool_on_host(ring_state& ring, const routing_state& routing, index_t bags, pool_arrays<T> a) {
   using sum = sum_of<T>;
-  auto* total = ring.grouping.reserve<sum>(2 * a.width + routing.ids + 1);
+  auto* total = ring.grouping.reserve<sum>(2 * a.width + routing.ids);
   sum* block = total + a.width;
   auto* positions = reinterpret_cast<id_index*>(block + a.width);
   find_positions(routing, positions);
@@ -26,12 +26,8 @@ void pool_on_host(ring_state& ring, const routing_state& routing, index_t bags, 
   for (index_t bag = 0; bag < bags; ++bag) {
     const index_t start = a.offsets[bag];
     const index_t stop = a.offsets[bag + 1];
-    const bool in_blocks = stop - start > block_terms;
-    std::fill_n(total, (in_blocks ? 2 : 1) * a.width, sum{0});
-    for (index_t first = start; first < stop; first += block_terms) {
-      add_rows(in_blocks ? block : total, first, lesser(first + block_terms, stop));
-      if (in_blocks) carry_row(block, total, a.width);
-    }
+    std::fill_n(total, a.width, sum{0});
+    add_in_blocks(total, block, a.width, start, stop, add_rows);
     T* out = a.out + bag * a.width;
     if (a.averages && stop - start > 1) {
       const auto length = static_cast<sum>(stop - start);

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <utility>
 
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
-#include <meshax/lookup/ring_state.hpp>
+#include <meshax/lookup/cpu/ids_by_key.hpp>
 
 namespace meshax::detail {
 
@@ -16,11 +14,7 @@ namespace meshax::detail {
 class row_scatter {
  public:
   row_scatter(const routing_state& routing, std::byte* out, index_t row_bytes)
-      : heads_(routing.heads.as<id_index>()),
-        links_(routing.links.as<id_index>()),
-        out_(out),
-        row_bytes_(row_bytes),
-        streams_(streams_rows(out, routing.ids, row_bytes)) {}
+      : ids_(routing), out_(out), row_bytes_(row_bytes), streams_(streams_rows(out, routing.ids, row_bytes)) {}
 
   /// Calls for different keys may run at the same time.
   void operator()(interval keys, const std::byte* rows) const {
@@ -37,38 +31,17 @@ class row_scatter {
   }
 
  private:
-  /// Following one chain is a series of dependent cache misses, so many are followed at once, a link at a time.
   template <class Copy>
   void scatter(interval keys, const std::byte* rows, Copy copy) const {
-    struct cursor {
-      id_index id;
-      id_index row;
-    };
-    constexpr index_t together = 256;
-    cursor cursors[together];
-    const id_index* links = links_;
+    const ids_by_key ids = ids_;
     std::byte* out = out_;
     const index_t row_bytes = row_bytes_;
-    index_t open = 0;
-    for (index_t k = keys.start; k < keys.stop || open > 0;) {
-      for (; open < together && k < keys.stop; ++k) {
-        cursors[open++] = {heads_[k], static_cast<id_index>(k - keys.start)};
-        __builtin_prefetch(links + heads_[k]);
-      }
-      const index_t round = std::exchange(open, 0);
-      for (index_t c = 0; c < round; ++c) {
-        const cursor at = cursors[c];
-        const id_index next = links[at.id];
-        __builtin_prefetch(links + std::min(next, at.id));
-        copy(out + at.id * row_bytes, rows + at.row * row_bytes);
-        cursors[open] = {next, at.row};
-        open += next != no_id ? 1 : 0;
-      }
+    for (index_t k = keys.start; k < keys.stop; ++k, rows += row_bytes) {
+      for (const id_index id : ids.of(k)) copy(out + id * row_bytes, rows);
     }
   }
 
-  const id_index* heads_;
-  const id_index* links_;
+  ids_by_key ids_;
   std::byte* out_;
   index_t row_bytes_;
   bool streams_;

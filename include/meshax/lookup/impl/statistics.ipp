@@ -1,5 +1,6 @@
 #pragma once
 
+#include <meshax/lookup/cpu/ids_by_key.hpp>
 #include <meshax/lookup/statistics.hpp>
 
 namespace meshax::detail {
@@ -7,9 +8,7 @@ namespace meshax::detail {
 std::vector<index_t> ids_of_each_key(const ring_state& ring, const routing_state& routing) {
   std::vector<index_t> counts(routing.wanted.total());
   if (ring.device->backend()->on_host()) {
-    for (std::size_t k = 0; k < counts.size(); ++k) {
-      for (id_index i = routing.heads.as<id_index>()[k]; i != no_id; i = routing.links.as<id_index>()[i]) ++counts[k];
-    }
+    for (index_t k = 0; k < std::ssize(counts); ++k) counts[k] = std::ssize(ids_by_key(routing).of(k));
   } else {
     std::vector<id_index> positions(routing.ids);
     ring.device->download(as_bytes(positions.data()), routing.links.data(), positions.size() * sizeof(id_index));

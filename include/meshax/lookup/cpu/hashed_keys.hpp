@@ -9,36 +9,29 @@
 
 namespace meshax::detail {
 
-/// A key to fetch, and the last id that has it.
-template <class Key>
-struct [[gnu::packed, gnu::aligned(4)]] chain_head {
-  Key key;
-  id_index last;
-};
-
-/// On a CPU, numbers the distinct keys as they appear, and links each id to the previous one with the same key.
+/// On a CPU, numbers the distinct keys of any batch, as they appear.
 ///
 /// The table has open addressing. A slot is one word, so that it stays in cache: a key's number, under a tag of as many
 /// bits of its hash as fit. Ids go through in tiles, and each pass over a tile fetches what the next one needs. Whether
 /// an id is new never decides a branch.
 template <class Key>
-class id_chains {
+class hashed_keys {
  public:
   static index_t slots_for(index_t keys) { return lesser(3 * keys + 4 * tile, no_id); }
 
-  /// `heads` has room for every id.
-  id_chains(id_index* slots, index_t size, chain_head<Key>* heads)
-      : slots_(slots), size_(static_cast<id_index>(size)), heads_(heads) {}
+  /// `keys` has room for every id.
+  hashed_keys(id_index* slots, index_t size, Key* keys)
+      : slots_(slots), size_(static_cast<id_index>(size)), keys_(keys) {}
 
-  /// Returns the number of keys, or -1 if the table got crowded.
-  index_t link(const Key* ids, index_t count, id_index* links) const {
+  /// Writes each id's number. Returns the count of keys, or -1 if the table got crowded.
+  index_t number(const Key* ids, index_t count, id_index* numbers) const {
     // Clearing the slots also brings them into cache, faster than probes would.
     std::memset(slots_, 0xff, size_ * sizeof(id_index));
-    id_chains table = *this;  // no store can change a local copy, so its members stay in registers
-    table.numbers_ = static_cast<id_index>(std::bit_ceil(static_cast<std::uint64_t>(lesser(count, size_)) + 1) - 1);
+    hashed_keys table = *this;  // no store can change a local copy, so its members stay in registers
+    table.mask_ = static_cast<id_index>(std::bit_ceil(static_cast<std::uint64_t>(lesser(count, size_)) + 1) - 1);
     for (index_t first = 0; first < count; first += tile) {
       if (table.found_ > index_t{size_} * 2 / 3) return -1;
-      table.link_tile(ids + first, count - first, static_cast<id_index>(first), links + first);
+      table.number_tile(ids + first, count - first, numbers + first);
     }
     return table.found_;
   }
@@ -53,7 +46,7 @@ class id_chains {
   static constexpr int used_once = 3;
 #endif
 
-  [[gnu::always_inline]] void link_tile(const Key* ids, index_t left, id_index first, id_index* links) {
+  [[gnu::always_inline]] void number_tile(const Key* ids, index_t left, id_index* numbers) {
     const index_t length = lesser(tile, left);
     const index_t hashed = lesser(tile + ahead, left);
     id_index homes[tile + ahead];
@@ -61,13 +54,13 @@ class id_chains {
     for (index_t j = 0; j < hashed; ++j) {
       const id_index hash = table_slot(ids[j], 32);
       homes[j] = static_cast<id_index>(std::uint64_t{hash} * size_ >> 32);
-      tags[j] = hash * (numbers_ + 1);
+      tags[j] = hash * (mask_ + 1);
     }
     std::fill(homes + hashed, homes + length + ahead, 0);
     // These pass through once, and should not push the table out of the cache.
     for (index_t j = 2 * tile; j < lesser(3 * tile, left); j += 8) {
       __builtin_prefetch(ids + j, 0, used_once);
-      __builtin_prefetch(links + j - tile, 0, used_once);
+      __builtin_prefetch(numbers + j - tile, 0, used_once);
     }
 
     // Most ids repeat a key that lies in its home slot, so a tag that matches there is a good guess.
@@ -78,8 +71,8 @@ class id_chains {
       __builtin_prefetch(slots_ + homes[j + ahead]);
       const id_index guess = guesses[j] = slots_[homes[j]] ^ tags[j];
       missed[misses] = static_cast<id_index>(j);
-      misses += guess >= numbers_ ? 1 : 0;
-      __builtin_prefetch(heads_ + std::min(guess, found_));
+      misses += guess >= mask_ ? 1 : 0;
+      __builtin_prefetch(keys_ + std::min(guess, found_));
     }
     for (index_t m = 0; m < misses; ++m) {
       const id_index j = missed[m];
@@ -87,10 +80,9 @@ class id_chains {
     }
     for (index_t j = 0; j < length; ++j) {
       id_index number = guesses[j];
-      if (heads_[number].key != ids[j]) [[unlikely]]
+      if (keys_[number] != ids[j]) [[unlikely]]
         number = number_of(ids[j], homes[j], tags[j]);
-      links[j] = heads_[number].last;
-      heads_[number].last = first + static_cast<id_index>(j);
+      numbers[j] = number;
     }
   }
 
@@ -98,17 +90,17 @@ class id_chains {
   [[gnu::always_inline]] id_index number_of(Key key, id_index at, id_index tag) {
     for (; slots_[at] != no_id; at = at + 1 == size_ ? 0 : at + 1) [[unlikely]] {
       const id_index number = slots_[at] ^ tag;
-      if (number < numbers_ && heads_[number].key == key) return number;
+      if (number < mask_ && keys_[number] == key) return number;
     }
     slots_[at] = tag | found_;
-    heads_[found_] = {key, no_id};
+    keys_[found_] = key;
     return found_++;
   }
 
   id_index* slots_;
   id_index size_;
-  chain_head<Key>* heads_;
-  id_index numbers_ = 0;  // the bits under the tag; all of them are set only in a free slot
+  Key* keys_;
+  id_index mask_ = 0;  // the bits under the tag; all of them are set only in a free slot
   id_index found_ = 0;
 };
 
