@@ -20,8 +20,9 @@ using json = nlohmann::json;
 /// The library parses any depth, but recurses to copy, compare and print.
 MESHAX_INLINE void check_json_depth(std::string_view text, std::string_view where);
 
-/// Python writes NaN and Infinity bare, which JSON forbids. This makes strings of them.
-MESHAX_INLINE std::string quote_non_finite(std::string_view text);
+/// Python writes NaN and Infinity bare, which JSON forbids. This makes strings of them in `quoted`, and returns
+/// that, or `text` itself if it has none.
+MESHAX_INLINE std::string_view quote_non_finite(std::string_view text, std::string& quoted);
 
 MESHAX_INLINE json parse_json(std::string_view text, std::string_view where);
 

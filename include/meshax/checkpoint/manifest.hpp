@@ -33,7 +33,27 @@ struct manifest {
 
 inline constexpr std::string_view plain_group_text = "{\"zarr_format\":3,\"node_type\":\"group\"}\n";
 
-MESHAX_INLINE std::string manifest_text(const manifest& contents);
+/// A manifest's text with gaps for the checksums, which are known only once the chunks are written.
+class manifest_draft {
+ public:
+  manifest_draft() = default;
+  explicit MESHAX_INLINE manifest_draft(const manifest& contents);
+
+  /// The most bytes that the file can have.
+  MESHAX_INLINE std::size_t longest() const;
+
+  /// Takes `chunks_crc32c` of each array, and nothing else, from `contents`.
+  MESHAX_INLINE std::string finish(const manifest& contents) const;
+
+ private:
+  static constexpr std::string_view head = R"({"zarr_format":3,"node_type":"group","attributes":{"meshax":)";
+
+  // The fields are sorted, and "crc32c" lies between "arrays" and the rest.
+  std::string arrays_;
+  std::vector<std::size_t> gaps_;  // in `arrays_`
+  std::string rest_;
+};
+
 MESHAX_INLINE text_map parse_text_map(const json_field& object);
 MESHAX_INLINE manifest_array parse_manifest_array(const json_field& entry, index_t version);
 

@@ -28,6 +28,7 @@ struct save_plan {
   std::vector<array_plan> arrays;  // in the order of the list
   std::set<std::string> groups;    // the folders that names with slashes pass through, outer ones first
   manifest contents;               // but for the chunks' checksums
+  manifest_draft manifest_file;
   std::string orbax_file;
   std::uint64_t fingerprint = 0;  // of all that processes must have in common
 };

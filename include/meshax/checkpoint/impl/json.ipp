@@ -20,8 +20,8 @@ void check_json_depth(std::string_view text, std::string_view where) {
   }
 }
 
-std::string quote_non_finite(std::string_view text) {
-  std::string quoted;
+std::string_view quote_non_finite(std::string_view text, std::string& quoted) {
+  quoted.clear();
   std::size_t copied = 0;
   bool in_string = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -37,6 +37,7 @@ std::string quote_non_finite(std::string_view text) {
       }
     }
   }
+  if (copied == 0) return text;
   quoted += text.substr(copied);
   return quoted;
 }
@@ -44,7 +45,8 @@ std::string quote_non_finite(std::string_view text) {
 json parse_json(std::string_view text, std::string_view where) {
   check_json_depth(text, where);
   try {
-    return json::parse(quote_non_finite(text));
+    std::string quoted;
+    return json::parse(quote_non_finite(text, quoted));
   } catch (const json::exception& cause) {
     fail(where, " is not valid JSON: ", in_quotes(cause.what()));
   }

@@ -11,28 +11,49 @@ inline json json_of(const text_map& texts) {
   return object;
 }
 
-std::string manifest_text(const manifest& contents) {
-  json body;
-  body["format_version"] = checkpoint_format_version;
-  body["step"] = contents.step;
-  body["metadata"] = json_of(contents.metadata);
-  body["arrays"] = body["tables"] = json::object();
+manifest_draft::manifest_draft(const manifest& contents) : arrays_(R"({"arrays":{)") {
   for (const auto& [name, array] : contents.arrays) {
-    json& entry = body["arrays"][name];
-    entry["data_type"] = std::string(array.type.name);
-    entry["shape"] = json_of(array.shape);
-    entry["chunk_shape"] = json_of(array.chunk_shape);
-    entry["lengths"] = array.lengths;
-    entry["chunks_crc32c"] = array.chunks_crc32c.value_or(~std::uint32_t{0});  // A plan allows for the longest.
+    arrays_ += concat(gaps_.empty() ? "" : ",", json(name).dump(), R"(:{"chunk_shape":)",
+                      json_of(array.chunk_shape).dump(), R"(,"chunks_crc32c":)");
+    gaps_.push_back(arrays_.size());
+    arrays_ += concat(R"(,"data_type":")", array.type.name, R"(","lengths":)", json(array.lengths).dump(),
+                      R"(,"shape":)", json_of(array.shape).dump(), "}");
   }
-  for (const auto& [name, table] : contents.tables) body["tables"][name] = json_of(table);
+  arrays_ += "},";
+  json rest;
+  rest["format_version"] = checkpoint_format_version;
+  rest["step"] = contents.step;
+  rest["metadata"] = json_of(contents.metadata);
+  rest["tables"] = json::object();
+  for (const auto& [name, table] : contents.tables) rest["tables"][name] = json_of(table);
   try {
-    const std::uint32_t checksum = crc32c(body.dump());
-    body["crc32c"] = checksum;
+    rest_ = rest.dump();
   } catch (const json::type_error&) {
     fail("save_checkpoint: the metadata is not UTF-8 text; encode binary values, as hexadecimal for example");
   }
-  return concat(R"({"zarr_format":3,"node_type":"group","attributes":{"meshax":)", body.dump(), "}}\n");
+  rest_.erase(0, 1);  // the brace that `arrays_` has opened
+}
+
+std::size_t manifest_draft::longest() const {
+  constexpr std::size_t checksum_digits = 10;
+  constexpr std::string_view joints = "\"crc32c\":,}}\n";
+  return head.size() + arrays_.size() + rest_.size() + joints.size() + (gaps_.size() + 1) * checksum_digits;
+}
+
+std::string manifest_draft::finish(const manifest& contents) const {
+  std::string text(head);
+  text.reserve(longest());
+  std::size_t copied = 0;
+  auto gap = gaps_.begin();
+  for (const auto& entry : contents.arrays) {
+    text.append(arrays_, copied, *gap - copied).append(std::to_string(entry.second.chunks_crc32c.value_or(0)));
+    copied = *gap++;
+  }
+  text.append(arrays_, copied);
+  const std::uint32_t of_arrays = crc32c(std::string_view(text).substr(head.size()));
+  text.append(concat("\"crc32c\":", crc32c(std::as_bytes(std::span(rest_)), of_arrays), ","));
+  text.append(rest_).append("}}\n");
+  return text;
 }
 
 text_map parse_text_map(const json_field& object) {
@@ -53,7 +74,7 @@ manifest_array parse_manifest_array(const json_field& entry, index_t version) {
 }
 
 std::optional<manifest> parse_manifest(std::string_view text, std::string_view where) {
-  const json document = parse_json(text, where);
+  json document = parse_json(text, where);
   const json_field root(document, where);
   check_zarr_version(root);
   root.check(root["node_type"].text() == "group",
@@ -65,7 +86,7 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
   if (!found) return std::nullopt;
   const json_field& body = *found;
   const index_t checksum = body["crc32c"].count();
-  json covered = body.value();
+  json& covered = document["attributes"]["meshax"];
   covered.erase("crc32c");
   require(crc32c(covered.dump()) == checksum, where, " is damaged: the manifest's CRC-32C checksum does not match");
 

@@ -76,8 +76,8 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
             " cannot be both an array and the folder of another");
   }
   plan.orbax_file = orbax_metadata_text(contents);
-  constexpr std::size_t checksum_digits = 10;
-  check_metadata_size(std::max(manifest_text(contents).size() + checksum_digits, plan.orbax_file.size()),
+  plan.manifest_file = manifest_draft(contents);
+  check_metadata_size(std::max(plan.manifest_file.longest(), plan.orbax_file.size()),
                       "save_checkpoint: the list of arrays with the caller's metadata");
   return plan;
 }

@@ -112,7 +112,7 @@ void save_task::commit() {
     unsynced.add(file::folder(concat(staging_.path(), "/", group)));
   }
   unsynced.add_text(staging_.path() + "/_METADATA", plan_.orbax_file);
-  unsynced.add_text(staging_.path() + "/zarr.json", manifest_text(plan_.contents));
+  unsynced.add_text(staging_.path() + "/zarr.json", plan_.manifest_file.finish(plan_.contents));
   unsynced.drain();
   staging_.publish();
   lock_.reset();

@@ -37,7 +37,8 @@ step_kind kind_of_step(const std::string& path) {
   for (const char* name : {"/zarr.json", "/_METADATA"}) {
     const std::optional<std::string> text = read_metadata_file(path + name);
     if (!text) continue;
-    if (text->find("\"meshax\"") != std::string::npos || !json::accept(quote_non_finite(*text))) {
+    std::string quoted;
+    if (text->find("\"meshax\"") != std::string::npos || !json::accept(quote_non_finite(*text, quoted))) {
       return holds_unfinished_save(path) ? step_kind::none : step_kind::ours;
     }
     described = true;
