@@ -58,6 +58,9 @@ class file {
   /// The lock ends with this object or its process.
   bool try_lock() const { return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
 
+  /// False where the file system has no locks.
+  bool locked_by_another() const { return ::flock(descriptor_, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK; }
+
  private:
   file(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
   MESHAX_INLINE file(std::string path, int flags, std::string_view action);
@@ -94,6 +97,13 @@ inline bool is_folder(const std::string& path) {
   struct stat status{};
   return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
+
+/// An NFS client remembers for up to a minute what a name meant, "not found" included, unless the name's folder is read
+/// again. So this comes before any look at what another machine may have changed in `folder`. It never fails.
+MESHAX_INLINE void reread_folder(const std::string& folder);
+
+/// The same for `path` and every folder on the way to it.
+MESHAX_INLINE void reread_path(const std::filesystem::path& path);
 
 MESHAX_INLINE void make_folder(const std::string& path);
 MESHAX_INLINE void make_durable_folders(const std::filesystem::path& path);

@@ -76,7 +76,6 @@ class save_task {
   save_plan plan_;
   staging_folder staging_;
   std::shared_ptr<const index_t> admission_;
-  std::optional<file> lock_;
   std::vector<std::vector<array_writer>> writers_;     // for each local device, for each array
   std::vector<std::vector<std::uint32_t>> checksums_;  // for each device, those of its chunks
   first_failure failure_;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <random>
 #include <string>
@@ -19,6 +20,8 @@
 namespace meshax::detail {
 
 inline constexpr std::string_view partial_prefix = ".meshax-partial-";
+
+inline constexpr std::string_view attempt_lock = "/.lock";
 
 /// Even a new file system has this at its top.
 inline constexpr std::string_view lost_and_found = "lost+found";
@@ -49,19 +52,19 @@ class staging_folder {
   MESHAX_INLINE staging_folder(std::filesystem::path target, std::uint64_t token, bool inside = false);
   MESHAX_INLINE const std::string& path() const;
 
-  /// The result holds a lock, which tells sweep that the attempt is alive.
-  [[nodiscard]] MESHAX_INLINE file create() const;
+  /// Also takes the locks that tell sweep that the attempt is alive.
+  MESHAX_INLINE void create();
 
   /// Everything below the folder is durable by now.
-  MESHAX_INLINE void publish() const;
+  MESHAX_INLINE void publish();
 
   /// Renames before it deletes, so that a writer that is still alive fails instead of publishing what is left. Says
   /// whether this call was the one that ended the attempt.
-  MESHAX_INLINE bool discard() const;
+  MESHAX_INLINE bool discard();
 
   /// Deletes the published checkpoint, unless it is a mount point. It vanishes whole, and durably, before any of its
   /// files does.
-  MESHAX_INLINE void retire() const;
+  MESHAX_INLINE void retire();
 
   // A background thread cannot use the devices' links, so processes tell the first one through the folder itself.
 
@@ -72,13 +75,20 @@ class staging_folder {
                                   std::chrono::milliseconds allowed) const;
 
  private:
-  MESHAX_INLINE void move_contents_up() const;
+  MESHAX_INLINE void move_contents_up();
   MESHAX_INLINE std::string marker(int device) const;
 
   std::filesystem::path target_;
   bool inside_;
   std::string path_;
+
+  // Over NFS, only the lock of a file reaches other machines. The folder's covers the rename, when that file is gone.
+  std::unique_ptr<file> folder_lock_;
+  std::unique_ptr<file> file_lock_;
 };
+
+/// Whether a process holds either lock of the attempt in this folder.
+MESHAX_INLINE bool attempt_is_alive(const std::string& path);
 
 /// Deletes an attempt that has ended. If it was moving its contents up, they go too.
 MESHAX_INLINE void remove_attempt(const std::filesystem::path& trash);

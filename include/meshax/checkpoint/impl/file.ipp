@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dirent.h>
+
 #include <algorithm>
 #include <system_error>
 
@@ -82,8 +84,35 @@ std::filesystem::path checkpoint_path(const std::filesystem::path& given) {
   return path;
 }
 
+void reread_folder(const std::string& folder) {
+  DIR* entries = ::opendir(folder.c_str());
+  if (entries == nullptr) return;
+  ::readdir(entries);
+  ::closedir(entries);
+}
+
+void reread_path(const std::filesystem::path& path) {
+  constexpr std::size_t most_links = 40;
+  std::vector<std::filesystem::path> ways{path};
+  for (std::size_t w = 0; w < ways.size(); ++w) {
+    const std::filesystem::path way = ways[w];
+    std::filesystem::path folder;
+    for (const std::filesystem::path& part : way) {
+      reread_folder(folder /= part);
+      std::error_code no_link;
+      const std::filesystem::path target = std::filesystem::read_symlink(folder, no_link);
+      if (no_link || ways.size() > most_links) continue;
+      // The rest of the way leads through the link's target.
+      ways.push_back(folder.parent_path() / target / way.lexically_relative(folder));
+      break;
+    }
+  }
+}
+
 void make_folder(const std::string& path) {
-  if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) fail_on_file("create", path);
+  if (::mkdir(path.c_str(), 0777) == 0) return;
+  if (errno != EEXIST) fail_on_file("create", path);
+  if (!path_exists(path)) reread_path(path);
 }
 
 void make_durable_folders(const std::filesystem::path& path) {

@@ -14,6 +14,7 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
   failure_.attempt([&] { plan_ = plan_save(list, target_.step, options_, devices_->size()); });
   // The token's last bit says whether the leader has found a folder at the path.
   std::error_code absent;
+  if (leads()) reread_path(target_.path);
   const bool found = leads() && std::filesystem::is_directory(target_.path, absent);
   const std::uint64_t token = failure_.agree(*devices_, call, fresh_token() << 1 | (found ? 1 : 0));
   require_same_everywhere(*devices_, call, plan_.fingerprint, "the step, the options or the arrays");
@@ -28,6 +29,8 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
   if (leads()) failure_.attempt([&] { prepare_folder(); });
   agree();
   failure_.attempt([&] {
+    if (leads()) return;
+    reread_path(staging_.path());
     require(is_folder(staging_.path()), "save_checkpoint: device ", devices_->first_local(), " cannot see ",
             staging_.path(), "; all processes need the same path on a file system that they share");
   });
@@ -66,7 +69,7 @@ void save_task::agree() {
 void save_task::prepare_folder() {
   if (target_.admit) admission_ = target_.admit();
   sweep_partial_saves(target_.path.parent_path(), target_.sweeps);
-  lock_.emplace(staging_.create());
+  staging_.create();
   for (const std::string& group : plan_.groups) make_folder(concat(staging_.path(), "/", group));
 }
 
@@ -115,7 +118,6 @@ void save_task::commit() {
   unsynced.add_text(staging_.path() + "/zarr.json", plan_.manifest_file.finish(plan_.contents));
   unsynced.drain();
   staging_.publish();
-  lock_.reset();
   if (target_.after_commit) target_.after_commit();
 }
 

@@ -49,6 +49,7 @@ bool lock_file::try_lock() const {
 }
 
 bool lock_file::is_at_path() const {
+  reread_folder(std::filesystem::path(path_).parent_path());
   struct stat opened{};
   struct stat named{};
   return ::fstat(descriptor_, &opened) == 0 && ::lstat(path_.c_str(), &named) == 0 && opened.st_dev == named.st_dev &&
@@ -56,6 +57,7 @@ bool lock_file::is_at_path() const {
 }
 
 bool lock_file::has_our_token() const {
+  ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);  // Another machine may have written over what is cached.
   std::uint64_t found = 0;
   return ::pread(descriptor_, &found, sizeof(found), 0) == sizeof(found) && found == token_;
 }
@@ -67,6 +69,7 @@ series_lock::~series_lock() {
 }
 
 std::optional<index_t> series_lock::take(const std::filesystem::path& folder) {
+  reread_path(folder);
   make_durable_folders(folder);
   std::error_code code;
   std::string real = std::filesystem::canonical(folder, code);

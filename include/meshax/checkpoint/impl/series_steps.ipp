@@ -18,6 +18,7 @@ std::optional<index_t> step_named(std::string_view name) {
 }
 
 std::vector<index_t> numbered_entries(const std::filesystem::path& folder) {
+  reread_path(folder);
   std::error_code code;
   require(!path_exists(folder) || std::filesystem::is_directory(folder, code), "the series ", folder.native(),
           " is neither a folder nor a link to one");
@@ -30,6 +31,7 @@ std::vector<index_t> numbered_entries(const std::filesystem::path& folder) {
 }
 
 step_kind kind_of_step(const std::string& path) {
+  reread_folder(path);
   std::error_code code;
   const step_kind otherwise = std::filesystem::is_symlink(path, code) ? step_kind::ours : step_kind::none;
   if (!std::filesystem::is_directory(path, code)) return otherwise;

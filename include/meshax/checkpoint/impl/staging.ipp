@@ -28,7 +28,7 @@ staging_folder::staging_folder(std::filesystem::path target, std::uint64_t token
 
 const std::string& staging_folder::path() const { return path_; }
 
-file staging_folder::create() const {
+void staging_folder::create() {
   require(!names_unfinished_save(target_.filename().native()), "save_checkpoint: the name of ", target_.native(),
           " is reserved for saves that have not finished; choose another path");
   const auto require_vacant = [&] {
@@ -40,20 +40,25 @@ file staging_folder::create() const {
   require_vacant();
   make_durable_folders(target_.parent_path());
   if (::mkdir(path_.c_str(), 0777) != 0) fail_on_file("create", path_);
-  file lock = file::folder(path_);
-  lock.try_lock();   // Where a file system has no locks, sweep cannot take one either.
+  folder_lock_ = std::make_unique<file>(file::folder(path_));
+  folder_lock_->try_lock();  // Where a file system has no locks, sweep cannot take one either.
+  file_lock_ = std::make_unique<file>(file::create(concat(path_, attempt_lock)));
+  file_lock_->try_lock();
   require_vacant();  // Of two saves that begin at once, at least one sees the other.
-  return lock;
 }
 
-void staging_folder::publish() const {
+void staging_folder::publish() {
   if (inside_) return move_contents_up();
+  file_lock_.reset();  // NFS would keep an open file under another name.
+  if (::unlink(concat(path_, attempt_lock).c_str()) != 0) fail_on_file("remove", concat(path_, attempt_lock));
   file::folder(path_).sync();
   if (std::rename(path_.c_str(), target_.c_str()) != 0) fail_on_file("publish the checkpoint as", target_.native());
+  folder_lock_.reset();
   file::folder(target_.parent_path()).sync();
 }
 
-void staging_folder::move_contents_up() const {
+void staging_folder::move_contents_up() {
+  reread_folder(target_);
   std::vector<std::string> entries = list_folder(path_);
   std::erase_if(entries, [](const std::string& entry) { return entry == "zarr.json" || entry.starts_with('.'); });
   std::string list;
@@ -80,14 +85,17 @@ void staging_folder::move_contents_up() const {
   discard();
 }
 
-bool staging_folder::discard() const {
+bool staging_folder::discard() {
   const std::string trash = path_ + ".trash";
   const bool first = std::rename(path_.c_str(), trash.c_str()) == 0;
+  file_lock_.reset();
+  if (!first) reread_folder(std::filesystem::path(trash).parent_path());
   remove_attempt(trash);
+  folder_lock_.reset();
   return first;
 }
 
-void staging_folder::retire() const {
+void staging_folder::retire() {
   if (std::rename(target_.c_str(), path_.c_str()) != 0 && errno != ENOENT) {
     if (errno == EBUSY) return;
     fail_on_file("remove the old checkpoint", target_.native());
@@ -110,6 +118,7 @@ void staging_folder::await_others(std::vector<std::vector<std::uint32_t>>& check
                                   std::chrono::milliseconds allowed) const {
   int device = 1;
   const auto all_done = [&] {
+    reread_folder(path_);
     for (; device < std::ssize(checksums); ++device) {
       if (const std::optional<file> report = file::open(marker(device))) {
         checksums[device].resize(report->size() / sizeof(std::uint32_t));
@@ -123,6 +132,7 @@ void staging_folder::await_others(std::vector<std::vector<std::uint32_t>>& check
   };
   const deadline limit(allowed);
   const auto watch = [&] {
+    reread_folder(std::filesystem::path(path_).parent_path());
     require(is_folder(path_), "save_checkpoint: another process gave up the save");
     limit.check("waiting for device ", device, " to write, in save_checkpoint");
   };
@@ -130,6 +140,13 @@ void staging_folder::await_others(std::vector<std::vector<std::uint32_t>>& check
 }
 
 std::string staging_folder::marker(int device) const { return concat(path_, "/.done-", device); }
+
+bool attempt_is_alive(const std::string& path) {
+  if (!file::folder(path).try_lock()) return true;
+  reread_folder(path);
+  const std::optional<file> lock = file::open(concat(path, attempt_lock));
+  return lock && lock->locked_by_another();
+}
 
 void remove_attempt(const std::filesystem::path& trash) {
   std::error_code left_for_sweep;
@@ -161,7 +178,7 @@ void sweep_partial_saves(const std::filesystem::path& parent, function_ref<bool(
     const std::string path = parent / entry;
     const std::string doomed = trash ? path : path + ".trash";
     try {
-      if (!is_folder(path) || !file::folder(path).try_lock()) continue;
+      if (!is_folder(path) || attempt_is_alive(path)) continue;
     } catch (const error&) {
       continue;  // It is gone already, or another user's.
     }

@@ -32,6 +32,7 @@ bool holds_chunks(const std::string& folder) {
 }
 
 stored_folder::stored_folder(const std::filesystem::path& given) : path_(checkpoint_path(given)) {
+  reread_path(path_);
   std::error_code unreadable;
   require(std::filesystem::is_directory(path_, unreadable), "there is no checkpoint at ", path(),
           ": it is not a folder");
@@ -73,13 +74,14 @@ std::vector<std::string> stored_folder::names() const {
 zarr_array stored_folder::describe(const std::string& name) const {
   check_name_stays_inside(name, path());
   if (manifest_ && !manifest_->arrays.contains(name)) fail_unknown(name);
+  const std::string where = path_of(name) + "/zarr.json";
+  if (!path_exists(where)) reread_path(path_of(name));
   for (std::size_t slash = 0; slash != std::string::npos;) {
     slash = name.find('/', slash + 1);
     const std::string folder = path_of(name.substr(0, slash));
     require(is_folder(folder) || !path_exists(folder), folder,
             " is a link or a file; an array must be a folder within the checkpoint");
   }
-  const std::string where = path_of(name) + "/zarr.json";
   const std::optional<std::string> text = read_metadata_file(where, max_array_metadata_bytes);
   if (!text) {
     if (!manifest_) refuse_other_formats(path_of(name));
@@ -107,6 +109,7 @@ void stored_folder::find_arrays(const std::string& prefix, std::vector<std::stri
   for (const std::string& entry : list_folder(path_of(prefix))) {
     const std::string name = prefix + entry;
     if (entry == lost_and_found || !is_folder(path_of(name))) continue;
+    reread_folder(path_of(name));
     refuse_other_formats(path_of(name));
     const std::string where = path_of(name) + "/zarr.json";
     const std::optional<std::string> text = read_metadata_file(where, max_array_metadata_bytes);

@@ -38,10 +38,14 @@ class array_reader {
   MESHAX_INLINE void read_file(const stored_bytes& from, const box& chunk, const host_box& to);
 
  private:
+  /// Believes that a chunk is absent only once its folder has been read again.
+  MESHAX_INLINE std::optional<file> open(const std::string& path);
+
   MESHAX_INLINE void fill(std::string_view where, const box& chunk, const host_box& to) const;
 
   zarr_array array_;
   chunk_decoder decoder_;
+  std::string reread_;  // the latest such folder
 };
 
 }  // namespace meshax::detail

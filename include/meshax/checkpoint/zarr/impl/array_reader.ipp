@@ -35,7 +35,7 @@ std::optional<stored_bytes> shard_index::find(const dims& position) const {
 void array_reader::read(const std::string& folder, const host_box& to) {
   for_each_tile(to.part, array_.chunk_shape, [&](const dims& position, const box& chunk) {
     const std::string path = concat(folder, "/", array_.chunk_key(position));
-    const std::optional<file> stored = file::open(path);
+    const std::optional<file> stored = open(path);
     if (!stored) return fill(path, chunk, to);
     const auto read_bytes = [&source = *stored](std::uint64_t offset, std::span<std::byte> bytes) {
       source.read(offset, bytes);
@@ -57,6 +57,14 @@ void array_reader::read_file(const stored_bytes& from, const box& chunk, const h
                   if (!stored) return fill(from.where, inner, to);
                   decoder_.decode(*stored, array_.codecs, inner, to);
                 });
+}
+
+std::optional<file> array_reader::open(const std::string& path) {
+  std::optional<file> stored = file::open(path);
+  const std::string_view folder = std::string_view(path).substr(0, path.rfind('/'));
+  if (stored || folder == reread_) return stored;
+  reread_path(reread_ = folder);
+  return file::open(path);
 }
 
 void array_reader::fill(std::string_view where, const box& chunk, const host_box& to) const {
