@@ -66,7 +66,7 @@ void train(const Devices& devices, const data_set& data, const settings& chosen)
   }
   std::optional<saved_progress> progress;
   if (chosen.checkpoint) progress.emplace(*chosen.checkpoint, model, data.training);
-  const mx::index_t resumed = progress ? progress->resume() : 0;
+  const mx::index_t resumed = progress ? progress->resume(mesh) : 0;
   if (speaks && resumed > 0) std::printf("resumed after epoch %s\n", std::to_string(resumed).c_str());
   for (int epoch = static_cast<int>(std::min<mx::index_t>(resumed, chosen.epochs)) + 1; epoch <= chosen.epochs;
        ++epoch) {

@@ -27,8 +27,9 @@ class saved_progress {
         ratings_(hash_of(training)) {}
 
   /// Returns the number of epochs that are done.
-  mx::index_t resume() const {
-    const auto latest = series_.latest();
+  template <class Mesh>
+  mx::index_t resume(const Mesh& mesh) const {
+    const auto latest = series_.latest(mesh);
     if (!latest) return 0;
     if (latest->metadata()["ratings"] != ratings_) {
       throw std::runtime_error(latest->path().string() + " was trained on other ratings; choose another --checkpoint");
@@ -69,7 +70,10 @@ struct saved_progress {
   saved_progress(const std::string& /*folder*/, trainer<Mesh>& /*model*/, const std::vector<rating>& /*training*/) {
     throw std::invalid_argument("--checkpoint needs a build with nlohmann/json and zstd; run scripts/setup");
   }
-  mx::index_t resume() const { return 0; }
+  template <class Mesh>
+  mx::index_t resume(const Mesh& /*mesh*/) const {
+    return 0;
+  }
   void save(mx::index_t /*epoch*/) {}
   void finish() {}
 };

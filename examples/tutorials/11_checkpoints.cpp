@@ -51,9 +51,9 @@ bool run(const auto& devices, const std::filesystem::path& folder) {
 
   // [restore]
   // A checkpoint holds arrays, not devices: any mesh and any spec can read it. So can zarr-python and Orbax.
-  const std::optional<mx::checkpoint> latest = series.latest();
-  if (!latest) return false;
   const auto line = mx::make_mesh<data>(devices);
+  const std::optional<mx::checkpoint> latest = series.latest(line);  // the same one in every process
+  if (!latest) return false;
   const auto resumed = mx::restore<float, mx::spec<data, mx::none>>(line, *latest, "weights");
   // [restore]
   std::cout << mx::visualize_array_sharding(weights) << mx::visualize_array_sharding(resumed)

@@ -134,6 +134,8 @@
 #endif
 
 #if defined(MESHAX_COMPILE_CHECKPOINT) && MESHAX_COMPILE_CHECKPOINT
+#include <meshax/checkpoint/impl/device_numbers.ipp>
+#include <meshax/checkpoint/impl/entry_exchange.ipp>
 #include <meshax/checkpoint/impl/file.ipp>
 #include <meshax/checkpoint/impl/first_failure.ipp>
 #include <meshax/checkpoint/impl/item.ipp>
@@ -150,8 +152,10 @@
 #include <meshax/checkpoint/impl/series.ipp>
 #include <meshax/checkpoint/impl/series_lock.ipp>
 #include <meshax/checkpoint/impl/series_steps.ipp>
+#include <meshax/checkpoint/impl/shared_folder.ipp>
 #include <meshax/checkpoint/impl/staging.ipp>
 #include <meshax/checkpoint/impl/stored_folder.ipp>
+#include <meshax/checkpoint/impl/survey.ipp>
 #include <meshax/checkpoint/impl/table_item.ipp>
 #include <meshax/checkpoint/impl/table_sets.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>

@@ -24,7 +24,7 @@ class folder {
  public:
   template <mx::device_mesh Mesh>
   explicit folder(const Mesh& mesh) : devices_(mx::detail::access::state(mesh).devices) {
-    const auto tokens = mx::detail::gather_from_processes(*devices_, "a test's folder", mx::detail::fresh_token());
+    const auto tokens = mx::detail::gather_from_processes(*devices_, {"a test's folder"}, mx::detail::fresh_token());
     path_ = fs::temp_directory_path() / ("meshax-test-" + std::to_string(tokens[0]));
     alone([&] { fs::create_directory(path_); });
   }
@@ -40,9 +40,9 @@ class folder {
 
   /// One process calls `change` while the others wait.
   void alone(mx::detail::function_ref<void()> change) const {
-    mx::detail::gather_from_processes(*devices_, "a test's barrier", 0);
+    mx::detail::gather_from_processes(*devices_, {"a test's barrier"}, 0);
     if (devices_->first_local() == 0) change();
-    mx::detail::gather_from_processes(*devices_, "a test's barrier", 0);
+    mx::detail::gather_from_processes(*devices_, {"a test's barrier"}, 0);
   }
 
  private:

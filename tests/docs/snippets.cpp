@@ -159,7 +159,7 @@ TEST_CASE("training") {
       const mx::checkpoint_series run(folder.path, {.keep = 3});
 
       mx::index_t step = 0;
-      if (const auto latest = run.latest()) {
+      if (const auto latest = run.latest(mesh)) {
         mx::restore(*latest, state);  // on any number of devices
         step = latest->step().value_or(0);
       }

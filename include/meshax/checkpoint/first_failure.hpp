@@ -3,6 +3,7 @@
 // Files fail on one device at a time. The failure is held back until every process can hear of it, so that all of them
 // throw together and the mesh stays usable.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <exception>
@@ -10,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include <meshax/runtime/cluster.hpp>
@@ -18,11 +20,11 @@ namespace meshax::detail {
 
 /// Every process's `mine`, in the order of their devices. Collective.
 template <element T>
-std::vector<T> gather_from_processes(cluster& devices, std::string_view call, const T& mine) {
+std::vector<T> gather_from_processes(cluster& devices, const operation& op, const T& mine) {
   std::vector<T> all{mine};
   if (devices.all_local()) return all;
   devices.run([&](int /*i*/, device_context& device) {
-    all = device.gather_on_host({call}, devices.everyone(device.id()), std::span(&mine, 1));
+    all = device.gather_on_host(op, devices.everyone(device.id()), std::span(&mine, 1));
   });
   return all;
 }
@@ -42,28 +44,35 @@ class first_failure {
   /// Marks this process's failure as a mere result of another's.
   void blame_others() { follows_ = true; }
 
-  /// Collective. Throws in every process if any has failed. Otherwise returns the first process's `value`.
-  MESHAX_INLINE std::uint64_t agree(cluster& devices, std::string_view call, std::uint64_t value = 0) const;
+  /// One agreement. Throws in every process if any has failed. Otherwise returns every process's `mine`. Collective.
+  template <element T = int>
+  std::vector<T> agree(cluster& devices, const operation& op, const T& mine = {}) const {
+    struct brief {
+      T value;
+      std::conditional_t<sizeof(T) % 8 == 0, std::int64_t, std::int32_t> blame;  // so that nothing is padded
+    };
+    const std::vector<brief> briefs = gather_from_processes(devices, op, brief{mine, blame()});
+    const auto worst = std::ranges::max_element(briefs, {}, &brief::blame);
+    if (worst->blame != 0) throw_everywhere(devices, op.name, worst - briefs.begin(), worst->blame == blame());
+    std::vector<T> values;
+    values.reserve(briefs.size());
+    for (const brief& each : briefs) values.push_back(each.value);
+    return values;
+  }
 
  private:
-  struct brief {
-    std::uint64_t value;
-    std::uint64_t blame;
-  };
   using report = std::array<char, 1024>;
 
-  std::uint64_t blame() const { return !failed() ? 0 : follows_ ? 1 : 2; }
+  int blame() const { return !failed() ? 0 : follows_ ? 1 : 2; }
 
   MESHAX_INLINE report describe() const;
+  [[noreturn]] MESHAX_INLINE void throw_everywhere(cluster& devices, std::string_view call, index_t culprit,
+                                                   bool as_guilty) const;
 
   mutable std::mutex mutex_;
   std::exception_ptr cause_;
   bool follows_ = false;
 };
-
-/// Collective. Throws in every process unless all have the same `fingerprint` of `what`.
-MESHAX_INLINE void require_same_everywhere(cluster& devices, std::string_view call, std::uint64_t fingerprint,
-                                           std::string_view what);
 
 }  // namespace meshax::detail
 

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/checkpoint/item_stages.hpp>
 #include <meshax/checkpoint/restore_array.hpp>
-#include <meshax/checkpoint/save_plan.hpp>
 
 namespace meshax {
 namespace detail {
@@ -17,9 +17,11 @@ struct item_state {
   std::string name;
   std::shared_ptr<cluster> devices;
 
-  // Both are collective. The second is empty for what is read-only.
-  std::function<void(const std::string&, save_list&)> collect;
-  std::function<restore_commit(const std::string&, const stored_folder&)> prepare;
+  // Each takes the name, and finds the variable as it is now. The second is empty for what is read-only.
+  template <class Stages>
+  using maker = std::function<std::unique_ptr<Stages>(const std::string&)>;
+  maker<item_saver> saver;
+  maker<item_restorer> restorer;
 };
 
 MESHAX_INLINE item_state array_item(std::string name, const data_type& type, const array_state& state,

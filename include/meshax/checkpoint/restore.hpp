@@ -9,6 +9,12 @@
 #include <meshax/checkpoint/item.hpp>
 
 namespace meshax {
+namespace detail {
+
+MESHAX_INLINE array_state restore_new(const stored_folder& from, const std::string& name, const data_type& type,
+                                      array_state state, const ragged_lengths& lengths);
+
+}  // namespace detail
 
 /// A checkpoint to restore from: one of ours, a Zarr v3 group, or Orbax's without OCDBT. No member is collective.
 class checkpoint {
@@ -46,7 +52,8 @@ sharded_array<T, Spec, Mesh> restore(const Mesh& on, const checkpoint& saved, co
 }
 
 /// Overwrites existing arrays of the saved types and shapes, and replaces the contents of tables. All of it is read
-/// into host memory and verified first, so an error leaves every item as it was. Collective; blocks.
+/// into host memory and verified first, so an error leaves every item as it was. Processes agree as often for a
+/// thousand items as for one. Collective; blocks.
 MESHAX_INLINE void restore(const checkpoint& saved, const checkpoint_items& items);
 
 }  // namespace meshax

@@ -1,25 +1,18 @@
 #pragma once
 
-// From a stored array to the devices' blocks. These calls are collective, and fail in every process or in none.
+// From a stored array to the devices' blocks.
 
 #include <unistd.h>
 
-#include <functional>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include <meshax/array/shard.hpp>
-#include <meshax/checkpoint/first_failure.hpp>
 #include <meshax/checkpoint/stored_folder.hpp>
 #include <meshax/checkpoint/zarr/array_reader.hpp>
+#include <meshax/runtime/disagreement.hpp>
 
 namespace meshax::detail {
-
-inline constexpr std::string_view restore_call = "restore";
-
-/// Overwrites the caller's data with what has been read and verified.
-using restore_commit = std::function<void()>;
 
 MESHAX_INLINE zarr_array describe_as(const stored_folder& from, const std::string& name, const data_type& type);
 
@@ -37,18 +30,6 @@ MESHAX_INLINE void read_to_device(device_context& device, const std::string& fol
 /// A ragged dimension gets its saved lengths back if it has as many blocks as it had, and is cut evenly otherwise.
 MESHAX_INLINE ragged_lengths lengths_to_restore(const stored_folder& from, const std::string& name, const sharding& cut,
                                                 const dims& shape);
-
-inline void require_same_checkpoint(cluster& devices, const stored_folder& from, std::uint64_t names) {
-  require_same_everywhere(devices, restore_call, fingerprint(names, from.contents() ? from.contents()->checksum : 0),
-                          "the checkpoint's step or contents, or the names to restore");
-}
-
-MESHAX_INLINE array_state restore_new(const stored_folder& from, const std::string& name, const data_type& type,
-                                      array_state state, const ragged_lengths& lengths);
-
-/// Reads into host memory, and leaves `state` alone until the result is called.
-MESHAX_INLINE restore_commit prepare_restore(const stored_folder& from, const std::string& name, const data_type& type,
-                                             const array_state& state);
 
 }  // namespace meshax::detail
 

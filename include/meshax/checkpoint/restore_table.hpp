@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads a saved table's entries, and sends them to their new owners.
+// Reads a saved table's entries, sorts them by their new owners, and assigns those that arrive.
 
 #include <algorithm>
 #include <charconv>
@@ -8,11 +8,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <meshax/checkpoint/restored_keys.hpp>
 #include <meshax/checkpoint/table_sets.hpp>
-#include <meshax/ring/counts.hpp>
 
 namespace meshax::detail {
 
@@ -43,14 +43,24 @@ struct stored_table {
 
   index_t entries() const { return arrays[0].shape[0]; }
 
-  /// The entries that a device reads and routes: those that it saved, if the ring is as large as it was.
-  interval share_of(const device_context& device, const device_group& group, int devices) const {
-    if (group.size() != devices || std::ssize(lengths) != devices) {
-      return block_interval(entries(), group.size(), group.me);
+  /// The entries that a device reads and routes. If the ring is as large as it was, they are those that the device at
+  /// its place saved, so that none moves unless the partitioner has changed.
+  interval share_of(int device, const device_group& ring, const table_sets& sets) const {
+    std::vector<int> savers;
+    for (int id = 0; id < std::ssize(lengths); ++id) {
+      if (lengths[id] != 0) savers.push_back(id);
     }
-    const mesh_shape line{1, {devices}};
-    return placement({line, 1, {{1, {0}}}, {true}, {}}, make_dims(entries()), std::span(&lengths, 1))
-        .span_of(0, device.id());
+    const auto in_one_set = [&](int id) { return sets.of_device[id] == sets.of_device[savers[0]]; };
+    int saver = 0;
+    if (lengths.size() == sets.of_device.size() && !savers.empty() && std::ranges::all_of(savers, in_one_set)) {
+      while (!in_one_set(saver) || sets.position[saver] != ring.me) ++saver;
+    } else if (std::ssize(savers) == ring.size()) {
+      saver = savers[std::ranges::count_if(ring.members, [&](int id) { return id < device; })];
+    } else {
+      return block_interval(entries(), ring.size(), ring.me);
+    }
+    const mesh_shape line{1, {static_cast<int>(lengths.size())}};
+    return placement({line, 1, {{1, {0}}}, {true}, {}}, make_dims(entries()), std::span(&lengths, 1)).span_of(0, saver);
   }
 
  private:
@@ -69,11 +79,8 @@ struct stored_table {
   }
 };
 
-/// For each position on a ring, entries in host memory: a key, its row and its state, then the next.
-using entry_lists = std::vector<std::vector<std::byte>>;
-
-inline entry_lists read_and_route(device_context& device, const table_port& port, const stored_table& table,
-                                  interval share) {
+inline routed_entries read_and_route(device_context& device, const table_port& port, const stored_table& table,
+                                     interval share) {
   std::vector<host_bytes> columns;
   for (std::size_t c = 0; c < table.columns.size(); ++c) {
     const dims shape = table.columns[c].shape(share.size());
@@ -87,7 +94,7 @@ inline entry_lists read_and_route(device_context& device, const table_port& port
             " on a ring of ", counts.size(), " devices");
     ++counts[owner];
   }
-  entry_lists routed(counts.size());
+  std::vector<std::vector<std::byte>> routed(counts.size());
   for (std::size_t p = 0; p < counts.size(); ++p) routed[p].reserve(counts[p] * table.entry_bytes);
   for (index_t i = 0; i < share.size(); ++i) {
     for (std::size_t c = 0; c < columns.size(); ++c) {
@@ -95,38 +102,7 @@ inline entry_lists read_and_route(device_context& device, const table_port& port
       routed[owners[i]].insert(routed[owners[i]].end(), from, from + table.columns[c].bytes());
     }
   }
-  return routed;
-}
-
-/// Sends each list to its position and returns what came, by sender. Collective.
-inline entry_lists exchange_entries(device_context& device, const device_group& group, entry_lists outgoing) {
-  const int n = group.size();
-  if (n == 1) return outgoing;
-  entry_lists incoming(n);
-  std::swap(incoming[group.me], outgoing[group.me]);
-  const operation op{restore_call};
-  const ring_counts bytes = exchange_counts(device, op, group, 0, [&](int p) { return std::ssize(outgoing[p]); });
-  const index_t longest = bytes.largest();
-  for (int p = 0; p < n; ++p) {
-    if (p != group.me) incoming[p].resize(bytes.from(p).count);
-    device.count_exchange(bytes.to(p).count, bytes.from(p).count);
-  }
-  // The link takes records of one size, so the lists go in rounds.
-  const index_t record = lesser(longest, greater(index_t{1} << 14, (index_t{1} << 23) / n));
-  std::vector<std::byte> sent(record * n);
-  std::vector<std::byte> received(record * n);
-  for (index_t done = 0; done < longest; done += record) {
-    for (int p = 0; p < n; ++p) {
-      const index_t left = bytes.to(p).count - done;
-      if (left > 0) std::memcpy(&sent[p * record], &outgoing[p][done], lesser(record, left));
-    }
-    device.link().exchange_on_host(op, group, sent, received);
-    for (int p = 0; p < n; ++p) {
-      const index_t left = bytes.from(p).count - done;
-      if (left > 0) std::memcpy(&incoming[p][done], &received[p * record], lesser(record, left));
-    }
-  }
-  return incoming;
+  return {&port.group(), std::move(routed)};
 }
 
 /// The latest use among some entries of a list. The limit leaves the table's clock room to run.
@@ -163,43 +139,57 @@ inline void assign_entries(device_context& device, table_port& port, const store
   }
 }
 
-/// Every device reads a share of the entries and sends them to their owners, which make room for them.
-inline restore_commit prepare_table(const std::string& name, const stored_folder& from, cluster& devices,
-                                    const table_ports& ports) {
-  std::vector<std::shared_ptr<const stored_table>> tables(ports.size());
-  const auto lists = std::make_shared<std::vector<entry_lists>>(ports.size());
-  const table_sets sets = find_sets(devices, ports, restore_call);
-  first_failure failure;
-  failure.attempt_on_each(devices, [&](int i, device_context& device) {
-    tables[i] = std::make_shared<const stored_table>(from, saved_set(from, name, sets, device.id()), *ports[i]);
-    const interval share = tables[i]->share_of(device, ports[i]->group(), devices.size());
-    check_fits_in_memory(byte_size(make_dims(share.size()), tables[i]->entry_bytes), from.path_of(name));
-    (*lists)[i] = read_and_route(device, *ports[i], *tables[i], share);
-  });
-  failure.agree(devices, restore_call);
-  devices.run([&](int i, device_context& device) {
-    (*lists)[i] = exchange_entries(device, ports[i]->group(), std::move((*lists)[i]));
-  });
-  failure.attempt_on_each(devices, [&](int i, device_context& device) {
-    index_t entries = 0;
-    for (const auto& list : (*lists)[i]) {
-      const index_t count = std::ssize(list) / tables[i]->entry_bytes;
-      if (tables[i]->ordered) latest_use(*tables[i], list.data(), count);
-      entries += count;
+/// Every device reads a share of the entries, which go to their owners, and those make room for them.
+class table_restorer final : public item_restorer {
+ public:
+  table_restorer(std::string name, int devices, table_ports ports)
+      : name_(std::move(name)),
+        ports_(std::move(ports)),
+        sets_(find_sets(ports_[0]->group(), devices)),
+        tables_(ports_.size()),
+        entries_(ports_.size()) {}
+
+  std::uint64_t signature() const override { return sets_.fingerprint; }
+
+  void open(const stored_folder& from) override { from_ = &from; }
+
+  void read(int i, device_context& device) override {
+    tables_[i] = std::make_unique<stored_table>(*from_, saved_set(*from_, name_, sets_, device.id()), *ports_[i]);
+    const interval share = tables_[i]->share_of(device.id(), ports_[i]->group(), sets_);
+    check_fits_in_memory(byte_size(make_dims(share.size()), tables_[i]->entry_bytes), from_->path_of(name_));
+    entries_[i] = read_and_route(device, *ports_[i], *tables_[i], share);
+  }
+
+  routed_entries* entries(int i) override { return &entries_[i]; }
+
+  void verify(int i, device_context& device) override {
+    const stored_table& table = *tables_[i];
+    const std::string where = from_->path_of(name_);
+    index_t total = 0;
+    for (const auto& list : entries_[i].lists) {
+      const index_t count = std::ssize(list) / table.entry_bytes;
+      if (table.ordered) latest_use(table, list.data(), count);
+      total += count;
     }
-    require(entries <= ports[i]->max_size(), from.path_of(name), " has ", entries, " keys for device ", device.id(),
-            ", whose table holds at most ", ports[i]->max_size(), "; raise table_options::max_bytes");
-    check_restored_keys(device, *ports[i], (*lists)[i], tables[i]->entry_bytes, from.path_of(name));
-    ports[i]->reserve(entries);
-  });
-  failure.agree(devices, restore_call);
-  return [&devices, ports, tables, lists] {
-    devices.run([&](int i, device_context& device) {
-      ports[i]->reset(tables[i]->steps);
-      for (const auto& list : (*lists)[i]) assign_entries(device, *ports[i], *tables[i], list);
-      (*lists)[i].clear();
-    });
-  };
-}
+    require(total <= ports_[i]->max_size(), where, " has ", total, " keys for device ", device.id(),
+            ", whose table holds at most ", ports_[i]->max_size(), "; raise table_options::max_bytes");
+    check_restored_keys(device, *ports_[i], entries_[i].lists, table.entry_bytes, where);
+    ports_[i]->reserve(total);
+  }
+
+  void commit(int i, device_context& device) override {
+    ports_[i]->reset(tables_[i]->steps);
+    for (const auto& list : entries_[i].lists) assign_entries(device, *ports_[i], *tables_[i], list);
+    entries_[i].lists.clear();
+  }
+
+ private:
+  std::string name_;
+  table_ports ports_;
+  table_sets sets_;
+  const stored_folder* from_ = nullptr;
+  std::vector<std::unique_ptr<stored_table>> tables_;  // for each local device
+  std::vector<routed_entries> entries_;
+};
 
 }  // namespace meshax::detail

@@ -22,8 +22,9 @@ class series_lock;
 
 }  // namespace detail
 
-/// The checkpoints of one run, as `step_N` in one folder. Only the saves and roll_back are collective.
-/// From the first of those until it and its pending saves are destroyed, no other job can change the series.
+/// The checkpoints of one run, as `step_N` in one folder. The saves, and the calls that take a mesh, are
+/// collective. From the first save or roll_back until it and its pending saves are destroyed, no other job can change
+/// the series.
 class checkpoint_series {
  public:
   /// The first save creates the folder.
@@ -34,7 +35,14 @@ class checkpoint_series {
 
   MESHAX_INLINE std::filesystem::path path_of(index_t step) const;
 
-  /// The highest step, if there is any. Throws if it does not open as a checkpoint of meshax's.
+  /// The highest step, if there is any. Throws if it does not open as a checkpoint of meshax's. Every process gets
+  /// the same answer, or an error if they do not share the folder. Collective; blocks.
+  template <device_mesh Mesh>
+  std::optional<checkpoint> latest(const Mesh& on) const {
+    return latest_on(*detail::access::state(on).devices);
+  }
+
+  /// The same as this process alone sees it, for a program that only watches a run.
   MESHAX_INLINE std::optional<checkpoint> latest() const;
 
   /// As save_checkpoint, for a step above those of the series. Old steps are deleted once the new one is durable.
@@ -56,6 +64,7 @@ class checkpoint_series {
   }
 
  private:
+  MESHAX_INLINE std::optional<checkpoint> latest_on(detail::cluster& devices) const;
   MESHAX_INLINE void roll_back_on(detail::cluster& devices, index_t step) const;
   MESHAX_INLINE detail::save_target target(index_t step) const;
 

@@ -13,11 +13,13 @@ namespace meshax::detail {
 
 struct table_sets {
   std::vector<int> of_device;  // numbered in the order of their first devices
+  std::vector<int> position;   // of each device on its ring
   int count = 0;
+  std::uint64_t fingerprint = 0;
 };
 
-/// Collective.
-MESHAX_INLINE table_sets find_sets(cluster& devices, const table_ports& ports, std::string_view call);
+/// From any one of the rings: the others are the same but for a shift of their devices' numbers.
+MESHAX_INLINE table_sets find_sets(const device_group& ring, int devices);
 
 /// The name under which a set is saved.
 MESHAX_INLINE std::string name_of_set(const std::string& name, int set);

@@ -2,11 +2,18 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <meshax/core/error.hpp>
 
 namespace meshax::detail {
+
+/// Why a restore may meet another call. Only a call's text reaches the other end, which must give this hint too.
+inline constexpr std::string_view restore_call = "restore";
+inline constexpr std::string_view unshared_folder_hint =
+    "the processes may have found different checkpoints, as latest() does in a folder that they do not share; give "
+    "them the same path on a shared file system, and call latest(mesh)";
 
 /// One end's account of a transfer.
 struct account {

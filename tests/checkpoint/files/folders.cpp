@@ -25,6 +25,31 @@ TEST_CASE("saved on 64 devices, a copy of the folder restores on 2 and 3") {
   }
 }
 
+TEST_CASE("the entries of several tables reach their owners in pieces") {
+  using list = std::vector<std::byte>;
+  const auto list_of = [](int table, int from, int to) {
+    // Devices 0 and 2 have nothing for each other, and one list fills several posts.
+    const int bytes = from + to == 2 || table == 1 ? 0 : from == 1 && to == 2 ? 3000001 : 5 + table + from;
+    list made(bytes);
+    for (int i = 0; i < bytes; ++i) made[i] = static_cast<std::byte>(i % 251 + table + 3 * from + 9 * to);
+    return made;
+  };
+  const auto mesh = line(3);
+  mx::detail::cluster& all = *mx::detail::access::state(mesh).devices;
+  std::vector<int> right(3);
+  all.run([&](int id, mx::detail::device_context& device) {
+    const mx::detail::device_group ring = all.everyone(id);
+    std::vector<mx::detail::routed_entries> tables(3, {&ring});
+    for (int t = 0; t < 3; ++t) tables[t].lists = {list_of(t, id, 0), list_of(t, id, 1), list_of(t, id, 2)};
+    mx::detail::exchange_entries(device, {"a test"}, ring, std::array{tables.data(), &tables[1], &tables[2]});
+    for (int t = 0; t < 3; ++t) {
+      for (int from = 0; from < 3; ++from) right[id] += tables[t].lists[from] == list_of(t, from, id) ? 1 : 0;
+    }
+  });
+  CHECK(right == std::vector{9, 9, 9});
+  CHECK(mesh.traffic_of(2).bytes_received == 2 * std::uint64_t{3000001});
+}
+
 TEST_CASE_METHOD(one_array, "a reader opens only the chunks that meet its box") {
   mx::save_checkpoint(dir / "saved", 0, items, {.chunk_bytes = 24});
   for (const char* chunk : {"c.0.0", "c.3.0"}) REQUIRE(fs::remove(dir / "saved/w" / chunk));

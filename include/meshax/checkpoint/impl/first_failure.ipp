@@ -24,13 +24,9 @@ bool first_failure::failed() const {
 
 std::string first_failure::message() const { return describe().data(); }
 
-std::uint64_t first_failure::agree(cluster& devices, std::string_view call, std::uint64_t value) const {
-  const std::vector<brief> briefs = gather_from_processes(devices, call, brief{value, blame()});
-  const auto worst = std::ranges::max_element(briefs, {}, &brief::blame);
-  if (worst->blame == 0) return briefs.front().value;
-  const auto culprit = worst - briefs.begin();
-  const std::vector<report> reports = gather_from_processes(devices, call, describe());
-  if (blame() == worst->blame) std::rethrow_exception(cause_);
+void first_failure::throw_everywhere(cluster& devices, std::string_view call, index_t culprit, bool as_guilty) const {
+  const std::vector<report> reports = gather_from_processes(devices, {call}, describe());
+  if (as_guilty) std::rethrow_exception(cause_);
   fail(call, " failed in the process of device ", culprit, ": ", reports[culprit].data());
 }
 
@@ -44,14 +40,6 @@ first_failure::report first_failure::describe() const {
     std::string_view("an exception of unknown type").copy(text.data(), text.size() - 1);
   }
   return text;
-}
-
-void require_same_everywhere(cluster& devices, std::string_view call, std::uint64_t fingerprint,
-                             std::string_view what) {
-  const std::vector<std::uint64_t> all = gather_from_processes(devices, call, fingerprint);
-  for (std::size_t device = 1; device < all.size(); ++device) {
-    require(all[device] == all[0], call, ": the processes of devices 0 and ", device, " disagree on ", what);
-  }
 }
 
 }  // namespace meshax::detail

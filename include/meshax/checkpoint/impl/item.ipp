@@ -4,6 +4,79 @@
 
 namespace meshax::detail {
 
+/// An array that was built from local blocks learns its shape in the survey.
+template <class Stages>
+class surveyed_array : public Stages {
+ public:
+  surveyed_array(std::string name, const data_type& type, const array_state& array)
+      : name_(std::move(name)), type_(type), array_(array) {
+    array.place_if_local("the array");
+    placed_ = array.known.has_value();
+  }
+
+  std::uint64_t signature() const override { return fingerprint(placed_, array_.cut.rank); }
+
+  void report(int i, device_context& /*device*/, number_list& mine) override {
+    if (placed_) return;
+    for (int d = 0; d < array_.cut.rank; ++d) mine.add(array_.locals[i].shape[d]);
+  }
+
+  void hear(device_numbers& all) override {
+    if (placed_) return;
+    std::vector<dims> shapes(array_.devices().size(), dims{array_.cut.rank});
+    for (int id = 0; id < std::ssize(shapes); ++id) {
+      for (int d = 0; d < array_.cut.rank; ++d) shapes[id][d] = all.next(id);
+    }
+    array_.known = placement::of_blocks(
+        array_.cut, [&](int id) -> const dims& { return shapes[id]; }, concat("the array ", in_quotes(name_)));
+  }
+
+ protected:
+  std::string name_;
+  data_type type_;
+  const array_state& array_;
+
+ private:
+  bool placed_;
+};
+
+class array_saver final : public surveyed_array<item_saver> {
+ public:
+  using surveyed_array::surveyed_array;
+
+  void collect(save_list& list) override { list.arrays.push_back({name_, type_, array_}); }
+};
+
+class array_restorer final : public surveyed_array<item_restorer> {
+ public:
+  using surveyed_array::surveyed_array;
+
+  void open(const stored_folder& from) override {
+    const placement& where = array_.placed();
+    folder_ = from.path_of(name_);
+    stored_ = describe_as(from, name_, type_);
+    require(stored_.shape == where.shape(), folder_, " has the shape ", stored_.shape,
+            ", but the array to restore it into has the shape ", where.shape());
+    check_fits_in_memory(array_.devices(), where, type_, folder_);
+    staged_.resize(array_.locals.size());
+  }
+
+  void read(int i, device_context& device) override {
+    staged_[i] = read_to_host(folder_, stored_, array_.placed().box_of(device.id()));
+  }
+
+  void commit(int i, device_context& device) override {
+    device.upload(array_.locals[i].data, staged_[i].get(), array_.locals[i].bytes());
+    device.count_host_copy(array_.locals[i].bytes(), 0);
+    staged_[i].reset();
+  }
+
+ private:
+  std::string folder_;
+  zarr_array stored_;
+  std::vector<host_bytes> staged_;
+};
+
 item_state array_item(std::string name, const data_type& type, const array_state& state, const move_trail& trail,
                       bool writable) {
   state.devices();  // Refuses an array that was moved from.
@@ -14,15 +87,12 @@ item_state array_item(std::string name, const data_type& type, const array_state
     require(array != nullptr, "the array ", in_quotes(as), " has been destroyed since its checkpoint item was made");
     require(&array->devices() == devices.get(), "the array ", in_quotes(as),
             " has been replaced with one on other devices since its checkpoint item was made");
-    array->placed();
     return *array;
   };
-  item.collect = [current, type](const std::string& as, save_list& list) {
-    list.arrays.push_back({as, type, current(as)});
-  };
+  item.saver = [current, type](const std::string& as) { return std::make_unique<array_saver>(as, type, current(as)); };
   if (!writable) return item;
-  item.prepare = [current, type](const std::string& as, const stored_folder& from) {
-    return prepare_restore(from, as, type, current(as));
+  item.restorer = [current, type](const std::string& as) {
+    return std::make_unique<array_restorer>(as, type, current(as));
   };
   return item;
 }

@@ -1,6 +1,36 @@
 #pragma once
 
+#include <algorithm>
+
 #include <meshax/checkpoint/restore.hpp>
+#include <meshax/checkpoint/survey.hpp>
+
+namespace meshax::detail {
+
+array_state restore_new(const stored_folder& from, const std::string& name, const data_type& type, array_state state,
+                        const ragged_lengths& lengths) {
+  cluster& devices = state.devices();
+  first_failure failure;
+  survey(devices, restore_call, failure, identity_of(from), crc32c(name), {});
+  failure.attempt([&] {
+    const std::string folder = from.path_of(name);
+    const zarr_array array = describe_as(from, name, type);
+    require(array.shape.rank == state.cut.rank, folder, " has the shape ", array.shape, " of rank ", array.shape.rank,
+            ", but the spec has rank ", state.cut.rank);
+    const placement& where = state.known.emplace(
+        state.cut, array.shape, lengths.empty() ? lengths_to_restore(from, name, state.cut, array.shape) : lengths);
+    if (devices.local(0).backend()->on_host()) check_fits_in_memory(devices, where, type, folder);
+    failure.attempt_on_each(devices, [&](int i, device_context& device) {
+      const box part = where.box_of(device.id());
+      state.locals[i] = allocate_block(device.backend(), part.shape, type.bytes);
+      read_to_device(device, folder, array, part, state.locals[i]);
+    });
+  });
+  failure.agree(devices, {restore_call});
+  return state;
+}
+
+}  // namespace meshax::detail
 
 namespace meshax {
 
@@ -20,22 +50,47 @@ std::string checkpoint::data_type(const std::string& name) const {
 }
 
 void restore(const checkpoint& saved, const checkpoint_items& items) {
+  using detail::device_context;
   const detail::stored_folder& folder = detail::access::state(saved);
   detail::cluster& devices = *detail::devices_of_items(items, detail::restore_call);
-  std::uint64_t names = 0;
-  for (const checkpoint_item& item : items) {
-    const detail::item_state& state = detail::access::state(item);
-    detail::require(state.prepare != nullptr, detail::restore_call, ": ", detail::in_quotes(state.name),
-                    " is read-only");
-    names = detail::fingerprint(names, detail::crc32c(state.name));
+  const detail::operation op{detail::restore_call};
+  const auto restorers =
+      detail::begin_items(devices, op.name, detail::identity_of(folder), items, &detail::item_state::restorer);
+  detail::first_failure failure;
+  const auto attempt_stage = [&](void (detail::item_restorer::*stage)(int, device_context&)) {
+    failure.attempt_on_each(devices, [&](int i, device_context& device) {
+      for (const auto& item : restorers) {
+        if (!failure.failed()) (*item.*stage)(i, device);
+      }
+    });
+  };
+  failure.attempt([&] {
+    for (const auto& item : restorers) item->open(folder);
+  });
+  attempt_stage(&detail::item_restorer::read);
+
+  std::vector<std::vector<detail::routed_entries*>> tables(devices.local_size());
+  int strays = 0;
+  for (int i = 0; i < devices.local_size() && !failure.failed(); ++i) {
+    for (const auto& item : restorers) {
+      if (detail::routed_entries* entries = item->entries(i)) {
+        tables[i].push_back(entries);
+        strays += entries->must_move() ? 1 : 0;
+      }
+    }
   }
-  detail::require_same_checkpoint(devices, folder, names);
-  std::vector<detail::restore_commit> commits;
-  for (const checkpoint_item& item : items) {
-    const detail::item_state& state = detail::access::state(item);
-    commits.push_back(state.prepare(state.name, folder));
+  if (std::ranges::max(failure.agree(devices, op, strays)) > 0) {
+    devices.run([&](int i, device_context& device) {
+      detail::exchange_entries(device, op, devices.everyone(device.id()), tables[i]);
+    });
   }
-  for (const detail::restore_commit& commit : commits) commit();
+  if (!tables[0].empty()) {
+    attempt_stage(&detail::item_restorer::verify);
+    failure.agree(devices, op);
+  }
+  devices.run([&](int i, device_context& device) {
+    for (const auto& item : restorers) item->commit(i, device);
+  });
 }
 
 }  // namespace meshax

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <meshax/checkpoint/save.hpp>
+#include <meshax/checkpoint/survey.hpp>
 
 namespace meshax {
 
@@ -19,7 +20,9 @@ std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items
   const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
   save_list list;
   list.arrays.reserve(items.size());
-  for (const checkpoint_item& item : items) access::state(item).collect(access::state(item).name, list);
+  for (const auto& item : begin_items(*devices, "save_checkpoint", {target.step}, items, &item_state::saver)) {
+    item->collect(list);
+  }
   devices->compare_replicas();
   return std::make_unique<save_task>(devices, list, std::move(target), options);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <meshax/checkpoint/save_task.hpp>
+#include <meshax/checkpoint/shared_folder.hpp>
 
 namespace meshax::detail {
 
@@ -16,15 +17,23 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
   std::error_code absent;
   if (leads()) reread_path(target_.path);
   const bool found = leads() && std::filesystem::is_directory(target_.path, absent);
-  const std::uint64_t token = failure_.agree(*devices_, call, fresh_token() << 1 | (found ? 1 : 0));
-  require_same_everywhere(*devices_, call, plan_.fingerprint, "the step, the options or the arrays");
-  staging_ = staging_folder(target_.path, token, (token & 1) != 0);
+  struct proposal {
+    std::uint64_t token;
+    std::uint64_t plan;
+  };
+  const std::vector<proposal> all =
+      failure_.agree(*devices_, {call}, proposal{fresh_token() << 1 | (found ? 1 : 0), plan_.fingerprint});
+  for (std::size_t device = 1; device < all.size(); ++device) {
+    require(all[device].plan == all[0].plan, call, ": the processes of devices 0 and ", device,
+            " disagree on the options or the arrays");
+  }
+  staging_ = staging_folder(target_.path, all[0].token, (all[0].token & 1) != 0);
   devices_->run([&](int i, device_context& device) {
-    const device_group everyone = devices_->everyone(device.id());
     writers_[i].reserve(plan_.arrays.size());
     for (std::size_t a = 0; a < plan_.arrays.size(); ++a) {
-      writers_[i].emplace_back(plan_.arrays[a], device, list.arrays[a].state.locals[i]).fetch_borders(everyone);
+      writers_[i].emplace_back(plan_.arrays[a], device, list.arrays[a].state.locals[i]);
     }
+    fetch_borders(device, devices_->everyone(device.id()), writers_[i]);
   });
   if (leads()) failure_.attempt([&] { prepare_folder(); });
   agree();
@@ -32,7 +41,7 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
     if (leads()) return;
     reread_path(staging_.path());
     require(is_folder(staging_.path()), "save_checkpoint: device ", devices_->first_local(), " cannot see ",
-            staging_.path(), "; all processes need the same path on a file system that they share");
+            staging_.path(), not_shared_advice);
   });
   agree();
 }
@@ -57,11 +66,11 @@ void save_task::start() {
 
 void save_task::agree() {
   try {
-    failure_.agree(*devices_, call);
+    failure_.agree(*devices_, {call});
   } catch (...) {
     if (leads()) staging_.discard();
     // No process returns before the folder is gone, unless the link itself has failed.
-    if (!devices_->all_local()) first_failure().attempt([&] { gather_from_processes(*devices_, call, 0); });
+    if (!devices_->all_local()) first_failure().attempt([&] { gather_from_processes(*devices_, {call}, 0); });
     throw;
   }
 }

@@ -5,6 +5,8 @@
 #include <meshax/checkpoint/series.hpp>
 #include <meshax/checkpoint/series_lock.hpp>
 #include <meshax/checkpoint/series_steps.hpp>
+#include <meshax/checkpoint/shared_folder.hpp>
+#include <meshax/checkpoint/survey.hpp>
 
 namespace meshax {
 
@@ -36,6 +38,26 @@ std::optional<checkpoint> checkpoint_series::latest() const {
   return std::nullopt;
 }
 
+std::optional<checkpoint> checkpoint_series::latest_on(detail::cluster& devices) const {
+  if (devices.all_local()) return latest();
+  const detail::operation op{"latest(mesh)"};
+  detail::require_shared_folder(devices, op, folder_);
+  // A save may end between two processes' looks.
+  constexpr int most_looks = 8;
+  for (int look = 1;; ++look) {
+    std::optional<checkpoint> found;
+    detail::first_failure failure;
+    failure.attempt([&] { found = latest(); });
+    const auto seen = failure.agree(
+        devices, op, found ? detail::identity_of(detail::access::state(*found)) : detail::checkpoint_identity{});
+    const auto other = std::ranges::find_if(seen, [&](const auto& one) { return one != seen[0]; });
+    if (other == seen.end()) return found;
+    detail::require(look < most_looks, op.name, ": the process of device 0 finds ", step_of(seen[0]), " in ",
+                    folder_.native(), ", but that of device ", other - seen.begin(), " finds ",
+                    other->step == seen[0].step ? "other contents there" : step_of(*other), detail::not_shared_advice);
+  }
+}
+
 detail::save_target checkpoint_series::target(index_t step) const {
   detail::require(lock_ != nullptr, "the checkpoint_series was moved from");
   const auto admit = [folder = folder_, lock = lock_, step] {
@@ -57,8 +79,12 @@ detail::save_target checkpoint_series::target(index_t step) const {
 
 void checkpoint_series::roll_back_on(detail::cluster& devices, index_t step) const {
   detail::require(lock_ != nullptr, "the checkpoint_series was moved from");
-  detail::require_same_everywhere(devices, "roll_back", step, "the step");
   detail::first_failure failure;
+  const std::vector<index_t> asked = failure.agree(devices, {"roll_back"}, step);
+  for (std::size_t device = 1; device < asked.size(); ++device) {
+    detail::require(asked[device] == asked[0], "roll_back: the processes of devices 0 and ", device,
+                    " disagree on the step: ", asked[0], " and ", asked[device]);
+  }
   failure.attempt([&] {
     if (devices.first_local() != 0) return;
     const auto check_opens = [&] {
@@ -71,7 +97,7 @@ void checkpoint_series::roll_back_on(detail::cluster& devices, index_t step) con
     check_opens();  // A save that has just ended may have deleted it.
     detail::remove_later_steps(folder_, step);
   });
-  failure.agree(devices, "roll_back");
+  failure.agree(devices, {"roll_back"});
 }
 
 }  // namespace meshax

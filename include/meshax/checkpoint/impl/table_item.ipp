@@ -7,12 +7,10 @@ namespace meshax::detail {
 item_state table_item(std::string name, const std::shared_ptr<cluster>& devices, bool writable,
                       const std::function<table_ports()>& ports) {
   item_state item{std::move(name), devices};
-  item.collect = [devices, ports](const std::string& as, save_list& list) {
-    collect_table(as, devices, ports(), list);
-  };
+  item.saver = [devices, ports](const std::string& as) { return std::make_unique<table_saver>(as, devices, ports()); };
   if (!writable) return item;
-  item.prepare = [devices, ports](const std::string& as, const stored_folder& from) {
-    return prepare_table(as, from, *devices, ports());
+  item.restorer = [devices, ports](const std::string& as) {
+    return std::make_unique<table_restorer>(as, devices->size(), ports());
   };
   return item;
 }

@@ -1,22 +1,22 @@
 #pragma once
 
 #include <cstring>
-#include <map>
 
-#include <meshax/checkpoint/first_failure.hpp>
 #include <meshax/checkpoint/table_sets.hpp>
 
 namespace meshax::detail {
 
-table_sets find_sets(cluster& devices, const table_ports& ports, std::string_view call) {
-  std::vector<int> leaders(ports.size());
-  for (std::size_t i = 0; i < ports.size(); ++i) leaders[i] = ports[i]->group().members[0];
-  if (!devices.all_local()) leaders = gather_from_processes(devices, call, int{leaders[0]});
-  table_sets sets{std::vector<int>(leaders.size())};
-  std::map<int, int> numbers;
-  for (std::size_t device = 0; device < leaders.size(); ++device) {
-    sets.of_device[device] = numbers.emplace(leaders[device], sets.count).first->second;
-    sets.count = static_cast<int>(numbers.size());
+table_sets find_sets(const device_group& ring, int devices) {
+  table_sets sets{std::vector<int>(devices, -1), std::vector<int>(devices)};
+  for (int first = 0; first < devices; ++first) {
+    if (sets.of_device[first] >= 0) continue;
+    for (int p = 0; p < ring.size(); ++p) {
+      const int device = first + ring.members[p] - ring.members[0];
+      sets.of_device.at(device) = sets.count;
+      sets.position[device] = p;
+      sets.fingerprint = fingerprint(sets.fingerprint, device, p);
+    }
+    ++sets.count;
   }
   return sets;
 }

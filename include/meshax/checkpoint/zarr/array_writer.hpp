@@ -55,9 +55,13 @@ class array_writer {
   /// `block` may have longer rows than the array, of which the first elements count.
   MESHAX_INLINE array_writer(const array_plan& plan, device_context& device, block_state block);
 
-  /// Zarr's grid is regular, so a chunk can reach into other devices' blocks if they are ragged, or if no chunk of the
-  /// right size divides them. This fetches those ends. Collective.
-  MESHAX_INLINE void fetch_borders(const device_group& everyone);
+  const array_plan& plan() const { return *plan_; }
+
+  /// Adds the transfers that fetch_borders needs for this array.
+  MESHAX_INLINE void offer_borders(const device_group& everyone, std::vector<transfer>& transfers);
+
+  /// Once those have been joined.
+  MESHAX_INLINE void keep_borders();
 
   /// Copies this device's share to the host. Afterwards, any thread may call write, and the array may change.
   MESHAX_INLINE void snapshot(std::size_t step_bytes);
@@ -85,9 +89,15 @@ class array_writer {
   box held_;
   std::optional<box> written_;
   bool on_device_ = true;
+  std::vector<block_state> outgoing_;
+  std::vector<std::pair<box, block_state>> incoming_;
   std::vector<host_box> copies_;
   std::vector<host_bytes> storage_;
 };
+
+/// Zarr's grid is regular, so a chunk can reach into other devices' blocks if they are ragged, or if no chunk of the
+/// right size divides them. This fetches those ends, for many arrays at a time. Collective.
+MESHAX_INLINE void fetch_borders(device_context& device, const device_group& everyone, std::span<array_writer> writers);
 
 }  // namespace meshax::detail
 

@@ -12,9 +12,11 @@ std::string disagreement_text(account a, account b) {
                   same && a.bytes != b.bytes ? concat(" with ", end.bytes, " bytes") : "");
   };
   const bool on_rings = a.operation.starts_with("ring_lookup") || a.operation.starts_with("ring_push");
-  return concat("devices disagree: ", side(a), ", but ", side(b),
-                same && a.bytes == b.bytes ? " with other axes, groups or options" : "",
-                same && on_rings ? "; every device must make its rings, and use them, in the same order" : "");
+  return concat(
+      "devices disagree: ", side(a), ", but ", side(b),
+      same && a.bytes == b.bytes ? " with other axes, groups or options" : "",
+      (a.operation == restore_call) != (b.operation == restore_call) ? concat("; ", unshared_folder_hint) : "",
+      same && on_rings ? "; every device must make its rings, and use them, in the same order" : "");
 }
 
 void fail_disagreement(account a, account b) { fail(disagreement_text(std::move(a), std::move(b))); }

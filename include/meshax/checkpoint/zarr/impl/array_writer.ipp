@@ -45,26 +45,46 @@ array_writer::array_writer(const array_plan& plan, device_context& device, block
       held_(plan.slices.where().box_of(device.id())),
       written_(plan.written_by(device.id())) {}
 
-void array_writer::fetch_borders(const device_group& everyone) {
-  if (!plan_->slices.crosses_blocks(plan_->stored.chunk_shape)) return;
-  std::vector<block_state> outgoing;
-  std::vector<std::pair<box, block_state>> incoming;
-  std::vector<transfer> transfers;
+void array_writer::offer_borders(const device_group& everyone, std::vector<transfer>& transfers) {
   for (const int peer : everyone.members) {
     if (const std::optional<box> part = plan_->handed_over(device_->id(), peer)) {
-      const block_state& dense = outgoing.emplace_back(packed(block_, relative_to(*part, held_)));
+      const block_state& dense = outgoing_.emplace_back(packed(block_, relative_to(*part, held_)));
       transfers.push_back(send_to(peer, dense.data, dense.bytes()));
     }
     if (const std::optional<box> part = plan_->handed_over(peer, device_->id())) {
       const block_state& dense =
-          incoming.emplace_back(*part, allocate_block(device_->backend(), part->shape, element_bytes())).second;
+          incoming_.emplace_back(*part, allocate_block(device_->backend(), part->shape, element_bytes())).second;
       transfers.push_back(receive_from(peer, dense.data, dense.bytes()));
     }
   }
-  exchange link(*device_, {"save_checkpoint", plan_->stored.type.name, plan_->stored.shape});
-  link.post(everyone, transfers);
-  link.finish();
-  for (const auto& [part, dense] : incoming) copy_to_host(*device_, keep(part).at(part), dense, whole(part.shape));
+}
+
+void array_writer::keep_borders() {
+  for (const auto& [part, dense] : incoming_) copy_to_host(*device_, keep(part).at(part), dense, whole(part.shape));
+  outgoing_.clear();
+  incoming_.clear();
+}
+
+void fetch_borders(device_context& device, const device_group& everyone, std::span<array_writer> writers) {
+  // A border is about a chunk at most, and takes device memory until it has arrived.
+  constexpr std::size_t bytes_in_a_post = std::size_t{64} << 20;
+  while (!writers.empty()) {
+    std::vector<transfer> transfers;
+    std::size_t taken = 0;
+    std::size_t bytes = 0;
+    for (; taken < writers.size() && bytes < bytes_in_a_post; ++taken) {
+      const array_plan& plan = writers[taken].plan();
+      if (!plan.slices.crosses_blocks(plan.stored.chunk_shape)) continue;
+      bytes += byte_size(plan.stored.chunk_shape, plan.stored.type.bytes);
+      writers[taken].offer_borders(everyone, transfers);
+    }
+    if (bytes == 0) return;
+    exchange link(device, {"save_checkpoint"});
+    link.post(everyone, transfers);
+    link.finish();
+    for (array_writer& writer : writers.first(taken)) writer.keep_borders();
+    writers = writers.subspan(taken);
+  }
 }
 
 void array_writer::snapshot(std::size_t step_bytes) {
