@@ -43,7 +43,9 @@
 #include <meshax/collective/impl/pscan.ipp>
 #include <meshax/collective/impl/psum.ipp>
 #include <meshax/collective/impl/psum_scatter.ipp>
+#include <meshax/collective/impl/reduce_parts.ipp>
 #include <meshax/collective/impl/reshard.ipp>
+#include <meshax/collective/impl/rounds.ipp>
 #include <meshax/core/impl/error.ipp>
 #include <meshax/core/impl/move_trail.ipp>
 #include <meshax/core/impl/shape.ipp>
@@ -76,6 +78,7 @@
 #include <meshax/runtime/impl/cores.ipp>
 #include <meshax/runtime/impl/deadline.ipp>
 #include <meshax/runtime/impl/device_context.ipp>
+#include <meshax/runtime/impl/device_group.ipp>
 #include <meshax/runtime/impl/device_threads.ipp>
 #include <meshax/runtime/impl/disagreement.ipp>
 #include <meshax/runtime/impl/exchange.ipp>

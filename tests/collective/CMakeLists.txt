@@ -1,1 +1,1 @@
-meshax_add_suite(collective SOURCES reductions.cpp operators.cpp movement.cpp disagreement.cpp composed.cpp)
+meshax_add_suite(collective SOURCES reductions.cpp operators.cpp movement.cpp disagreement.cpp composed.cpp rounds.cpp)

@@ -171,7 +171,7 @@ SUITE_CASE("two rings of one width are not mistaken for each other") {
   const auto mesh = line(2);
   auto users = rings_of(mesh);
   auto items = rings_of(mesh);
-  enum class form { ids, legs, routings, last_routing };
+  enum class form { ids, legs, routings };
   const auto look_up = mx::shard_map<ragged_rows>(mesh, [&](auto& device, form how, bool swapped) {
     const bool other_way = swapped && device.id() == 1;
     auto& first = other_way ? items[device] : users[device];
@@ -180,16 +180,30 @@ SUITE_CASE("two rings of one width are not mistaken for each other") {
     const auto ids = first_ids(device, 4);
     if (how == form::ids) return mx::ring_lookup(first, ids, row);
     if (how == form::legs) return std::get<0>(mx::ring_lookup(mx::leg(first, ids, row), mx::leg(second, ids, row)));
-    auto rows = mx::ring_lookup(first, mx::route_ids(users[device], ids), row);
-    if (how == form::routings)
-      mx::route_ids(users[device], ids);  // Separate processes learn of it here, or in to_host.
-    return rows;
+    return mx::ring_lookup(first, mx::route_ids(users[device], ids), row);
   });
-  for (const form how : {form::ids, form::legs, form::routings, form::last_routing}) {
-    CHECK_ERROR(how == form::last_routing ? void(values_of(look_up(how, true))) : void(look_up(how, true)),
-                "make its rings, and use them, in the same order");
+  for (const form how : {form::ids, form::legs, form::routings}) {
+    CHECK_ERROR(look_up(how, true), "make its rings, and use them, in the same order");
     CHECK(values_of(look_up(how, false)) == floats(8, 1));
   }
+}
+
+SUITE_CASE("routings from rings with different partitioners are not mistaken for each other") {
+  const auto mesh = line(2);
+  const auto look_up = mx::shard_map<ragged_rows>(mesh, [](auto& device, bool differently) {
+    const auto routed_with = [&](salted partitioner) {
+      auto ring = mx::make_ring<std::int64_t, std::uint32_t, x>(device, 1, partitioner);
+      return mx::route_ids(ring, first_ids(device));
+    };
+    const auto first = routed_with(salted{1});
+    // It names the same owners, so the counts cannot tell the two routings apart.
+    const auto second = routed_with(salted{1, 5});
+    auto ring = mx::make_ring<std::int64_t, std::uint32_t, x>(device, 1, salted{1});
+    return mx::ring_lookup(ring, differently && device.id() == 1 ? second : first, row_of_key{device.id()});
+  });
+  CHECK_ERROR(look_up(true), "devices disagree", "routings from the same call");
+  CHECK(values_of(look_up(false)) ==
+        serial_lookup<std::uint32_t>(std::vector(2, iota<std::int64_t>(100)), 1, 2, salted{1}));
 }
 
 SUITE_CASE("a ring that one device has made again still pairs with the others") {

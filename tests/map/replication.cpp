@@ -144,6 +144,16 @@ SUITE_CASE("a collective vouches only for what it left, along its own axes") {
   }
 }
 
+SUITE_CASE("a collective's result that only one device changes is an error, whatever told the devices apart") {
+  const arrays in{grid(2, 1)};
+  CHECK_ERROR(in.result_of([](grid_device& device, const replica& /*w*/, const part& mine) {
+    auto sum = mx::psum<x>(device, mine);
+    if (mx::to_host(device, mine)(0) == 1) mx::vmap(times{})(sum, 2, mx::into(sum));
+    return sum;
+  }),
+              "output 0 is not replicated");
+}
+
 SUITE_CASE("an array given to into() is held to its spec") {
   const arrays in{grid(2, 1)};
   CHECK_ERROR(in.written_by([](grid_device& device, const replica& w, const part& /*mine*/, const own_replica& out) {

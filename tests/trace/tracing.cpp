@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -73,9 +74,10 @@ SUITE_CASE("a trace has every chunk and every byte of a lookup, and nothing from
       sent += transfer.number("sent");
       CHECK(std::exchange(link_free, transfer.stop()) <= transfer.start());
     }
-    constexpr std::size_t to_each_peer =
-        sizeof(mx::detail::count_header) + 8 * (sizeof(std::int64_t) + 4 * sizeof(std::uint32_t));
-    CHECK(sent == static_cast<double>((n - 1) * to_each_peer));
+    constexpr std::size_t to_each_peer = 8 * (sizeof(std::int64_t) + 4 * sizeof(std::uint32_t));
+    std::size_t headers = 0;  // Between processes, one makes a hop for each bit of its distance.
+    for (int distance = 1; distance < n; ++distance) headers += std::popcount(static_cast<unsigned>(distance));
+    CHECK(sent == static_cast<double>((n - 1) * to_each_peer + headers * sizeof(mx::detail::count_header)));
   }
   CHECK(trace.dropped() == 0);
   CHECK_ERROR(mx::trace(mesh), "already being traced");

@@ -11,9 +11,10 @@
 namespace meshax {
 namespace detail {
 
-/// Fetches the blocks that this process lacks, from the replicas that share its replica id, one distance at a time.
+/// Fetches the blocks that this process lacks, from the replicas that share its replica id. They pass through
+/// the device's memory in batches of about `batch_bytes`, or of one block if that is more.
 [[gnu::cold]] MESHAX_INLINE void read_remote_blocks(device_context& device, const array_state& state, const box& region,
-                                                    const strided<std::byte>& host);
+                                                    const strided<std::byte>& host, std::size_t batch_bytes = 64 << 20);
 
 /// Only devices that hold some of `region` are touched, and only one replica of each part.
 MESHAX_INLINE void read_region(const array_state& state, const box& region, const strided<std::byte>& host);

@@ -37,6 +37,9 @@ class collective_call {
                                 const block_state* target);
   collective_call(const collective_call&) = delete;
   collective_call& operator=(const collective_call&) = delete;
+  ~collective_call() {
+    if (deferred_) device.defer_posts(nullptr);
+  }
 
   MESHAX_INLINE int checked_dimension(int d, int rank) const;
 
@@ -53,6 +56,9 @@ class collective_call {
   /// Keeps a block alive until the transfers are over.
   MESHAX_INLINE block_state hold(block_state values);
   block_state scratch(const dims& shape) { return hold(allocate_block(input.backend, shape, input.element_bytes)); }
+  std::byte* scratch_bytes(std::size_t bytes) { return hold(allocate_block(input.backend, make_dims(bytes), 1)).data; }
+
+  bool sends_directly(std::size_t bytes) const { return detail::sends_directly(device.link(), group, bytes); }
 
   MESHAX_INLINE void add(const transfer& t);
   void send(int member, const block_state& dense) { add(send_to(group.members[member], dense.data, dense.bytes())); }
@@ -71,6 +77,7 @@ class collective_call {
   void post() {
     link().post(group, transfers_);
     transfers_.clear();
+    has_posted_ = true;
   }
 
   /// Says whether the transport took the call. If so, counts the bytes that a ring algorithm moves.
@@ -82,13 +89,16 @@ class collective_call {
   /// Adds a step for finish to run, after the transfers of the step before it.
   MESHAX_INLINE void then(std::function<void()> step);
 
+  /// The same for a step that posts. With nothing before it, it runs at once.
+  MESHAX_INLINE void then_post(std::function<void()> step);
+
   MESHAX_INLINE block_state finish();
 
   /// Says that every member will get the same result, the members being the devices along `over`.
   void replicate_along(const axis_list& over) { equal_along_ = mask_of(over); }
 
   /// Keeps other calls off the input and the result for as long as this call lasts.
-  void leave_pending() { use_.emplace(input, result_); }
+  MESHAX_INLINE void leave_pending();
 
   device_context& device;
   device_group group;
@@ -99,6 +109,7 @@ class collective_call {
 
  private:
   MESHAX_INLINE exchange& link();
+  MESHAX_INLINE void run_steps(std::size_t until);
 
   strided_copy plan_unpack(const std::byte* dense, const box& part) const {
     return plan_copy(output.at(part), {dense, dense_strides(part.shape, output.element_bytes)}, part.shape,
@@ -114,6 +125,10 @@ class collective_call {
   std::vector<transfer> transfers_;
   std::vector<strided_copy> unpacks_;
   std::vector<std::function<void()>> steps_;
+  std::size_t steps_done_ = 0;
+  std::size_t posting_steps_ = 0;  // the steps up to the last that posts
+  bool has_posted_ = false;
+  bool deferred_ = false;         // whether the device is to run those before it posts anything else
   std::optional<exchange> link_;  // last, so that it withdraws transfers before their buffers go
 };
 

@@ -104,7 +104,7 @@ auto prepare_leg(std::string_view call, const Leg& one) {
     static_assert(std::is_same_v<typename Leg::request_type::key_type, typename Leg::ring_type::key_type>,
                   "meshax: the routing has another key type than the ring");
     require_routing_of(ring, one.routing(), call);
-    ring.note_routed_call();
+    ring.follow(one.routing());
     return pending_routing{&ring, nullptr};
   } else {
     return partition_for(one.on, ring.latest, one.request);

@@ -77,6 +77,7 @@ MESHAX_INLINE std::optional<std::string> find_stray(const ring_state& ring, cons
                                                     int owner);
 
 /// What a device tells the others about its partitioner. Where two differ, they confirm the batch's owners.
+/// No two devices have the same `owners`, which is what a partitioner that is not yet trusted gives.
 MESHAX_INLINE std::uint64_t partitioner_token(const ring_state& ring);
 
 /// Throws unless this device's partitioner, too, gives it the keys that the others send. Collective; blocks.

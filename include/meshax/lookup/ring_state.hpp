@@ -34,14 +34,19 @@ struct routing_state {
   ring_ranges wanted;  // parts of `keys`, by owner
   ring_ranges asked;   // the keys that come here, by sender; empty for this device's own
   index_t largest = 0;
-  std::uint64_t members = 0;  // of the ring that made it
-  std::uint64_t owners = 0;   // likewise
-  bool distinct = false;      // whether `keys` is free of repeats
-  bool capped = false;        // whether any device of the ring had a table that can fill
-  mutable batch_lease lease;  // null until a table asks for it
+  std::uint64_t members = 0;   // of the ring that made it
+  std::uint64_t owners = 0;    // likewise
+  std::uint64_t identity = 0;  // of that ring and of every device's partitioner; equal on all of them
+  bool distinct = false;       // whether `keys` is free of repeats
+  bool capped = false;         // whether any device of the ring had a table that can fill
+  mutable batch_lease lease;   // null until a table asks for it
 
   std::size_t bytes() const { return keys.bytes() + links.bytes() + heads.bytes(); }
 };
+
+/// The advice of every operation on a ring.
+inline constexpr std::string_view ring_advice =
+    "every device must make its rings, and use them, in the same order, and with routings from the same call";
 
 struct ring_state;
 
@@ -69,12 +74,8 @@ struct ring_state {
   /// that are left. A count of all rings would stay out of step for good after a body had failed on one device.
   MESHAX_INLINE void begin_call();
 
-  /// A call with a routing swaps no counts, and processes do not compare their calls. So the device remembers it until
-  /// the next exchange of counts among these devices, or the next cluster::compare_replicas.
-  MESHAX_INLINE void note_routed_call() const;
-
-  /// A fingerprint of those calls, which it forgets.
-  MESHAX_INLINE std::uint64_t take_routed_calls() const;
+  /// A call with a routing swaps no counts, so its transfers must show that all devices brought the same one.
+  void follow(const routing_state& routing) { arguments = fingerprint(arguments, routing.identity); }
 
   std::shared_ptr<cluster> devices;
   device_context* device;
@@ -105,8 +106,8 @@ struct ring_state {
   routing_state latest;
 
   std::size_t bytes() const {
-    return counts.on_device.bytes() + table.bytes() + scratch.bytes() + asked_keys.bytes() + staging.bytes() +
-           fetched.bytes() + grouping.bytes() + merging.bytes() + stray.bytes() + latest.bytes();
+    return counts.on_device.bytes() + counts.relay.bytes() + table.bytes() + scratch.bytes() + asked_keys.bytes() +
+           staging.bytes() + fetched.bytes() + grouping.bytes() + merging.bytes() + stray.bytes() + latest.bytes();
   }
 };
 

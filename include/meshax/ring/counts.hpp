@@ -63,16 +63,17 @@ MESHAX_INLINE ring_counts exchange_counts(device_context& device, const operatio
 /// Headers that are written and swapped in device memory, so that the host reads back once.
 struct device_counts {
   device_counts(const device_context& device, const device_group& group)
-      : on_host(group), on_device(device.backend(), 2 * on_host.bytes_one_way()) {}
+      : on_host(group), on_device(device.backend(), 2 * on_host.bytes_one_way()), relay(device.backend()) {}
 
   count_header* outgoing() const { return on_device.as<count_header>(); }
 
   ring_counts on_host;
   buffer on_device;
+  buffer relay;  // for headers that are passed on in rounds
 };
 
-/// For counts on the device: several sets in one post. It fills the `on_host` of each `set_at(s)` that is not null, and
-/// allocates nothing once `transfers` has grown. Collective; blocks.
+/// For counts on the device: several sets at once, which within a machine is one post. It fills the `on_host` of each
+/// `set_at(s)` that is not null, and allocates nothing once `transfers` has grown. Collective; blocks.
 MESHAX_INLINE void exchange_counts(device_context& device, const operation& op, const device_group& group, index_t sets,
                                    function_ref<device_counts*(index_t)> set_at, std::vector<transfer>& transfers);
 

@@ -40,7 +40,7 @@ void check_agreement(const operation& op, const device_group& group, std::span<c
     const intent& b = theirs[i];
     if (i == group.me || (a.arguments == b.arguments && a.sent == b.received && a.received == b.sent)) continue;
     const bool outgoing = a.sent != b.received;
-    fail_disagreement({group.members[group.me], a.text, outgoing ? a.sent : a.received},
+    fail_disagreement({group.members[group.me], a.text, outgoing ? a.sent : a.received, op.advice},
                       {group.members[i], b.text, outgoing ? b.received : b.sent});
   }
 }

@@ -17,7 +17,6 @@ using note_bits = unsigned long long;
 
 struct body_notes {
   note_bits learnt = 0;   // the axis_bits along which the body's own values may now differ
-  note_bits placed = 0;   // those of them along which it has asked where it is
   note_bits sealed = 0;   // a bit for each block's mark, set while the block holds what a collective left there
   note_bits exposed = 0;  // the marks of blocks to which it has taken a writable pointer, which it may still have
   unsigned marks = 0;     // handed out so far
@@ -46,13 +45,6 @@ template <class Axes>
 void note_learnt() {
   constexpr note_bits bits = axis_bits(Axes{});
   this_body().learnt |= bits;
-}
-
-template <class Axes>
-void note_placed() {
-  constexpr note_bits bits = axis_bits(Axes{});
-  this_body().learnt |= bits;
-  this_body().placed |= bits;
 }
 
 }  // namespace meshax::detail

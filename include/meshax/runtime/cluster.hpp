@@ -52,7 +52,8 @@ class cluster {
   device_context& local(int i) const { return *locals_[i]; }
 
   MESHAX_INLINE int local_index(int id) const;
-  MESHAX_INLINE device_group everyone(int id) const;
+  device_group everyone(int id) const { return {everyone_, id}; }
+  group_directory& groups() { return groups_; }
 
   /// Calls `body(local index, context)` on each local device's thread, with that device current.
   MESHAX_INLINE void run(function_ref<void(int, device_context&)> body);
@@ -75,6 +76,8 @@ class cluster {
   device_threads threads_;
   std::vector<std::unique_ptr<device_context>> locals_;
   replica_ledger replicas_;
+  member_list everyone_;
+  group_directory groups_;
   std::atomic<int> failed_device_ = -1;
   std::function<void()> on_failure_;
 };

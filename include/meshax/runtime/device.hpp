@@ -10,7 +10,9 @@ struct device_state {
   device_context& context;
   const mesh_state& mesh;
 
-  device_group group(const axis_list& over) const { return group_along(mesh.shape, context.id(), over); }
+  device_group group(const axis_list& over) const {
+    return mesh.devices->groups().along(mesh.shape, context.id(), over);
+  }
 };
 
 }  // namespace detail
@@ -28,7 +30,7 @@ class device {
 
   /// The device's number in the mesh.
   int id() const {
-    detail::note_placed<axes_type>();
+    detail::note_learnt<axes_type>();
     return state_.context.id();
   }
 
@@ -56,7 +58,7 @@ int axis_size(const device<Mesh>& self) {
 template <axis_selection... Over, device_mesh Mesh>
 int axis_index(const device<Mesh>& self) {
   const detail::device_state& state = detail::access::state(self);
-  detail::note_placed<detail::axis_list_of<Over...>>();
+  detail::note_learnt<detail::axis_list_of<Over...>>();
   return state.mesh.shape.index(state.context.id(),
                                 detail::lower_axes<detail::axis_list_of<Over...>, typename Mesh::axes_type>());
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -62,18 +63,10 @@ struct ring_mark {
   std::uint64_t kind;
 };
 
-/// The calls on one group's rings that its processes have yet to compare. See ring_state::note_routed_call.
-struct routed_calls {
-  std::uint64_t group;
-  int next;  // the device ahead
-  std::uint64_t history = 0;
-};
-
 /// What a device's rings and its embedding tables know of each other.
 struct lookup_notes {
   std::vector<std::weak_ptr<ring_mark>> rings;  // the oldest first
   std::uint64_t rings_made = 0;
-  std::vector<routed_calls> routed;
   const served_batch* serving = nullptr;  // while a lookup's functor runs
   const running_push* pushing = nullptr;  // while a push's updates run
   std::uint64_t lookups = 0;
@@ -130,15 +123,32 @@ class alignas(128) device_context {
 
   /// Counts the asynchronous collectives that the current body has started and not waited for.
   void count_pending(int change) { pending_ += change; }
-  void forget_pending() { pending_ = 0; }
+  void forget_pending() {
+    pending_ = 0;
+    deferred_posts_ = nullptr;
+  }
   MESHAX_INLINE void require_nothing_pending();
+
+  /// An asynchronous collective of several rounds leaves its later posts here, and whatever uses the link next makes
+  /// them first. So all devices post in one order, wherever each of them waits.
+  void defer_posts(std::function<void()> posts) { deferred_posts_ = std::move(posts); }
+  void catch_up() {
+    if (deferred_posts_) std::exchange(deferred_posts_, nullptr)();
+  }
+
+  /// See transport::exchange_on_host.
+  void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
+                        std::span<std::byte> all) {
+    catch_up();
+    link_->exchange_on_host(op, group, mine, all);
+  }
 
   /// Every member's `mine`, one after the other. Collective; blocks.
   template <element T>
   std::vector<T> gather_on_host(const operation& op, const device_group& group, std::span<const T> mine) {
     const traced span(tracing(), op.name);
     std::vector<T> all(mine.size() * group.members.size());
-    link_->exchange_on_host(op, group, std::as_bytes(mine), std::as_writable_bytes(std::span(all)));
+    exchange_on_host(op, group, std::as_bytes(mine), std::as_writable_bytes(std::span(all)));
     return all;
   }
 
@@ -152,6 +162,7 @@ class alignas(128) device_context {
   std::shared_ptr<device_backend> backend_;
   std::unique_ptr<transport> link_;
   std::shared_ptr<trace_hook> trace_;
+  std::function<void()> deferred_posts_;
   lookup_notes notes_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;

@@ -20,6 +20,7 @@ struct account {
   int device = 0;
   std::string operation;
   std::size_t bytes = 0;
+  std::string_view advice{};  // the operation's; only the end that reports needs to know it
 };
 
 MESHAX_INLINE std::string disagreement_text(account a, account b);

@@ -24,7 +24,8 @@ class record_rounds {
   static constexpr int most_direct = 3;
 
   /// `mine` and `all` are as in transport::exchange_on_host, and `scratch` has room for scratch_bytes. The records of a
-  /// gather may differ in size: member i's is then the bytes `starts[i]` to `starts[i + 1]` of `all`.
+  /// gather may differ in size: member i's is then the bytes `starts[i]` to `starts[i + 1]` of `all`. With more
+  /// than `most_direct` members, `mine` may lie in `all`.
   record_rounds(const device_group& group, std::span<const std::byte> mine, std::span<std::byte> all,
                 std::byte* scratch, std::span<const index_t> starts = {})
       : group_(group),

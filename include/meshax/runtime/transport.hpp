@@ -15,22 +15,11 @@
 #include <meshax/core/function_ref.hpp>
 #include <meshax/core/mesh_shape.hpp>
 #include <meshax/core/shape.hpp>
+#include <meshax/runtime/device_group.hpp>
 #include <meshax/runtime/stream_timer.hpp>
 #include <meshax/runtime/transfer_tally.hpp>
 
 namespace meshax::detail {
-
-/// The devices that take part in a collective, in the collective's order.
-struct device_group {
-  std::vector<int> members;
-  int me = 0;  // the caller's position in `members`
-
-  int size() const { return static_cast<int>(members.size()); }
-
-  MESHAX_INLINE std::uint64_t fingerprint() const;
-};
-
-MESHAX_INLINE device_group group_along(const mesh_shape& mesh, int device, const axis_list& over);
 
 /// What a device believes that it is doing. Both ends of a transfer must believe the same. The texts are static.
 struct operation {
@@ -38,8 +27,9 @@ struct operation {
   std::string_view type{};
   std::optional<dims> shape{};
   std::uint64_t arguments = 0;  // a fingerprint of whatever else must agree
+  std::string_view advice{};    // for devices that agree on the name, type and shape, but not on the rest
 
-  /// Of all the above, and equal in every process.
+  /// Of all the above but the advice, and equal in every process.
   MESHAX_INLINE std::uint64_t fingerprint() const;
 
   friend bool operator==(const operation&, const operation&) = default;
@@ -120,6 +110,10 @@ class transport {
   virtual void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                 std::span<std::byte> all) = 0;
 
+  /// Whether the members are on one machine and linked already, so that a message to each costs little. All of them
+  /// get the same answer.
+  virtual bool is_near(const device_group& /*group*/) const { return false; }
+
   /// Makes it safe to free the buffers of every post so far, while an exception unwinds. The run then fails.
   virtual void abandon() noexcept = 0;
 
@@ -143,6 +137,12 @@ class transport {
 
   transfer_tally tally;
 };
+
+/// The most members of a near group for which a small message to each is faster than rounds.
+inline constexpr int most_near_peers = 16;
+
+/// Whether each member should send its `bytes` straight to every other, rather than have them passed on in rounds.
+MESHAX_INLINE bool sends_directly(const transport& link, const device_group& group, std::size_t bytes);
 
 }  // namespace meshax::detail
 

@@ -46,17 +46,15 @@ void body_watch::judge(std::size_t k, const block_state& values) const {
   if (!active_ || notes.learnt == 0 || call_.all[k].digest == nullptr) return;
   const array_state& array = *call_.all[k].array;
   axis_mask suspect = 0;
-  bool placed = false;
   for (int a = 0; a < array.cut.replicated.count; ++a) {
     const int axis = array.cut.replicated.at[a];
     if (array.cut.mesh.sizes[axis] == 1) continue;
     if ((notes.learnt & bits_[axis]) != 0) suspect |= 1U << axis;
-    placed = placed || (notes.placed & bits_[axis]) != 0;
   }
   if (suspect == 0) return;
   // One device may have changed a collective's result, or picked another's. Threads share the verdict and so find out,
-  // but a process cannot know that its peer has a digest to compare with.
-  const seal found = placed && !array.devices().all_local() ? seal{} : seal_on(values);
+  // but a process cannot know that its peer has a digest to compare with, so it trusts no seal.
+  const seal found = array.devices().all_local() ? seal_on(values) : seal{};
   claim_verdict& verdict = call_.verdicts[k];
   unsigned first = 0;
   const bool kept = (suspect & ~found.along) == 0 &&

@@ -35,12 +35,13 @@ const placement& array_state::agree_on_placement(std::string_view what) const {
 }
 
 device_group one_copy_group(const sharding& cut, int device) {
-  device_group group;
+  std::vector<int> members;
+  int me = 0;
   for (int id = 0; id < cut.mesh.devices(); ++id) {
-    if (id == device) group.me = group.size();
-    if (cut.replica_id(id) == cut.replica_id(device)) group.members.push_back(id);
+    if (id == device) me = static_cast<int>(members.size());
+    if (cut.replica_id(id) == cut.replica_id(device)) members.push_back(id);
   }
-  return group;
+  return {std::move(members), me};
 }
 
 }  // namespace meshax::detail

@@ -47,6 +47,7 @@ class copy_transport final : public gpu_transport {
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
   MESHAX_INLINE void abandon() noexcept override;
+  bool is_near(const device_group& /*group*/) const override { return true; }
   MESHAX_INLINE std::unique_ptr<stream_timer> make_timer() override;
 
   bool needs_one_graph() const override { return true; }

@@ -48,6 +48,7 @@ class switchboard {
 
   /// The unmatched messages from one device to another, oldest first: all sends, or all receives.
   struct queue {
+    int sender = -1;
     message* head = nullptr;
     message* tail = nullptr;
   };
@@ -55,7 +56,8 @@ class switchboard {
   struct port {
     // The lock guards the queues, and every change of a message to this device except the last, to `delivered`.
     alignas(128) spin_lock lock;
-    std::vector<queue> unmatched;  // by sender
+    std::vector<queue> unmatched;  // a hash table of the senders so far, so that memory does not grow with the pairs
+    std::size_t senders = 0;
 
     // For the device's own thread.
     alignas(128) ticket posts = 0;
@@ -68,11 +70,14 @@ class switchboard {
   MESHAX_INLINE void swap_notes(int me, const operation& op, const device_group& group, std::span<const std::byte> mine,
                                 std::span<std::byte> all);
 
-  static MESHAX_INLINE message& open_message(port& mine);
+  MESHAX_INLINE message& open_message(port& mine) const;
   static MESHAX_INLINE void close_delivered(port& mine);
 
   port& receiver_of(int me, const message& m) { return ports_[m.what.sends ? m.what.peer : me]; }
-  queue& queue_of(int me, const message& m) { return receiver_of(me, m).unmatched[m.what.sends ? me : m.what.peer]; }
+  MESHAX_INLINE queue& queue_of(int me, const message& m);
+
+  /// The sender's queue, or the free place for it.
+  static MESHAX_INLINE queue& place_of(std::vector<queue>& table, int sender);
 
   MESHAX_INLINE void match(int me, message& m);
 

@@ -19,6 +19,7 @@ class thread_transport final : public transport {
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
   MESHAX_INLINE void abandon() noexcept override;
+  bool is_near(const device_group& /*group*/) const override { return true; }
 
  private:
   std::shared_ptr<switchboard> board_;

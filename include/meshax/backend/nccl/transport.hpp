@@ -58,6 +58,7 @@ class nccl_transport final : public gpu_transport {
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
   MESHAX_INLINE void abandon() noexcept override;
+  bool is_near(const device_group& /*group*/) const override { return in_process_; }
   MESHAX_INLINE void check_health() override;
   MESHAX_INLINE void give_up(const std::string& reason) noexcept override;
   MESHAX_INLINE std::string awaited() override;

@@ -1,8 +1,28 @@
 #pragma once
 
 #include <meshax/collective/all_gather.hpp>
+#include <meshax/collective/rounds.hpp>
 
 namespace meshax::detail {
+
+/// The blocks travel dense, one after the other.
+inline void gather_in_rounds(collective_call& call, int d, std::span<const index_t> starts) {
+  const block_state& out = call.output;
+  const auto slice = static_cast<index_t>(byte_size(out.shape.with(d, 1), out.element_bytes));
+  std::vector<index_t> offsets(starts.begin(), starts.end());
+  for (index_t& offset : offsets) offset *= slice;
+  const bool in_order = is_outermost(out.shape, d);
+  std::byte* all = in_order ? out.data : call.scratch_bytes(out.bytes());
+  add_record_rounds(call, {call.input.data, call.input.bytes()}, {all, out.bytes()}, std::move(offsets));
+  if (in_order) return;
+  call.then([&out, d, all, slice, cuts = std::vector(starts.begin(), starts.end())] {
+    for (std::size_t i = 0; i + 1 < cuts.size(); ++i) {
+      const box part = slab(out.shape, d, {cuts[i], cuts[i + 1]});
+      out.backend->copy(plan_copy(out.at(part), {all + cuts[i] * slice, dense_strides(part.shape, out.element_bytes)},
+                                  part.shape, out.element_bytes));
+    }
+  });
+}
 
 void start_gather(collective_call& call, int d, std::span<const index_t> starts) {
   const int n = call.group.size();
@@ -16,6 +36,7 @@ void start_gather(collective_call& call, int d, std::span<const index_t> starts)
                        bytes * (n - 1))) {
     return;
   }
+  if (!call.sends_directly(call.output.bytes() / n)) return gather_in_rounds(call, d, starts);
   const auto part_of = [&](int member) { return slab(shape, d, {starts[member], starts[member + 1]}); };
   for (int i = 0; i < n; ++i) {
     if (i == call.group.me) continue;

@@ -8,7 +8,8 @@ namespace meshax::detail {
 
 device_group select_group(const device_group& all, const index_groups& split, std::string_view call) {
   std::vector<bool> seen(all.members.size());
-  device_group mine;
+  std::vector<int> members;
+  int me = 0;
   for (const std::vector<int>& group : split.groups) {
     for (const int index : group) {
       require(index >= 0 && index < all.size(), call, ": index_groups names index ", index, " of ", all.size(),
@@ -18,12 +19,12 @@ device_group select_group(const device_group& all, const index_groups& split, st
     }
     const auto found = std::ranges::find(group, all.me);
     if (found == group.end()) continue;
-    mine.me = static_cast<int>(found - group.begin());
-    for (const int index : group) mine.members.push_back(all.members[index]);
+    me = static_cast<int>(found - group.begin());
+    for (const int index : group) members.push_back(all.members[index]);
   }
   const auto missing = std::find(seen.begin(), seen.end(), false);
   require(missing == seen.end(), call, ": index_groups leaves out index ", missing - seen.begin());
-  return mine;
+  return {std::move(members), me};
 }
 
 bool is_outermost(const dims& shape, int d) {
@@ -125,12 +126,33 @@ void collective_call::join() {
 
 void collective_call::then(std::function<void()> step) { steps_.push_back(std::move(step)); }
 
-block_state collective_call::finish() {
-  join();
-  for (const auto& step : steps_) {
-    step();
+void collective_call::then_post(std::function<void()> step) {
+  if (!has_posted_ && steps_.empty()) return step();
+  then(std::move(step));
+  posting_steps_ = steps_.size();
+}
+
+void collective_call::leave_pending() {
+  use_.emplace(input, result_);
+  if (posting_steps_ == 0) return;
+  device.defer_posts([this] {
+    deferred_ = false;
+    run_steps(posting_steps_);
+  });
+  deferred_ = true;
+}
+
+void collective_call::run_steps(std::size_t until) {
+  while (steps_done_ < until) {
     join();
+    steps_[steps_done_++]();
   }
+}
+
+block_state collective_call::finish() {
+  if (deferred_) device.catch_up();
+  run_steps(steps_.size());
+  join();
   if (!target_ || !is_exposed(result_)) seal_result(result_, equal_along_, input_seal_);
   return std::move(result_);
 }

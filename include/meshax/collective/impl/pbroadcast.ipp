@@ -1,6 +1,7 @@
 #pragma once
 
 #include <meshax/collective/pbroadcast.hpp>
+#include <meshax/collective/rounds.hpp>
 
 namespace meshax::detail {
 
@@ -19,11 +20,15 @@ void start_broadcast(collective_call& call, int source) {
                        sends ? bytes * (n - 1) : 0, sends ? 0 : bytes)) {
     return;
   }
-  if (!sends) call.receive(source, call.output);
-  for (int i = 0; sends && i < n; ++i) {
-    if (i != source) call.send(i, call.input);
+  if (call.sends_directly(bytes)) {
+    if (!sends) call.receive(source, call.output);
+    for (int i = 0; sends && i < n; ++i) {
+      if (i != source) call.send(i, call.input);
+    }
+    call.post();
+  } else {
+    add_broadcast_rounds(call, source);
   }
-  call.post();
   if (sends) call.keep_part(whole(call.input.shape), whole(call.input.shape));
 }
 

@@ -52,12 +52,13 @@ void start_psend(collective_call& call, const permutation& perm) {
   const partners pairs(call, perm);
   plan_permute(call, pairs, call.input.shape);
   if (!pairs.involves(call.group.me)) return;
-  device_group involved;
+  std::vector<int> involved;
+  int me = 0;
   for (int i = 0; i < call.group.size(); ++i) {
-    if (i == call.group.me) involved.me = involved.size();
-    if (pairs.involves(i)) involved.members.push_back(call.group.members[i]);
+    if (i == call.group.me) me = static_cast<int>(involved.size());
+    if (pairs.involves(i)) involved.push_back(call.group.members[i]);
   }
-  call.group = std::move(involved);
+  call.group = {std::move(involved), me};
   call.post();
 }
 

@@ -26,8 +26,7 @@ void start_scan(collective_call& call, const reduction& how, bool exclusive_of_o
   const block_state earlier = call.scratch(running.shape);
   const fold_request request{running.data, running.data, earlier.data, 1, 2, static_cast<index_t>(running.bytes())};
   for (int reach = 1; first + reach < n; reach *= 2) {
-    const auto round = [=, &running] { post_round(first, reach, running, earlier); };
-    reach == 1 && !exclusive_of_own ? round() : call.then(round);
+    call.then_post([=, &running] { post_round(first, reach, running, earlier); });
     if (me - reach >= first) call.then([fold = how.fold, request] { fold(request); });
   }
 }

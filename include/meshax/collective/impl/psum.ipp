@@ -1,8 +1,15 @@
 #pragma once
 
 #include <meshax/collective/psum.hpp>
+#include <meshax/collective/rounds.hpp>
 
 namespace meshax::detail {
+
+/// Whether the members are many threads of one process.
+inline bool is_crowd(const collective_call& call) {
+  return call.group.size() > most_near_peers && call.device.backend()->on_host() &&
+         call.device.link().is_near(call.group);
+}
 
 void start_all_reduce(collective_call& call, const reduction& how) {
   const int n = call.group.size();
@@ -16,15 +23,22 @@ void start_all_reduce(collective_call& call, const reduction& how) {
   }
 
   const dims flat = call.input.shape = call.output.shape = make_dims(call.input.shape.product());
-  // Sending everything to everyone takes one round instead of two, and between two devices no more bytes.
-  constexpr std::size_t small = 128 << 10;
-  if (n <= 2 || bytes * n <= small)
-    return reduce_parts(call, how, [&](int /*member*/) { return whole(flat); }, call.output);
+  // Folding everything takes one phase instead of two, and between two devices no more bytes.
+  const bool small = bytes * n <= (128 << 10);
+  // Threads may outnumber the cores, so what counts among many is the work of all.
+  if (is_crowd(call) && (small || bytes <= 4096)) return reduce_on_first(call, how);
+  if (n <= 2 || small) return reduce_whole(call, how);
 
   const auto part_of = [flat, n](int member) { return slab(flat, 0, block_interval(flat[0], n, member)); };
   const block_state reduced = packed(call.output, part_of(call.group.me));
-  reduce_parts(call, how, part_of, reduced);
-  call.then([&call, part_of, reduced] {
+  reduce_blocks(call, how, 0, reduced);
+  if (!call.sends_directly(call.output.bytes() / n)) {
+    std::vector<index_t> starts(n + 1, static_cast<index_t>(call.output.bytes()));
+    for (int i = 0; i < n; ++i) starts[i] = part_of(i).start[0] * static_cast<index_t>(call.output.element_bytes);
+    return add_record_rounds(call, {reduced.data, reduced.bytes()}, {call.output.data, call.output.bytes()},
+                             std::move(starts));
+  }
+  call.then_post([&call, part_of, reduced] {
     for (int i = 0; i < call.group.size(); ++i) {
       if (i == call.group.me) continue;
       call.send(i, reduced);
@@ -38,9 +52,9 @@ bool reduce_at_once(collective_call& call, const reduction& how) {
   constexpr std::size_t room = 4096;
   const int n = call.group.size();
   const std::size_t bytes = call.input.bytes();
-  if (bytes * n > room || call.device.tracing() != nullptr) return false;
+  if (bytes * n > room || call.device.tracing() != nullptr || is_crowd(call)) return false;
   alignas(allocation_alignment) std::byte all[room];
-  call.device.link().exchange_on_host(call.op, call.group, {call.input.data, bytes}, {all, bytes * n});
+  call.device.exchange_on_host(call.op, call.group, {call.input.data, bytes}, {all, bytes * n});
   call.device.count_exchange(bytes * (n - 1), bytes * (n - 1));
   how.fold({call.output.data, nullptr, all, n, n, static_cast<index_t>(bytes)});
   return true;

@@ -20,7 +20,7 @@ void start_psum_scatter(collective_call& call, const reduction& how, std::size_t
                        bytes * (n - 1), bytes * (n - 1))) {
     return;
   }
-  reduce_parts(call, how, part_of, call.output);
+  reduce_blocks(call, how, d, call.output);
 }
 
 }  // namespace meshax::detail

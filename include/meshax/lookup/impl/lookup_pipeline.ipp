@@ -30,7 +30,7 @@ lookup_pipeline::~lookup_pipeline() {
 
 void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
   ring_state& first = all[0]->ring_;
-  operation op{first.op.name, first.op.type};
+  operation op = first.op;
   index_t ticks = 0;
   int early_steps = 0;
   for (lookup_pipeline* each : all) {

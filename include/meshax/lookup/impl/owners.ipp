@@ -34,7 +34,7 @@ std::uint64_t partitioner_token(const ring_state& ring) {
   if (ring.facts.built_in) return 0;
   // Equal bytes may still lead to a global variable that differs by process or by GPU, which the first keys show.
   const bool trusted = ring.confirmed_keys >= convincing_keys && !ring.device->options().checked;
-  return trusted && ring.facts.bytes ? *ring.facts.bytes : fingerprint(ring.group.me, ring.kind);
+  return trusted && ring.facts.bytes ? *ring.facts.bytes : ring.owners;
 }
 
 void confirm_owners(ring_state& ring, const routing_state& routing) {

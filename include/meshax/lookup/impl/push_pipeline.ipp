@@ -6,7 +6,7 @@ namespace meshax::detail {
 
 void push_pipeline::run_together(std::span<push_pipeline* const> all) {
   ring_state& first = all[0]->ring_;
-  operation op{"ring_push", first.op.type};
+  operation op{.name = "ring_push", .type = first.op.type, .advice = ring_advice};
   index_t ticks = 0;
   for (const push_pipeline* each : all) {
     op.arguments = fingerprint(op.arguments, each->ring_.arguments, each->sum_bytes_);

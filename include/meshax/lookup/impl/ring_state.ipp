@@ -24,7 +24,7 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       group(std::move(along)),
       members(fingerprint(group.fingerprint(), partitioner.type)),
       options(resolve(given, row_size, on.backend()->on_host(), group.size())),
-      op{"ring_lookup", type},
+      op{.name = "ring_lookup", .type = type, .advice = ring_advice},
       kind(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size, members,
                        std::hash<std::string_view>{}(type))),
       facts(partitioner),
@@ -57,24 +57,6 @@ void ring_state::begin_call() {
     if (other != nullptr && other->kind == kind) ++older;
   }
   arguments = fingerprint(kind, older);
-}
-
-void ring_state::note_routed_call() const {
-  if (devices->all_local()) return;
-  std::vector<routed_calls>& all = device->notes().routed;
-  auto ours = std::ranges::find(all, group.fingerprint(), &routed_calls::group);
-  if (ours == all.end()) ours = all.insert(ours, {group.fingerprint(), group.members[(group.me + 1) % group.size()]});
-  ours->history = fingerprint(ours->history, arguments);
-}
-
-std::uint64_t ring_state::take_routed_calls() const {
-  std::vector<routed_calls>& all = device->notes().routed;
-  if (all.empty()) return 0;
-  const auto ours = std::ranges::find(all, group.fingerprint(), &routed_calls::group);
-  if (ours == all.end()) return 0;
-  const std::uint64_t history = ours->history;
-  all.erase(ours);
-  return history;
 }
 
 ring_state::ring_state(ring_state&& other) noexcept = default;

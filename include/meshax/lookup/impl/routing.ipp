@@ -13,7 +13,7 @@ count_header start_routing(const ring_state& ring, routing_state& routing, const
   routing.members = 0;  // until the routing is complete
   return {.arguments = ring.kind,
           .capped = ring.device->notes().capped.expired() ? 0 : 1,
-          .ring = fingerprint(ring.arguments, ring.take_routed_calls()),
+          .ring = ring.arguments,
           .partitioner = partitioner_token(ring)};
 }
 
@@ -37,12 +37,12 @@ void finish_routing(ring_state& ring, routing_state& routing) {
          " differ in key size, row width, element type, partitioner, chunk_rows or peers_per_step");
   }
   bool in_doubt = false;
+  routing.identity = ring.arguments;
   for (int i = 0; i < n; ++i) {
     require(counts.from(i).ring == counts.to(i).ring, "ring_lookup: devices ", ring.group.members[me], " and ",
-            ring.group.members[i],
-            " are on different rings, or were in an earlier call; every device must make its "
-            "rings, and use them, in the same order");
+            ring.group.members[i], " are on different rings; ", ring_advice);
     in_doubt = in_doubt || counts.from(i).partitioner != counts.to(i).partitioner;
+    routing.identity = fingerprint(routing.identity, counts.from(i).partitioner, counts.from(i).largest);
   }
   routing.largest = counts.largest();
   routing.wanted.assign(n, [&](int i) { return counts.to(i).count; });
@@ -59,7 +59,7 @@ void finish_routings(std::initializer_list<pending_routing> all) {
     const pending_routing& each = all.begin()[i];
     return each.routing == nullptr ? nullptr : &each.ring->counts;
   };
-  exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1}, first.group,
+  exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1, ring_advice}, first.group,
                   std::ssize(all), counts_of, first.transfers);
   for (const pending_routing& each : all) {
     if (each.routing != nullptr) finish_routing(*each.ring, *each.routing);

@@ -38,12 +38,20 @@ device_options validated(device_options options) {
   return options;
 }
 
+inline std::vector<int> ids_below(int count) {
+  std::vector<int> ids(count);
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
+}
+
 cluster::cluster(int size, int first_local, int local_size, const device_options& options)
     : size_(size),
       first_local_(first_local),
       options_(validated(options)),
       threads_(local_size, first_local, options_.deadline),
-      replicas_(local_size) {}
+      replicas_(local_size),
+      everyone_(ids_below(size)),
+      groups_(first_local, local_size) {}
 
 void cluster::add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link) {
   const int id = first_local_ + static_cast<int>(locals_.size());
@@ -54,12 +62,6 @@ int cluster::local_index(int id) const {
   require(id >= 0 && id < size_, "there is no device ", id, " among ", size_, " devices");
   require(id >= first_local_ && id < first_local_ + local_size(), "device ", id, " belongs to another process");
   return id - first_local_;
-}
-
-device_group cluster::everyone(int id) const {
-  device_group group{std::vector<int>(size_), id};
-  std::iota(group.members.begin(), group.members.end(), 0);
-  return group;
 }
 
 class running_device_scope {
@@ -114,26 +116,19 @@ void cluster::compare_between_processes() {
   struct summary {
     std::size_t records = 0;
     std::uint64_t transfers = 0;
-    std::uint64_t rings = 0;
   } total;
   std::vector<record> all;
   run([&](int i, device_context& device) {
     const operation op{"a check of replicas"};
     const device_group group = everyone(device.id());
     std::vector<record> mine = replicas_.take_records(i, device);
-    summary own{mine.size(), device.link().tally.take_balance()};
-    for (const routed_calls& calls : device.notes().routed)
-      own.rings += fingerprint(calls.history, device.id()) - fingerprint(calls.history, calls.next);
-    device.notes().routed.clear();
+    const summary own{mine.size(), device.link().tally.take_balance()};
     for (const summary& other : device.gather_on_host<summary>(op, group, {&own, 1}))
-      total = {std::max(total.records, other.records), total.transfers + other.transfers, total.rings + other.rings};
+      total = {std::max(total.records, other.records), total.transfers + other.transfers};
     if (total.transfers != 0) return;  // A peer may not even be in this call.
     mine.resize(total.records);
     if (!mine.empty()) all = device.gather_on_host(op, group, std::span<const record>(mine));
   });
-  require(total.rings == 0,
-          "the devices were on different rings in an earlier lookup or push with a routing; every device must make its "
-          "rings, and use them, in the same order");
   require(total.transfers == 0,
           "devices disagree: since the last to_host or save, the processes have made collectives with different names, "
           "types, shapes or options, or in different orders; pass {.checked = true} to find which");

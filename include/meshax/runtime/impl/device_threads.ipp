@@ -179,7 +179,8 @@ device_threads::member& device_threads::arrive(int m, std::span<const int> ids, 
   bool any_failed = false;
   for (const int id : ids) {
     const member& other = members_[id];
-    if (!other.meeting.load() || !std::ranges::equal(other.meeting_with, ids)) return self;
+    if (!other.meeting.load()) return self;
+    if (other.meeting_with.data() != ids.data() && !std::ranges::equal(other.meeting_with, ids)) return self;
     any_failed = any_failed || other.meeting_failed;
   }
   for (const int id : ids) {

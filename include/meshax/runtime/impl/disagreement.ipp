@@ -11,12 +11,12 @@ std::string disagreement_text(account a, account b) {
     return concat("device ", end.device, " is in ", end.operation,
                   same && a.bytes != b.bytes ? concat(" with ", end.bytes, " bytes") : "");
   };
-  const bool on_rings = a.operation.starts_with("ring_lookup") || a.operation.starts_with("ring_push");
+  const std::string_view advice = a.advice.empty() ? b.advice : a.advice;
   return concat(
       "devices disagree: ", side(a), ", but ", side(b),
       same && a.bytes == b.bytes ? " with other axes, groups or options" : "",
       (a.operation == restore_call) != (b.operation == restore_call) ? concat("; ", unshared_folder_hint) : "",
-      same && on_rings ? "; every device must make its rings, and use them, in the same order" : "");
+      same && !advice.empty() ? concat("; ", advice) : "");
 }
 
 void fail_disagreement(account a, account b) { fail(disagreement_text(std::move(a), std::move(b))); }

@@ -15,6 +15,7 @@ ticket exchange::post(const device_group& group, std::span<const transfer> trans
 
 ticket exchange::post_uncounted(const device_group& group, std::span<const transfer> transfers) {
   if (group.size() == 1) return last_;
+  device_->catch_up();
   open_ = true;
   const auto start = [&] { return last_ = device_->link().post(op_, group, transfers); };
   device_->tracing() == nullptr || transfers.empty() ? void(start())
@@ -24,6 +25,7 @@ ticket exchange::post_uncounted(const device_group& group, std::span<const trans
 
 bool exchange::post_native(const device_group& group, const native_collective& call) {
   if (group.size() == 1) return false;
+  device_->catch_up();
   const bool was_open = std::exchange(open_, true);
   std::optional<ticket> posted;
   const auto start = [&] { return (posted = device_->link().post_native(op_, group, call)).value_or(0); };

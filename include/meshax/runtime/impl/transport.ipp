@@ -4,18 +4,6 @@
 
 namespace meshax::detail {
 
-std::uint64_t device_group::fingerprint() const {
-  std::uint64_t hash = 0;
-  for (const int id : members) hash = detail::fingerprint(hash, id);
-  return hash;
-}
-
-device_group group_along(const mesh_shape& mesh, int device, const axis_list& over) {
-  device_group group{std::vector<int>(mesh.size(over)), mesh.index(device, over)};
-  for (int i = 0; i < group.size(); ++i) group.members[i] = mesh.peer(device, over, i);
-  return group;
-}
-
 std::uint64_t operation::fingerprint() const {
   const std::hash<std::string_view> hash;
   std::uint64_t all = detail::fingerprint(arguments + hash(name), hash(type));
@@ -52,6 +40,14 @@ std::string transport::awaited() { return {}; }
 void transport::add_to_tally(const operation& op, int self, std::span<const transfer> transfers) {
   const std::uint64_t purpose = op.fingerprint();
   for (const transfer& t : transfers) tally.note(fingerprint(purpose + t.bytes), self, t.peer, t.sends);
+}
+
+bool sends_directly(const transport& link, const device_group& group, std::size_t bytes) {
+  const int n = group.size();
+  if (n <= 3) return true;
+  if (link.is_near(group)) return n <= most_near_peers || bytes >= 1024;
+  // Up to seven members have at most 2 ceil(log2 N) peers, and save the copies that passing data on takes.
+  return n <= 7 && n * bytes > (128 << 10);
 }
 
 }  // namespace meshax::detail

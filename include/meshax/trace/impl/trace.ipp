@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <numeric>
 #include <system_error>
@@ -93,12 +94,27 @@ void trace::collect(detail::device_context& device, const std::string& mine, fil
   const detail::operation op{"trace::save"};
   const std::uint64_t length = mine.size();
   const auto lengths = device.gather_on_host(op, devices_->everyone(device.id()), std::span(&length, 1));
-  for (int id = 1; id < devices_->size(); ++id) {
-    if (device.id() != 0 && device.id() != id) continue;
-    const std::string offered = device.id() == 0 ? std::string(lengths[id], ' ') : mine;
-    const auto both = device.gather_on_host(op, {{0, id}, device.id() == 0 ? 0 : 1}, std::span<const char>(offered));
-    out.write({both.data() + lengths[id], lengths[id]});
+  // The texts flow up a binomial tree, in pieces, so that no process meets all the others or holds all their texts.
+  constexpr std::uint64_t piece = 8 << 20;
+  const int me = device.id();
+  const int below = me == 0 ? devices_->size() : std::min(me & -me, devices_->size() - me);
+  std::string waiting = me == 0 ? "" : mine;
+  const auto pass_on = [&](std::size_t least) {
+    for (; waiting.size() >= least; waiting.erase(0, piece)) {
+      const std::string_view text = std::string_view(waiting).substr(0, piece);
+      me == 0 ? out.write(text) : void(device.gather_on_host<char>(op, {{me & (me - 1), me}, 1}, text));
+    }
+  };
+  for (int child = 1; child < below; child *= 2) {
+    const auto first = lengths.begin() + me + child;
+    std::uint64_t left = std::accumulate(first, first + std::min(child, below - child), std::uint64_t{0});
+    for (; left > 0; left -= std::min(left, piece)) {
+      pass_on(piece);
+      const std::string blank(std::min(left, piece), ' ');
+      waiting.append(device.gather_on_host<char>(op, {{me, me + child}, 0}, blank).data() + blank.size(), blank.size());
+    }
   }
+  pass_on(1);
 }
 
 }  // namespace meshax

@@ -7,11 +7,12 @@
 #include <thread>
 
 #include <meshax/backend/in_process/switchboard.hpp>
+#include <meshax/runtime/record_rounds.hpp>
 
 namespace meshax::detail {
 
 switchboard::switchboard(device_threads& threads) : threads_(threads), ports_(threads.size()), notes_(threads) {
-  for (port& p : ports_) p.unmatched.resize(ports_.size());
+  for (port& p : ports_) p.unmatched.resize(2 * std::bit_ceil(std::min<std::size_t>(ports_.size(), 64)));
 }
 
 ticket switchboard::post(int me, const operation& op, std::span<const transfer> transfers) {
@@ -46,6 +47,8 @@ void switchboard::join(int me, ticket posted) {
 
 void switchboard::exchange_records(int me, const operation& op, const device_group& group,
                                    std::span<const std::byte> mine, std::span<std::byte> all) {
+  if (group.size() > most_near_peers)
+    return exchange_in_rounds(group, mine, all, [&](std::span<const transfer> round) { complete(me, op, round); });
   copy_own_record(group, mine, all);
   if (!notes_.takes(all.size() / group.members.size())) return complete(me, op, record_transfers(group, mine, all));
   try {
@@ -108,11 +111,10 @@ void switchboard::swap_notes(int me, const operation& op, const device_group& gr
   if (posted != 0) join(me, posted);
 }
 
-switchboard::message& switchboard::open_message(port& mine) {
+switchboard::message& switchboard::open_message(port& mine) const {
   if (mine.spare.empty()) {
     // The number of open messages depends on timing. Growing in large steps keeps later calls from allocating.
-    const std::size_t total =
-        std::max(2 * mine.storage.size(), 8 * std::min<std::size_t>(mine.unmatched.size(), 64) + 16);
+    const std::size_t total = std::max(2 * mine.storage.size(), 8 * std::min<std::size_t>(ports_.size(), 64) + 16);
     mine.open.reserve(total);
     mine.spare.reserve(total);
     while (mine.storage.size() < total) mine.spare.push_back(&mine.storage.emplace_back());
@@ -130,6 +132,30 @@ void switchboard::close_delivered(port& mine) {
   });
 }
 
+switchboard::queue& switchboard::queue_of(int me, const message& m) {
+  port& receiver = receiver_of(me, m);
+  const int sender = m.what.sends ? me : m.what.peer;
+  if (queue& known = place_of(receiver.unmatched, sender); known.sender == sender) return known;
+  if (2 * receiver.senders >= receiver.unmatched.size()) {
+    std::vector<queue> larger(2 * receiver.unmatched.size());
+    for (const queue& each : receiver.unmatched) {
+      if (each.sender >= 0) place_of(larger, each.sender) = each;
+    }
+    receiver.unmatched = std::move(larger);
+  }
+  ++receiver.senders;
+  return place_of(receiver.unmatched, sender) = {sender};
+}
+
+switchboard::queue& switchboard::place_of(std::vector<queue>& table, int sender) {
+  // An odd step that differs by sender leaves a run of neighbours at once.
+  const std::size_t step = 2 * (sender / 64) + 65;
+  for (std::size_t i = sender;; i += step) {
+    queue& place = table[i & (table.size() - 1)];
+    if (place.sender == sender || place.sender < 0) return place;
+  }
+}
+
 void switchboard::match(int me, message& m) {
   {
     const std::lock_guard lock(receiver_of(me, m).lock);
@@ -144,7 +170,8 @@ void switchboard::match(int me, message& m) {
     }
     if (other->op != m.op || other->what.bytes != m.what.bytes) {
       m.state = stage::withdrawn;
-      fail_disagreement({me, to_string(m.op), m.what.bytes}, {m.what.peer, to_string(other->op), other->what.bytes});
+      fail_disagreement({me, to_string(m.op), m.what.bytes, m.op.advice},
+                        {m.what.peer, to_string(other->op), other->what.bytes});
     }
     waiting.head = other->next;
     m.partner = other;
@@ -194,7 +221,7 @@ void switchboard::withdraw(int me, message& m) {
     // Everything in this queue is the device's own, and is being withdrawn too.
     queue& waiting = queue_of(me, m);
     for (message* own = waiting.head; own != nullptr; own = own->next) own->state = stage::withdrawn;
-    waiting = {};
+    waiting.head = nullptr;
   }
 }
 

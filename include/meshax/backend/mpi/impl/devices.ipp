@@ -19,8 +19,6 @@ void reconnect(const device_set<cpu::platform>& devices) {
   detail::require(link != nullptr, "mpi::reconnect: these devices do not come from mpi::devices");
   const detail::run_failure failure = all.threads().run([&](int /*i*/) { link->connect("mpi::reconnect"); });
   if (failure.cause) std::rethrow_exception(failure.cause);
-  // The processes may have stopped in different calls.
-  all.local(0).notes().routed.clear();
 }
 
 }  // namespace meshax::mpi

@@ -27,7 +27,7 @@ std::optional<std::string> inquiries::consider(mpi_notice notice, message_counts
   if (asked.origin == self) {
     if (asked.wait != wait_) return std::nullopt;
     const std::string mine = to_string(awaited_.op);
-    if (asked.other_differs) return disagreement_text({self, mine}, {asked.other, notice.text});
+    if (asked.other_differs) return disagreement_text({self, mine, 0, awaited_.op.advice}, {asked.other, notice.text});
     return concat("devices disagree: device ", self, " is in ", mine, " and device ", asked.other, " is in ",
                   notice.text, ", but ", asked.hops + 1, " devices wait for each other in a circle");
   }

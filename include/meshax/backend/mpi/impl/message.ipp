@@ -42,7 +42,7 @@ std::optional<std::string> mpi_message::open(described_calls& calls, int self) {
     calls.hear(head.call,
                {reinterpret_cast<const char*>(enclosed() + (bytes > most_enclosed ? 0 : bytes)), text_bytes});
   if (head.call == call && bytes == what.bytes) return std::nullopt;
-  return disagreement_text({self, to_string(op).substr(0, longest_text), what.bytes},
+  return disagreement_text({self, to_string(op).substr(0, longest_text), what.bytes, op.advice},
                            {what.peer, calls.text_of(head.call), bytes});
 }
 
