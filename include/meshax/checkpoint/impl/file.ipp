@@ -87,7 +87,7 @@ std::filesystem::path checkpoint_path(const std::filesystem::path& given) {
 void reread_folder(const std::string& folder) {
   DIR* entries = ::opendir(folder.c_str());
   if (entries == nullptr) return;
-  ::readdir(entries);
+  [[maybe_unused]] const dirent* first = ::readdir(entries);
   ::closedir(entries);
 }
 
