@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <sstream>
 #include <string>
@@ -36,6 +37,16 @@ double median_milliseconds(int runs, const F& f) {
 }
 
 inline void report(const std::string& name, double value) { std::printf("%s %.4g\n", name.c_str(), value); }
+
+/// scripts/gpu counts these lines.
+inline void verdict(bool met, const std::string& target) {
+  std::printf("# the target, %s, is %s\n", target.c_str(), met ? "met" : "missed");
+}
+
+inline std::string peer_python() {
+  const char* python = std::getenv("MESHAX_PEER_PYTHON");
+  return python != nullptr ? python : "python3";
+}
 
 /// Runs a peer's program and collects its `name value` lines. If it fails, says so and returns none.
 inline std::map<std::string, double> run_peer(const std::string& command) {

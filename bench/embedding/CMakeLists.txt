@@ -8,3 +8,6 @@ else()
 endif()
 
 meshax_add_gpu_bench(embedding 100)
+if(TARGET bench_gpu_embedding)
+  target_compile_definitions(bench_gpu_embedding PRIVATE TORCH_PEER="${CMAKE_CURRENT_SOURCE_DIR}/gpu_torch_peer.py")
+endif()

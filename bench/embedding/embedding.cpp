@@ -125,9 +125,8 @@ double measure_step(const Optimizer& optimizer) {
 int main(int argc, char** argv) {
   figure_map figures;
   if (argc < 2 || std::string(argv[1]) != "--no-peers") {
-    const char* python = std::getenv("MESHAX_PEER_PYTHON");
     for (const char* peer : {"torch", "torchrec"})
-      figures.merge(bench::run_peer(std::string(python != nullptr ? python : "python3") + " '" TORCH_PEER "' " + peer));
+      figures.merge(bench::run_peer(bench::peer_python() + " '" TORCH_PEER "' " + peer));
   }
   figures["sgd_step_ms"] = measure_step(mx::sgd{0.01});
   figures["adagrad_step_ms"] = measure_step(mx::adagrad{});

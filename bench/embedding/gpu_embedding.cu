@@ -1,11 +1,10 @@
-// embedding_table on GPUs, on workloads like those for which NVIDIA publishes figures. Times are medians on the host's
-// clock, from an idle GPU to an idle GPU. The default size needs about 12 GB.
+// embedding_table on GPUs, on workloads for which NVIDIA publishes figures, beside PyTorch in the same run. With
+// several GPUs, also the ring's settings and the cost of an NCCL group. The default size needs about 12 GB.
 //
 //   bench_gpu_embedding [IDS_A_DEVICE]
 
 #include <algorithm>
-#include <cmath>
-#include <cstdint>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -13,133 +12,142 @@
 #include <string>
 #include <vector>
 
-#include <meshax/embedding.hpp>
-#include <meshax/gpu.hpp>
-#include <meshax/meshax.hpp>
-
-#include "timing.hpp"
-
-namespace mx = meshax;
+#include "embedding/gpu_step.hpp"
 
 namespace gpu_embedding {
 
-struct x : mx::axis<"x"> {};
-using key = std::int64_t;
-using line = mx::mesh<mx::gpu::platform, x>;
-using table = mx::embedding_table<key, float, mx::gpu::platform>;
-
-constexpr int warm_batches = 3;
-constexpr int timed_batches = 15;
-constexpr double rate = 0.125;
-
-/// This device's part of the keys below `batches * count`, with room for a batch more.
-table make_table(mx::device<line>& device, mx::index_t width, mx::index_t batches, mx::index_t count) {
-  const int devices = mx::axis_size<x>(device);
-  const mx::index_t mine = (batches + devices - 1) / devices;
-  table made = mx::make_embedding_table<key, float>(device, width, mx::sgd{rate}, {.capacity = (mine + 1) * count});
-  const auto rows = mx::empty<float>(device, count, width);
-  std::vector<key> keys(count);
-  for (mx::index_t batch = 0; batch < mine; ++batch) {
-    for (mx::index_t i = 0; i < count; ++i) keys[i] = (batch * count + i) * devices + device.id();
-    made.find_or_insert(mx::to_device(device, keys), mx::into(rows));
-  }
-  return made;
-}
-
-/// Uniformly random keys, all present, in a table of 32 batches with rows of 64 floats.
-void measure_find(const line& one, mx::index_t count) {
+/// Billions a second of uniformly random keys, all present, in a table of 32 batches with rows of 64 floats.
+double measure_find(const line& one, run_size size) {
+  const mx::index_t count = size.ids;
+  std::vector<double> times;
   mx::shard_map(one, [&](mx::device<line>& device) {
-    const table stored = make_table(device, 64, 32, count);
+    const table stored = make_table(device, 64, 32 * count, count);
     const auto rows = mx::empty<float>(device, count, 64);
     std::mt19937_64 random(1);
     std::vector<key> keys(count);
-    std::vector<double> times;
-    for (int batch = -warm_batches; batch < timed_batches; ++batch) {
+    for (int batch = 0; batch < size.batches(); ++batch) {
       for (key& k : keys) k = static_cast<key>(random() % (32 * count));
       const auto asked = mx::to_device(device, keys);
+      device.synchronize();
       const double time = bench::milliseconds_of([&] {
         stored.find(asked, mx::into(rows));
         device.synchronize();
       });
-      if (batch >= 0) times.push_back(time);
+      if (batch >= size.warm_batches()) times.push_back(time);
     }
     const auto expected = mx::empty_like(rows);
     mx::make_embedding_table<key, float>(device, 64).find_or_insert(mx::to_device(device, keys), mx::into(expected));
     if (!std::ranges::equal(mx::to_host(device, rows), mx::to_host(device, expected))) throw mx::error("wrong rows");
-    bench::report("billion_finds_a_second", static_cast<double>(count) / bench::median(times) / 1e6);
   })();
+  return static_cast<double>(count) / bench::median(times) / 1e6;
 }
 
-/// Forward and backward with SGD on rows of 128 floats. Ten features share a table of 16 batches, and each draws a
-/// tenth of the ids from its own keys, by a power law of 1.05.
-void measure_step(const std::string& name, const line& mesh, mx::index_t count) {
-  constexpr mx::index_t width = 128;
-  constexpr mx::index_t features = 10;
-  std::vector<double> cumulative(16 * count / features);
-  double total = 0;
-  for (std::size_t k = 0; k < cumulative.size(); ++k) cumulative[k] = total += std::pow(k + 1, -1.05);
-
-  auto tables = mx::per_device(mesh, [&](mx::device<line>& device) { return make_table(device, width, 16, count); });
-  auto rings = mx::per_device(mesh, [&](auto& device) { return mx::make_ring<key, float, x>(device, width); });
-  const std::vector ones(count * width, 1.0F);
-  const auto gradients = mx::per_device(
-      mesh, [&](auto& device) { return mx::to_device(device, mx::view<const float, 2>(ones.data(), count, width)); });
-  const auto rows = mx::per_device(mesh, [&](auto& device) { return mx::empty<float>(device, count, width); });
-  const auto step = mx::shard_map([&](mx::device<line>& device, auto ids) {
-    const auto routing = mx::route_ids(rings[device], ids);
-    mx::ring_lookup(rings[device], routing, tables[device].inserter(), mx::into(rows[device]));
-    mx::ring_push(rings[device], routing, gradients[device], tables[device].updater());
-    device.synchronize();
-  });
-
-  std::mt19937_64 random(1);
-  std::uniform_real_distribution<double> uniform(0, total);
-  std::vector<key> ids(count * mesh.size());
-  std::vector<double> times;
-  double zeros = 0;
-  for (int batch = -warm_batches; batch < timed_batches; ++batch) {
-    for (mx::index_t i = 0; i < std::ssize(ids); ++i) {
-      const key rank = std::ranges::lower_bound(cumulative, uniform(random)) - cumulative.begin();
-      ids[i] = i % count * features / count * std::ssize(cumulative) + rank;
-    }
-    zeros += static_cast<double>(std::ranges::count(ids, 0));
-    const auto sharded = mx::shard<mx::spec<x>>(mesh, ids);
-    const double time = bench::milliseconds_of([&] { step(sharded); });
-    if (batch >= 0) times.push_back(time);
+/// Calls that swap 16 bytes with one peer, or with all, are one NCCL group each. They run back to back.
+void measure_groups(const line& mesh, run_size size) {
+  const int calls = size.rehearses() ? 2 : 500;
+  for (const bool all_peers : {false, true}) {
+    double enqueued_ms = 0;
+    const auto repeat = mx::shard_map(mesh, [&](mx::device<line>& device) {
+      const auto sent = mx::zeros<float>(device, all_peers ? mesh.size() : 1, 4);
+      const auto got = mx::empty_like(sent);
+      const double time = bench::milliseconds_of([&] {
+        for (int call = 0; call < calls; ++call) {
+          if (all_peers) {
+            mx::all_to_all<x>(device, sent, 0, 0, mx::into(got));
+          } else {
+            mx::ppermute<x>(device, sent, mx::shift{1}, mx::into(got));
+          }
+        }
+      });
+      if (device.id() == 0) enqueued_ms = time;
+      device.synchronize();
+    });
+    repeat();  // connects the peers
+    const std::string name = all_peers ? "nccl_group_all_peers" : "nccl_group_one_peer";
+    bench::report(name + "_us", bench::median_milliseconds(3, repeat) * 1000 / calls);
+    bench::report(name + "_on_host_us", enqueued_ms * 1000 / calls);
   }
-  mx::shard_map(mesh, [&](mx::device<line>& device) {
-    const auto row = mx::ring_lookup(rings[device], mx::zeros<key>(device, 1), tables[device].finder());
-    const double off = std::abs(mx::to_host(device, row)(0, width - 1) + rate * zeros);
-    if (off > 0.06 + 1e-6 * zeros) throw mx::error("wrong update");
-  })();
-  bench::report(name + "_step_ms", bench::median(times));
 }
 
-void run(mx::index_t count) {
+/// The default settings beside others. It holds the default to the best, within 5%.
+void sweep(const line& mesh, run_size size, bool judged) {
+  step_timer timer(mesh, size);
+  const double usual = timer.milliseconds();
+  bench::report("all_gpus_step_ms", usual);
+  double best = usual;
+  std::string best_name = "the default";
+  for (int peers = mesh.size() - 1; peers >= 1; peers = static_cast<int>(std::bit_floor(peers - 1U))) {
+    for (const int ticks : {1, 2, 3, 4, 8}) {
+      const double time =
+          timer.milliseconds({.chunk_rows = timer.piece() * 21 / 20 / ticks + 1, .peers_per_step = peers});
+      const std::string name = "peers_" + std::to_string(peers) + "_ticks_" + std::to_string(ticks);
+      bench::report(name + "_step_ms", time);
+      if (time < best) best_name = name;
+      best = std::min(best, time);
+    }
+  }
+  bench::report("default_vs_best", usual / best);
+  if (judged) bench::verdict(usual <= 1.05 * best, "default settings within 5% of the best (" + best_name + ")");
+}
+
+void run(run_size size) {
   // Each measurement has devices of its own, so that their memory is returned before the next.
   const auto first = [](int gpus) { return mx::make_mesh<x>(mx::gpu::devices(gpus)); };
-  std::printf("# %s; %d visible; %s ids a device\n", first(1).device_name(0).c_str(), mx::gpu::count(),
-              std::to_string(count).c_str());
+  const int gpus = mx::gpu::count();
+  const std::string card = first(1).device_name(0);
+  const bool full = size.ids == bench::step::full_ids;
+  std::printf("# %s; %d visible; %s ids a device\n", card.c_str(), gpus, std::to_string(size.ids).c_str());
+
+  const double finds = measure_find(first(1), size);
   std::puts("# NVIDIA publishes 1.98 billion finds a second for HierarchicalKV on an A100");
-  std::puts("# NVIDIA publishes 1.59 ms a step for DynamicEmb on one H100");
-  measure_find(first(1), count);
-  measure_step("one_gpu", first(1), count);
-  if (mx::gpu::count() > 1) measure_step("all_gpus", first(mx::gpu::count()), count);
+  bench::report("billion_finds_a_second", finds);
+
+  const double step = step_timer(first(1), size).milliseconds();
+  std::puts("# NVIDIA publishes 0.96 ms a step for TorchRec and 1.92 ms for DynamicEmb, on one H100 80GB HBM3");
+  bench::report("one_gpu_step_ms", step);
+  const auto torch = bench::run_peer(bench::peer_python() + " '" TORCH_PEER "' " + std::to_string(size.ids) + " " +
+                                     std::to_string(bench::step::keys_for(size.ids)));
+  for (const auto& [name, value] : torch) bench::report(name, value);
+  if (torch.contains("torch_step_ms")) bench::report("step_speedup_vs_torch", torch.at("torch_step_ms") / step);
+
+  if (full && torch.contains("torch_step_ms"))
+    bench::verdict(step <= torch.at("torch_step_ms"), "a step as fast as PyTorch's in this run");
+  if (full && card.find("H100") != std::string::npos) {
+    bench::report("step_speedup_vs_published_torchrec", 0.959 / step);
+    bench::report("step_speedup_vs_published_dynamicemb", 1.923 / step);
+    bench::verdict(step <= 0.85, "a step in 0.85 ms");
+    bench::verdict(finds >= 4, "4 billion finds a second");
+  } else {
+    std::puts("# no verdict on 0.85 ms a step and 4 billion finds a second, which are for an H100 at the default size");
+  }
+
+  if (gpus == 1) {
+    std::puts("# no sweep of the ring's settings, and no cost of an NCCL group: they need two GPUs");
+    return;
+  }
+  if (MESHAX_HAS_NCCL) {
+    measure_groups(first(gpus), size);
+  } else {
+    std::puts("# no cost of an NCCL group: this build has no NCCL, so copies link the GPUs");
+  }
+  sweep(first(gpus), size, full);
 }
 
 }  // namespace gpu_embedding
 
 int main(int argc, char** argv) try {
-  const mx::index_t count = argc > 1 ? std::atoll(argv[1]) : mx::index_t{1} << 20;
-  if (argc > 2 || count < 10 || count > mx::index_t{1} << 24) {
+  const meshax::index_t count = argc > 1 ? std::atoll(argv[1]) : bench::step::full_ids;
+  if (argc > 2 || count < 10 || count > meshax::index_t{1} << 24) {
     std::fputs("usage: bench_gpu_embedding [IDS_A_DEVICE, from 10 to 16777216]\n", stderr);
     return 2;
   }
-  if (mx::gpu::count() == 0) {
+  if (meshax::gpu::count() == 0) {
     std::puts("skipped: this needs a GPU");
     return 77;
   }
-  gpu_embedding::run(count);
+  // A run that is stopped at its time limit keeps the figures that it has.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  gpu_embedding::run({count});
   return 0;
 } catch (const std::exception& cause) {
   std::fprintf(stderr, "%s\n", cause.what());

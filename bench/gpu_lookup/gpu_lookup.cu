@@ -151,7 +151,7 @@ void run(mx::index_t count) {
   if (gpus == 1) return;
   const line all = mx::make_mesh<x>(mx::gpu::devices());
   measure("all_gpus", all, count);
-  measure("all_gpus_fused", all, count, {.peers_per_step = gpus});
+  measure("all_gpus_one_peer", all, count, {.peers_per_step = 1});
 }
 
 }  // namespace gpu_lookup
