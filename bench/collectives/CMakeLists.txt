@@ -6,3 +6,6 @@ if(MESHAX_HAS_MPI)
   target_compile_definitions(bench_collectives PRIVATE
     "COLLECTIVES_ON_TWO_RANKS=\"${meshax_two_ranks} '$<TARGET_FILE:bench_collectives>'\"")
 endif()
+
+add_executable(bench_many_threads many_threads.cpp)
+target_link_libraries(bench_many_threads PRIVATE meshax_bench)

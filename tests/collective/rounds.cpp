@@ -1,4 +1,4 @@
-// Among more than 16 devices of a process, or more than 3 processes, small collectives go in rounds.
+// Among more than 64 devices of a process, or more than 3 processes, small collectives go in rounds.
 
 #include <string>
 #include <vector>
@@ -8,7 +8,8 @@
 namespace test::rounds {
 
 SUITE_CASE("collectives that go in rounds give the same results") {
-  const auto mesh = line(count(19));
+  if (over_nccl()) return;  // More than a node has. The run with copies takes it.
+  const auto mesh = line(count(67));
   std::vector<std::string> wrong(mesh.size());
   mx::shard_map(mesh, [&](auto& device) {
     for (const each_collective::named_check& each : each_collective::all) {

@@ -10,7 +10,7 @@ namespace meshax::detail {
 /// Every member folds all the inputs into its output.
 MESHAX_INLINE void reduce_whole(collective_call& call, const reduction& how);
 
-/// The first member does, and hands the result on. The messages follow a binomial tree, and number two a member. Only
+/// The first member does, and hands the result on. The messages follow a tree, and number two a member. Only
 /// for the threads of one process, whose posts do not wait for each other.
 MESHAX_INLINE void reduce_on_first(collective_call& call, const reduction& how);
 

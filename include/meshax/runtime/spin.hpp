@@ -26,13 +26,15 @@ bool spin_until(bool crowded, const Ready& ready) {
   }
   const int polls = crowded ? 1 : 32;
   const auto limit = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  // Among hundreds of threads, one turn of each outlasts the limit, and a sleep costs several turns.
+  int turns = crowded ? 8 : 0;
   do {
     for (int i = 0; i < polls; ++i) {
       if (ready()) return true;
       relax();
     }
     std::this_thread::yield();
-  } while (std::chrono::steady_clock::now() < limit);
+  } while (--turns > 0 || std::chrono::steady_clock::now() < limit);
   return false;
 }
 

@@ -138,8 +138,8 @@ class transport {
   transfer_tally tally;
 };
 
-/// The most members of a near group for which a small message to each is faster than rounds.
-inline constexpr int most_near_peers = 16;
+/// The most members of a near group that send each other small messages directly.
+inline constexpr int most_near_peers = 64;
 
 /// Whether each member should send its `bytes` straight to every other, rather than have them passed on in rounds.
 MESHAX_INLINE bool sends_directly(const transport& link, const device_group& group, std::size_t bytes);

@@ -22,7 +22,8 @@ namespace meshax::detail {
 class note_board {
  public:
   /// Every pair has its own notes, and a word has a bit for each peer.
-  static constexpr int most_devices = 64;
+  static constexpr int most_devices = most_near_peers;
+  static_assert(most_devices <= 64);
   static constexpr std::size_t most_bytes = 240;
 
   explicit MESHAX_INLINE note_board(device_threads& threads);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include <meshax/collective/reduce_parts.hpp>
 #include <meshax/collective/rounds.hpp>
@@ -49,36 +48,56 @@ void reduce_whole(collective_call& call, const reduction& how) {
   call.then([fold = how.fold, request] { fold(request); });
 }
 
+/// A member's place in a tree whose root is the first. It speaks for the `size` members that start with it.
+struct subtree {
+  // With more threads than cores, each level costs every thread a turn on a core, so the tree is shallow.
+  static constexpr int radix = 32;
+
+  subtree(int me, int members) : first(me) {
+    int span = 1;
+    while (span < members && me % (span * radix) == 0) span *= radix;
+    size = std::min(span, members - me);
+    parent = me - me % (span * radix);
+  }
+
+  /// Calls `visit(child, members that it speaks for)`.
+  void for_each_child(function_ref<void(int, int)> visit) const {
+    for (int span = 1; span < size; span *= radix) {
+      for (int offset = span; offset < std::min(size, span * radix); offset += span)
+        visit(first + offset, std::min(span, size - offset));
+    }
+  }
+
+  int first;
+  int size;
+  int parent;
+};
+
 void reduce_on_first(collective_call& call, const reduction& how) {
   const int n = call.group.size();
-  const int me = call.group.me;
+  const subtree mine(call.group.me, n);
   const std::size_t bytes = call.input.bytes();
-  // A member speaks for the `below` members that start with it.
-  const int below = me == 0 ? n : std::min(me & -me, n - me);
-  std::byte* operands = below == 1 ? call.input.data : call.scratch_bytes(below * bytes);
-  const auto pass_up = [&call, me, operands, length = below * bytes] {
-    const int parent = me & (me - 1);
-    call.add(send_to(call.group.members[parent], operands, length));
-    call.receive(parent, call.output);
+  std::byte* operands = mine.size == 1 ? call.input.data : call.scratch_bytes(mine.size * bytes);
+  const auto pass_up = [&call, mine, operands, bytes] {
+    call.add(send_to(call.group.members[mine.parent], operands, mine.size * bytes));
+    call.receive(mine.parent, call.output);
     call.post();
   };
-  if (below == 1) return pass_up();
+  if (mine.size == 1) return pass_up();
 
   call.input.backend->copy_bytes(operands, call.input.data, bytes);
-  for (int child = 1; child < below; child *= 2) {
-    call.add(
-        receive_from(call.group.members[me + child], operands + child * bytes, std::min(child, below - child) * bytes));
-  }
+  mine.for_each_child([&](int child, int size) {
+    call.add(receive_from(call.group.members[child], operands + (child - mine.first) * bytes, size * bytes));
+  });
   call.post();
-  if (me == 0) {
+  if (mine.first == 0) {
     const fold_request request{call.output.data, nullptr, operands, n, n, static_cast<index_t>(bytes)};
     call.then([fold = how.fold, request] { fold(request); });
   } else {
     call.then_post(pass_up);
   }
-  call.then_post([&call, me, below] {
-    for (auto child = static_cast<int>(std::bit_floor(below - 1U)); child > 0; child /= 2)
-      call.send(me + child, call.output);
+  call.then_post([&call, mine] {
+    mine.for_each_child([&](int child, int /*size*/) { call.send(child, call.output); });
     call.post();
   });
 }

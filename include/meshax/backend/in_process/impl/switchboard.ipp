@@ -114,7 +114,8 @@ void switchboard::swap_notes(int me, const operation& op, const device_group& gr
 switchboard::message& switchboard::open_message(port& mine) const {
   if (mine.spare.empty()) {
     // The number of open messages depends on timing. Growing in large steps keeps later calls from allocating.
-    const std::size_t total = std::max(2 * mine.storage.size(), 8 * std::min<std::size_t>(ports_.size(), 64) + 16);
+    const std::size_t peers = std::ssize(ports_) <= most_near_peers ? ports_.size() : 6;
+    const std::size_t total = std::max(2 * mine.storage.size(), 8 * peers + 16);
     mine.open.reserve(total);
     mine.spare.reserve(total);
     while (mine.storage.size() < total) mine.spare.push_back(&mine.storage.emplace_back());
