@@ -35,6 +35,7 @@ class metered_transport final : public detail::transport {
                         std::span<std::byte> all) override {
     link_->exchange_on_host(op, group, mine, all);
   }
+  bool is_near(const detail::device_group& group) const override { return link_->is_near(group); }
   void abandon() noexcept override { link_->abandon(); }
 
  private:
