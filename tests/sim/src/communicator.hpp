@@ -41,6 +41,13 @@ struct nccl_kernel {
 
 struct split_round;
 
+/// A send that has completed before its receive began.
+struct parcel {
+  transfer sent;
+  bool captured = false;
+  std::vector<std::byte> bytes;
+};
+
 /// What the ranks of a communicator share.
 struct clique {
   explicit clique(int ranks) : members(ranks), running(ranks) {}
@@ -48,8 +55,10 @@ struct clique {
 
   std::vector<std::optional<context>> members;
   std::vector<nccl_kernel*> running;
-  std::set<std::tuple<transfer_kind, int, int>> connections;  ///< kind, rank, peer
+  std::set<std::tuple<transfer_kind, int, int>> connections;   ///< kind, rank, peer
+  std::map<std::pair<int, int>, std::deque<parcel>> buffered;  ///< by sender and receiver
   std::map<int, std::shared_ptr<split_round>> splits;
+  std::set<int> ending;                       ///< ranks that have called ncclCommDestroy or ncclCommAbort
   std::set<std::thread::id> lone_finalizers;  ///< threads that have finalised a rank outside a group
 };
 
@@ -95,6 +104,8 @@ std::shared_ptr<communicator> find_communicator(ncclComm_t handle);
 std::shared_ptr<communicator> ready_communicator(ncclComm_t handle);
 /// NCCL frees a communicator only once every graph that captured it is gone.
 void outlive_graphs(const communicator& comm);
+/// And only once the ranks in its node's other processes have begun to end theirs.
+void outwait_node(const communicator& comm);
 void reset_nccl();
 
 /// The job that connects the kernel's peers and then enqueues it.

@@ -97,6 +97,8 @@ std::int64_t device_to_host_copies() { return locked()->device_to_host_copies; }
 
 std::int64_t prioritized_instances() { return locked()->prioritized_instances; }
 
+int most_nccl_peers() { return locked()->most_nccl_peers; }
+
 std::int64_t finished_transfers(int gpu) { return locked()->finished_transfers.at(gpu); }
 
 void enqueue_until(cudaStream_t stream, std::function<bool()> done) {

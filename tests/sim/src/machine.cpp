@@ -1,8 +1,11 @@
 #include "machine.hpp"
 
 #include <sys/prctl.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #include <condition_variable>
+#include <cstdio>
 #include <mutex>
 
 #include "memory.hpp"
@@ -68,6 +71,11 @@ bool one_in(std::uint64_t n) { return the_machine().random() % n == 0; }
 
 bool valid_gpu(int gpu) { return gpu >= 0 && gpu < the_machine().opts.gpus; }
 
+int node_of(int process) {
+  const int each = the_machine().opts.processes_a_node;
+  return each == 0 ? 0 : (process - 1) / each;
+}
+
 std::string describe(const operation_id& op) {
   return std::string(op.name) + " on stream " + std::to_string(op.slot) + " of GPU " + std::to_string(op.where.gpu);
 }
@@ -109,6 +117,16 @@ bool begin_call(const char* name) {
 }
 
 }  // namespace sim::detail
+
+// In place of the C library's. The first node is the real machine.
+extern "C" int gethostname(char* name, std::size_t size) noexcept {
+  utsname real{};
+  if (uname(&real) != 0) return -1;
+  const sim::detail::machine_lock lock;
+  const int node = sim::detail::node_of(sim::detail::current().process);
+  const std::string full = static_cast<const char*>(real.nodename) + (node <= 0 ? "" : "-" + std::to_string(node));
+  return std::snprintf(name, size, "%s", full.c_str()) < static_cast<int>(size) ? 0 : -1;
+}
 
 void sim::become_process(int id) {
   if (std::exchange(detail::current().process, id) == id) return;

@@ -200,6 +200,7 @@ struct machine {
   std::map<std::string_view, std::int64_t> calls;
   std::int64_t device_to_host_copies = 0;
   std::int64_t prioritized_instances = 0;
+  int most_nccl_peers = 0;
   std::uint64_t transfers = 0;
   std::array<std::int64_t, max_gpus> finished_transfers{};
   std::function<bool(const event_wait&)> drop_wait;
@@ -217,6 +218,7 @@ cudaError_t& last_cuda_error();
 void violation(std::string_view kind, const std::string& details);
 bool one_in(std::uint64_t n);
 bool valid_gpu(int gpu);
+int node_of(int process);
 std::string describe(const operation_id& op);
 /// The operation has written to memory that the host can read.
 void note_readback(const operation_id& op);

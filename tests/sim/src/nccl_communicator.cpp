@@ -113,6 +113,21 @@ void outlive_graphs(const communicator& comm) {
   expect(block_until([&] { return comm.graphs == 0; }), cudaErrorLaunchTimeout);
 }
 
+void outwait_node(const communicator& comm) {
+  const clique& peers = *comm.peers;
+  const auto is_free = [&] {
+    bool held = false;
+    for (int rank = 0; rank < peers.size(); ++rank) {
+      const std::optional<context>& member = peers.members[rank];
+      if (!member) return true;  // Nobody has connected yet.
+      held |= member->process != comm.where.process && node_of(member->process) == node_of(comm.where.process) &&
+              !peers.ending.contains(rank);
+    }
+    return !held;
+  };
+  expect(block_until(is_free), cudaErrorLaunchTimeout);
+}
+
 void reset_nccl() {
   for (const auto& [handle, comm] : the_machine().comms) comm->in_progress = nullptr;
   cliques().clear();
@@ -124,7 +139,8 @@ void reset_nccl() {
 using namespace sim::detail;
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  const machine_lock lock;
+  *version = the_machine().opts.nccl_version;
   return ncclSuccess;
 }
 
@@ -189,6 +205,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
     if (comm == nullptr) return ncclSuccess;
     const auto ended = find_communicator(comm);
     ended->aborted = true;
+    ended->peers->ending.insert(ended->rank);
     ended->in_progress = nullptr;
     the_machine().comms.erase(comm);
     open_group().aborted.push_back(ended);
@@ -214,8 +231,11 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     if (comm == nullptr) return ncclSuccess;
     const auto ended = ready_communicator(comm);
     the_machine().comms.erase(comm);
+    ended->peers->ending.insert(ended->rank);
+    changed();
     outlive_graphs(*ended);
     drain(process_work(ended->where.gpu));
+    outwait_node(*ended);
     return ncclSuccess;
   };
   return nccl_call(__func__, body, on_failure::still_run);

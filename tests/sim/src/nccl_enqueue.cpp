@@ -131,6 +131,9 @@ job launch_job(const std::shared_ptr<nccl_kernel>& kernel) {
     comm.peers->connections.insert(connection(t, comm.rank));
     if (!t.is_collective() && t.peer == comm.rank) unmatched_self_sends += t.kind == transfer_kind::send ? 1 : -1;
   }
+  const auto first_of = [&](int rank) { return comm.peers->connections.lower_bound({transfer_kind::send, rank, 0}); };
+  int& most = the_machine().most_nccl_peers;
+  most = std::max(most, static_cast<int>(std::distance(first_of(comm.rank), first_of(comm.rank + 1))));
   require(unmatched_self_sends == 0, ncclInvalidUsage, "nccl usage",
           "a send to self needs its receive in the same group");
   const auto ready = [kernel] {

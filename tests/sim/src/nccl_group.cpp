@@ -48,6 +48,7 @@ ncclResult_t submit_group() {
   for (const auto& comm : group.aborted) {
     outlive_graphs(*comm);
     drain(process_work(comm->where.gpu));
+    outwait_node(*comm);
   }
   if (group.error != ncclSuccess) return group.error;
   if (const ncclResult_t error = failure_of(group); error != ncclSuccess) return error;

@@ -26,21 +26,49 @@ party find_party(const clique& peers, int rank, Predicate wanted) {
   return {};
 }
 
-void report_mismatch(const party& a, const party& b) {
-  const auto describe_party = [](const party& p) {
-    return std::string(p.part->name) + " of " + std::to_string(p.part->count) + " elements of type " +
-           std::to_string(p.part->type) + " on rank " + std::to_string(p.kernel->comm->rank) +
-           (p.kernel->captured ? ", from a graph," : "");
-  };
-  violation("nccl mismatch", describe_party(a) + " met " + describe_party(b));
+std::string describe_part(const transfer& t, int rank, bool captured) {
+  return std::string(t.name) + " of " + std::to_string(t.count) + " elements of type " + std::to_string(t.type) +
+         " on rank " + std::to_string(rank) + (captured ? ", from a graph," : "");
 }
 
-bool try_send(const clique& peers, int from, int to) {
+std::string describe_part(const party& p) { return describe_part(*p.part, p.kernel->comm->rank, p.kernel->captured); }
+
+void report_mismatch(const party& a, const party& b) {
+  violation("nccl mismatch", describe_part(a) + " met " + describe_part(b));
+}
+
+bool try_to_buffer(std::deque<parcel>& link, const party& sender) {
+  constexpr std::size_t slots = 8;  // NCCL_STEPS
+  const std::size_t limit = the_machine().opts.buffered_bytes;
+  if (sender.part == nullptr || limit == 0 || sender.part->input.bytes > limit || link.size() == slots) return false;
+  parcel& made = link.emplace_back(parcel{*sender.part, sender.kernel->captured});
+  if (const std::byte* source = sender.input()) made.bytes.assign(source, source + sender.part->input.bytes);
+  return sender.part->done = true;
+}
+
+void unpack(const parcel& arrived, int from, const party& receiver) {
+  transfer& received = *receiver.part;
+  if (arrived.sent.count != received.count || arrived.sent.type != received.type ||
+      arrived.captured != receiver.kernel->captured)
+    violation("nccl mismatch", describe_part(arrived.sent, from, arrived.captured) + " met " + describe_part(receiver));
+  if (std::byte* target = receiver.output())
+    std::copy_n(arrived.bytes.begin(), std::min(arrived.bytes.size(), received.output.bytes), target);
+  received.done = true;
+}
+
+bool try_send(clique& peers, int from, int to) {
   const party sender =
       find_party(peers, from, [to](const transfer& t) { return t.kind == transfer_kind::send && t.peer == to; });
   const party receiver =
       find_party(peers, to, [from](const transfer& t) { return t.kind == transfer_kind::receive && t.peer == from; });
-  if (sender.part == nullptr || receiver.part == nullptr) return false;
+  std::deque<parcel>& link = peers.buffered[{from, to}];
+  if (receiver.part == nullptr) return try_to_buffer(link, sender);
+  if (!link.empty()) {
+    unpack(link.front(), from, receiver);
+    link.pop_front();
+    return true;
+  }
+  if (sender.part == nullptr) return false;
   transfer& sent = *sender.part;
   transfer& received = *receiver.part;
   if (sent.count != received.count || sent.type != received.type ||

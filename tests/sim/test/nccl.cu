@@ -40,13 +40,18 @@ struct rank_state {
 struct pair_options {
   bool blocking = true;
   bool separate_processes = false;
+  std::size_t buffered_bytes = 0;
+  int processes_a_node = 0;
   std::chrono::milliseconds patience = 200ms;
 };
 
 /// Runs `body` on two ranks, connected by an exchange of nothing, and returns what each returned.
 template <class Body>
 auto on_pair(Body body, pair_options opts = {}) {
-  sim::reset({.gpus = 2, .patience = opts.patience});
+  sim::reset({.gpus = 2,
+              .buffered_bytes = opts.buffered_bytes,
+              .processes_a_node = opts.processes_a_node,
+              .patience = opts.patience});
   const ncclUniqueId id = new_id();
   std::array<std::invoke_result_t<Body, rank_state>, 2> results{};
   std::latch connected(2);
@@ -244,6 +249,30 @@ TEST_CASE("an asynchronous error hangs the stream until another thread aborts") 
     return state;
   });
   CHECK(results[0] == ncclRemoteError);
+  CHECK(broken_rules().empty());
+}
+
+TEST_CASE("ending a communicator waits for the other processes of its node") {
+  const auto end = GENERATE(&ncclCommDestroy, &ncclCommAbort);
+  const bool both = GENERATE(false, true);
+  const int processes_a_node = GENERATE(1, 2);
+  on_pair([&](rank_state r) { return both || r.rank == 0 ? end(r.comm) : ncclSuccess; },
+          {.separate_processes = true, .processes_a_node = processes_a_node});
+  CHECK(broken_rules() == (both || processes_a_node == 1 ? "" : "deadlock"));
+}
+
+TEST_CASE("a send that fits the buffer needs no receive, and outlives its sender") {
+  std::latch sent(1);
+  const auto body = [&](rank_state r) {
+    if (r.rank == 1) sent.wait();
+    ok(r.rank == 0 ? r.send() : r.receive());
+    std::vector<int> contents = r.contents();
+    ok(ncclCommAbort(r.comm));
+    if (r.rank == 0) sent.count_down();
+    return contents;
+  };
+  CHECK(on_pair(body, {.buffered_bytes = 8})[1] == std::vector{2, 2, 1, 1});
+  CHECK(sim::most_nccl_peers() == 1);
   CHECK(broken_rules().empty());
 }
 

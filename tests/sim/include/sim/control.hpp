@@ -22,6 +22,11 @@ struct options {
   /// What `cudaGetDeviceCount` fails with, on a machine whose GPUs cannot be used.
   cudaError_t device_count_error = cudaSuccess;
   int driver_version = CUDART_VERSION;  ///< zero without a driver
+  int nccl_version = NCCL_VERSION_CODE;
+  /// An `ncclSend` of at most so many bytes need not wait for its receive, as on real links. Zero for none.
+  std::size_t buffered_bytes = 0;
+  /// Processes 1 to n share a node and its host name, and so on. Zero puts all on one.
+  int processes_a_node = 0;
   /// Transfers between devices run only when nothing else can, and oldest first.
   bool lazy_transfers = false;
   /// How long every thread must be waiting or asleep before that counts as a deadlock.
@@ -84,6 +89,9 @@ std::map<std::string_view, std::int64_t> calls_by_name();
 std::int64_t device_to_host_copies();
 /// The graphs that were instantiated so that their kernels keep their streams' priorities.
 std::int64_t prioritized_instances();
+
+/// The most peers that one rank of a communicator has connected to, in order to send, since the reset.
+int most_nccl_peers();
 
 /// The NCCL kernels and device-to-device copies that have finished on `gpu` since the reset.
 std::int64_t finished_transfers(int gpu);
