@@ -109,16 +109,24 @@
 #include <meshax/backend/gpu/impl/gpu_memory.ipp>
 #include <meshax/backend/gpu/impl/handles.ipp>
 #include <meshax/backend/gpu/impl/ordered_memory.ipp>
+#include <meshax/backend/gpu/impl/pinned_memory.ipp>
 #include <meshax/backend/gpu/impl/pointer_checks.ipp>
 #include <meshax/backend/gpu/impl/stream_pair.ipp>
+#include <meshax/backend/gpu/impl/value_waits.ipp>
 #include <meshax/backend/nccl/config.hpp>
 #if MESHAX_HAS_NCCL
+#include <meshax/backend/nccl/impl/closer.ipp>
 #include <meshax/backend/nccl/impl/communicators.ipp>
 #include <meshax/backend/nccl/impl/library.ipp>
 #include <meshax/backend/nccl/impl/native_collectives.ipp>
 #include <meshax/backend/nccl/impl/nccl_cluster.ipp>
+#include <meshax/backend/nccl/impl/node_board.ipp>
 #include <meshax/backend/nccl/impl/post_log.ipp>
+#include <meshax/backend/nccl/impl/process_link.ipp>
 #include <meshax/backend/nccl/impl/stall_guard.ipp>
+#include <meshax/backend/nccl/impl/stamp.ipp>
+#include <meshax/backend/nccl/impl/stamp_book.ipp>
+#include <meshax/backend/nccl/impl/thread_link.ipp>
 #include <meshax/backend/nccl/impl/transport.ipp>
 #endif
 #endif

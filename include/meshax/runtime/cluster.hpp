@@ -63,7 +63,7 @@ class cluster {
     if (!replicas_.is_empty() && all_local()) compare_between_threads();
   }
 
-  /// The same across processes too, where it also throws if they have made different calls. Collective.
+  /// The same across processes too. Collective.
   void compare_replicas() { all_local() ? compare_local_replicas() : compare_between_processes(); }
 
  private:

@@ -20,7 +20,7 @@ struct device_options {
   /// How long any one wait for another device, or for a stream, may take.
   std::chrono::milliseconds deadline = std::chrono::minutes(10);
 
-  /// Verifies what types cannot: that replicas are equal, and that processes agree on each collective. Slow.
+  /// Verifies what types cannot: that all replicas are equal. Slow.
   bool checked = false;
 
   /// Each is a function that takes a local device's number, and returns the `cpu::memory_resource` or

@@ -15,7 +15,11 @@ class exchange {
  public:
   exchange(device_context& device, const operation& op) : device_(&device), op_(op) {}
   exchange(exchange&& other) noexcept
-      : device_(other.device_), op_(other.op_), last_(other.last_), open_(std::exchange(other.open_, false)) {}
+      : device_(other.device_),
+        op_(other.op_),
+        last_(other.last_),
+        begun_(other.begun_),
+        open_(std::exchange(other.open_, false)) {}
   exchange& operator=(exchange&&) = delete;
   ~exchange() {
     if (open_) device_->link().abandon();
@@ -39,6 +43,7 @@ class exchange {
   device_context* device_;
   operation op_;
   ticket last_ = 0;
+  bool begun_ = false;
   bool open_ = false;
 };
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <meshax/core/arithmetic.hpp>
 #include <meshax/core/element_types.hpp>
 #include <meshax/core/error.hpp>
 #include <meshax/core/function_ref.hpp>
@@ -17,7 +18,6 @@
 #include <meshax/core/shape.hpp>
 #include <meshax/runtime/device_group.hpp>
 #include <meshax/runtime/stream_timer.hpp>
-#include <meshax/runtime/transfer_tally.hpp>
 
 namespace meshax::detail {
 
@@ -92,6 +92,9 @@ class transport {
   transport& operator=(const transport&) = delete;
   virtual ~transport() = default;
 
+  /// Says that the next post is the first of its operation.
+  virtual void begin_call() {}
+
   /// Starts transfers that progress together, after the compute stream's work so far. Every member of `group` calls
   /// it, with or without transfers. Between two devices, sends and receives pair up in order.
   virtual ticket post(const operation& op, const device_group& group, std::span<const transfer> transfers) = 0;
@@ -114,6 +117,9 @@ class transport {
   /// get the same answer.
   virtual bool is_near(const device_group& /*group*/) const { return false; }
 
+  /// Whether they are at least on one machine, where a ring's counts go straight to each peer, as its rows will.
+  virtual bool is_on_one_node(const device_group& group) const { return is_near(group); }
+
   /// Makes it safe to free the buffers of every post so far, while an exception unwinds. The run then fails.
   virtual void abandon() noexcept = 0;
 
@@ -131,11 +137,6 @@ class transport {
 
   /// Null where the host's clock times everything.
   virtual std::unique_ptr<stream_timer> make_timer() { return nullptr; }
-
-  /// For links between processes, which cannot compare the two ends of a transfer at once. `self` is this device.
-  MESHAX_INLINE void add_to_tally(const operation& op, int self, std::span<const transfer> transfers);
-
-  transfer_tally tally;
 };
 
 /// The most members of a near group that send each other small messages directly.

@@ -31,4 +31,10 @@ inline void check_clean() {
   CHECK(sim::live() == sim::resources{});
 }
 
+/// For ranks that have disagreed, or failed: their data may have met a transfer of another size.
+inline void check_clean_but_for_mismatches() {
+  for (const std::string& violation : sim::violations()) check_mentions(violation, "nccl mismatch");
+  CHECK(sim::live() == sim::resources{});
+}
+
 }  // namespace test

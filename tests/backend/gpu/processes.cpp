@@ -62,35 +62,21 @@ SUITE_CASE("across processes a lookup reads back once a rank") {
   CHECK(copies == 3);
 }
 
-SUITE_CASE("checked mode names the calls on which ranks disagree") {
-  const auto messages = with_meshes(2, {.checked = true}, [](int rank, const line_mesh& mesh) {
-    rank == 0 ? lookup_workload(mesh).run() : exchange_workload::run(mesh);
-  });
-  for (const std::string& message : messages) check_mentions(message, "ring_lookup", "ring_all_to_all_v");
-}
-
-SUITE_CASE("without checked mode, ranks learn at to_host that their calls or their host data differed") {
-  const auto shifts = with_meshes(2, {}, [](int rank, const line_mesh& mesh) {
-    const auto move = mx::shard_map<mx::spec<x>>([rank](auto& device, auto block) {
-      return mx::ppermute<x>(device, block.reshaped(1 + rank, 2 - rank), mx::shift{1}).reshaped(2);
-    });
-    values_of(move(mx::shard<mx::spec<x>>(mesh, iota<int>(4))));
-  });
-  for (const std::string& message : shifts) check_mentions(message, "devices disagree");
+SUITE_CASE("ranks learn at to_host that their host data differed") {
   const auto copies = with_meshes(2, {}, [](int rank, const line_mesh& mesh) {
     values_of(mx::shard<mx::spec<mx::none>>(mesh, std::vector{rank}));
   });
   for (const std::string& message : copies) check_mentions(message, "shard: the host data is not replicated");
 }
 
-TEST_CASE("a rank that throws gets its own error, its peers give up, and the caller's communicator survives") {
+TEST_CASE("a rank that throws gets its own error, its peers name it, and the caller's communicator survives") {
   // In the first batch a peer is stuck in a kernel's first launch; in the second, in a wait of the library's.
   const int batches = GENERATE(1, 2);
-  sim::reset(patient);
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
   std::atomic<int> usable = 0;
   const auto messages = with_communicators(3, true, [&](int /*rank*/, const own_communicator& comm) {
     const std::string message = message_of([&] {
-      lookup_workload work(mx::make_mesh<x>(mx::gpu::devices(comm.get(), impatient)));
+      lookup_workload work(mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1min})));
       if (batches == 2) work.run();
       work.run([](int device, cudaStream_t /*stream*/) {
         if (device == 1) throw std::runtime_error("bad key");
@@ -100,10 +86,9 @@ TEST_CASE("a rank that throws gets its own error, its peers give up, and the cal
     throw std::runtime_error(message);
   });
   CHECK(messages[1] == "device 1: bad key");
-  check_mentions(messages[0], "gave up after 1000 ms", ", in ring_lookup with device");
-  check_mentions(messages[2], "gave up after 1000 ms", ", in ring_lookup with device");
+  for (const int peer : {0, 2}) check_mentions(messages[peer], "device 1 has stopped after this");
   CHECK(usable == 3);
-  check_clean();
+  check_clean_but_for_mismatches();
 }
 
 TEST_CASE("a rank that is stuck inside CUDA is freed by the deadline, or at once by an asynchronous error") {

@@ -2,6 +2,7 @@
 
 // Jobs of several simulated processes.
 
+#include <chrono>
 #include <functional>
 #include <future>
 #include <string>
@@ -25,6 +26,7 @@ inline std::vector<std::string> in_processes(int ranks, const std::function<void
   std::vector<std::string> messages;
   messages.reserve(ranks);
   for (auto& process : running) messages.push_back(process.get());
+  REQUIRE(mx::detail::closer::wait_for_all(std::chrono::minutes(1)));
   return messages;
 }
 

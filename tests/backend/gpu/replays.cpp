@@ -210,7 +210,7 @@ TEST_CASE("copies between GPUs without peer access are refused in a capture") {
 
 TEST_CASE("a rank that skips a launch, or throws in the capture, hangs nobody") {
   const bool throws = GENERATE(false, true);
-  sim::reset({.patience = 10s});
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
   std::latch gave_up(1);
   const auto messages = with_meshes(2, {.deadline = 1s}, [&](int rank, const line_mesh& mesh) {
     sums work(mesh);
@@ -224,9 +224,12 @@ TEST_CASE("a rank that skips a launch, or throws in the capture, hangs nobody") 
     gave_up.count_down();
     throw std::runtime_error(message);
   });
-  check_mentions(messages[0], "gave up after 1000 ms", "in a graph with device 1");
-  if (throws) check_mentions(messages[1], "cannot be captured");
-  check_clean();
+  if (throws) {
+    for (const std::string& message : messages) check_mentions(message, "cannot be captured");
+  } else {
+    check_mentions(messages[0], "gave up after 1000 ms", "in a graph with device 1");
+  }
+  check_clean_but_for_mismatches();
 }
 
 TEST_CASE("devices that go before a graph of the caller's do not wait for it") {
@@ -244,10 +247,8 @@ TEST_CASE("devices that go before a graph of the caller's do not wait for it") {
     REQUIRE(cudaStreamEndCapture(mesh.stream(1), &other) == cudaSuccess);
     REQUIRE(cudaGraphDestroy(other) == cudaSuccess);
   }
-  const std::int64_t exchanges = sim::calls("cudaThreadExchangeStreamCaptureMode");
   REQUIRE(cudaGraphDestroy(graph) == cudaSuccess);
-  // That is the last call of the thread that aborts the communicators.
-  while (sim::calls("cudaThreadExchangeStreamCaptureMode") == exchanges) std::this_thread::yield();
+  REQUIRE(mx::detail::closer::wait_for_all(1min));
   check_clean();
 }
 

@@ -12,6 +12,7 @@
 #include <meshax/backend/gpu/gpu_memory.hpp>
 #include <meshax/backend/gpu/handles.hpp>
 #include <meshax/backend/gpu/ordered_memory.hpp>
+#include <meshax/backend/gpu/pinned_memory.hpp>
 #include <meshax/backend/gpu/pointer_checks.hpp>
 #include <meshax/core/group.hpp>
 #include <meshax/primitives/grid_stride.hpp>
@@ -88,10 +89,6 @@ class gpu_backend final : public device_backend {
  private:
   static constexpr std::size_t pinned_bytes = std::size_t{128} << 10;
 
-  struct pinned_deleter {
-    MESHAX_INLINE void operator()(std::byte* data) const;
-  };
-
   /// Those of `peers` that can address the memory of GPU `ordinal`, other than itself.
   static MESHAX_INLINE std::vector<int> reaching(int ordinal, std::span<const int> peers);
 
@@ -108,7 +105,7 @@ class gpu_backend final : public device_backend {
   bool has_own_pool_;
   std::unique_ptr<gpu_memory> source_;
   owned_stream compute_;
-  std::unique_ptr<std::byte, pinned_deleter> pinned_;
+  pinned_memory pinned_;
   ordered_memory memory_;  // last, so that its wait for the stream comes before the rest is destroyed
 };
 

@@ -37,8 +37,7 @@ class gpu_memory {
 /// synchronise.
 class gpu_pool final : public gpu_memory {
  public:
-  /// `peers` may read and write its memory. Pool memory ignores cudaDeviceEnablePeerAccess, and NCCL may address a
-  /// peer's buffer directly within a process.
+  /// `peers` may read and write its memory. Pool memory ignores cudaDeviceEnablePeerAccess.
   MESHAX_INLINE gpu_pool(int ordinal, std::span<const int> peers);
 
   MESHAX_INLINE std::byte* allocate(cudaStream_t stream, std::size_t bytes) override;

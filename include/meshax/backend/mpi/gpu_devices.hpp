@@ -18,6 +18,7 @@ struct gpu_claim {
   int node_rank = 0;
   int node_size = 0;
   int forces_blocking = 0;
+  int nccl_code = 0;
 
   /// A launcher may have given each process a GPU of its own already, and hidden the rest.
   int ordinal() const { return gpus.visible == 1 ? 0 : node_rank; }
@@ -33,18 +34,20 @@ namespace mpi {
 inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, const device_options& options = {}) {
   constexpr std::string_view call = "mpi::gpu_devices";
   const auto deadline = detail::validated(options).deadline;
-  (void)detail::nccl();  // every process reports a missing library, instead of waiting for rank 0
+  const int nccl_code = detail::nccl_version();  // every process reports a missing library, instead of waiting
   const auto ours = detail::private_comm::of(comm, call, deadline);
   const detail::mpi_meeting met = ours->meet(call, options);
 
   // Every process judges every claim, so that none goes on to wait for one that has failed.
-  const auto claims = ours->gather(
-      detail::gpu_claim{detail::gpu_census::take(), met.node_rank, met.node_size, detail::blocking_is_forced()}, call,
-      deadline);
+  const auto claims = ours->gather(detail::gpu_claim{detail::gpu_census::take(), met.node_rank, met.node_size,
+                                                     detail::blocking_is_forced(), nccl_code},
+                                   call, deadline);
   for (int rank = 0; rank < ours->size(); ++rank) {
     const detail::gpu_claim& claim = claims[rank];
     if (claim.gpus.broken()) detail::fail(call, ": on rank ", rank, ", ", claim.gpus.complaint());
     detail::require(claim.forces_blocking == 0, call, ": on rank ", rank, ", ", detail::blocking_refusal);
+    detail::require(claim.nccl_code >= detail::oldest_nccl, call, ": on rank ", rank, ", ",
+                    detail::version_refusal(claim.nccl_code));
     detail::require(claim.ordinal() < claim.gpus.visible, call, ": rank ", rank, " sees ", claim.gpus.visible,
                     " GPUs, and its machine runs ", claim.node_size, " ranks; start one rank for each GPU");
   }

@@ -8,13 +8,14 @@
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include <meshax/backend/gpu/graph/graph_memory.hpp>
+#include <meshax/backend/nccl/closer.hpp>
 #include <meshax/backend/nccl/library.hpp>
 #include <meshax/core/error.hpp>
+#include <meshax/core/function_ref.hpp>
 #include <meshax/runtime/deadline.hpp>
 
 namespace meshax::detail {
@@ -38,17 +39,21 @@ inline bool ids_are_fixed() {
 }
 
 /// Every NCCL communicator that one process's devices own. A kernel that waits for a failed peer ends only when its
-/// communicator is aborted, so after any failure all are aborted together, by the thread that noticed.
+/// communicator is aborted, so after any failure all are aborted together. If `alone`, they join only this process's
+/// GPUs, and that happens at once. Otherwise they are only broken off, until the link has told its peers.
 class communicators {
  public:
-  communicators(int local_devices, std::chrono::milliseconds deadline) : slots_(local_devices), deadline_(deadline) {}
+  communicators(int local_devices, int first_ordinal, bool alone, std::chrono::milliseconds deadline)
+      : slots_(local_devices), ordinal_(first_ordinal), alone_(alone), deadline_(deadline) {}
   communicators(const communicators&) = delete;
   communicators& operator=(const communicators&) = delete;
 
+  /// Waits for NCCL until the deadline at most.
   MESHAX_INLINE ~communicators();
+  bool is_broken() const { return broken_; }
   MESHAX_INLINE void check_unbroken() const;
 
-  /// Calls `use(that device's communicators)`, which no other thread touches meanwhile. If it throws, all are aborted.
+  /// Calls `use(that device's communicators)`, which no other thread touches meanwhile. If it throws, all have failed.
   template <class Use>
   void with_slot(int local_device, const Use& use) {
     try {
@@ -56,25 +61,36 @@ class communicators {
       check_unbroken();
       use(slots_[local_device].comms);
     } catch (const std::exception& cause) {
-      abort_all(cause.what());
+      alone_ ? abort_all(cause.what()) : void(break_off(cause.what()));
       throw;
     }
   }
 
+  /// Calls `use` with the device's first communicator, even if it is broken off. Says whether it could.
+  MESHAX_INLINE bool with_first_unless_aborted(int local_device, function_ref<void(ncclComm_t)> use);
+
+  /// Whether that one is neither aborted nor in error.
+  MESHAX_INLINE bool can_still_send(int local_device) noexcept;
+
   /// Says that a graph has captured one of the device's communicators. Call it within with_slot.
   MESHAX_INLINE void note_graph(int local_device, const graph_life& life);
 
-  /// Throws, and aborts all, if one of the device's communicators has an asynchronous error.
+  /// Throws, and fails all, if one of the device's communicators has an asynchronous error.
   MESHAX_INLINE void check_health(int local_device);
 
-  /// Waits for a non-blocking call to finish on the host.
-  MESHAX_INLINE void settle(ncclComm_t comm, std::string_view call) const;
+  /// Waits for a non-blocking call to finish on the host. If that takes long, `stalled` may end the wait.
+  MESHAX_INLINE void settle(ncclComm_t comm, std::string_view call, watchdog stalled) const;
+  void settle(ncclComm_t comm, std::string_view call) const {
+    settle(comm, call, [] {});
+  }
 
   /// Success or in progress; anything else throws.
   static MESHAX_INLINE ncclResult_t status_of(ncclComm_t comm, std::string_view call);
 
-  /// When it returns, on any thread, the communicators are gone. Or a graph has captured them: then ncclCommAbort ends
-  /// their kernels but returns only once the graph is destroyed, so it gets a thread of its own.
+  /// Makes every later call throw. Returns the first reason that was given.
+  [[gnu::cold]] MESHAX_INLINE std::string_view break_off(std::string_view reason) noexcept;
+
+  /// Ends their kernels too. It waits neither for other processes nor for a graph that has captured them.
   [[gnu::cold]] MESHAX_INLINE void abort_all(std::string_view reason) noexcept;
 
   /// Calls `calls` between ncclGroupStart and ncclGroupEnd. The group is closed even if it throws.
@@ -108,15 +124,22 @@ class communicators {
     }
   }
 
+  /// Empties the slots.
+  MESHAX_INLINE std::vector<ncclComm_t> take_all();
+
   /// Finalising flushes what other processes have yet to receive. One thread's calls may hang unless they are grouped.
   MESHAX_INLINE void close_all();
 
   std::vector<slot> slots_;
+  int ordinal_;
+  bool alone_;
   std::chrono::milliseconds deadline_;
-  std::mutex abort_mutex_;
+  std::mutex reason_mutex_;
   std::string reason_;
   std::atomic<bool> broken_ = false;
-  std::thread aborter_;
+  std::mutex abort_mutex_;
+  std::atomic<bool> aborted_ = false;
+  closer closer_;
 };
 
 }  // namespace meshax::detail

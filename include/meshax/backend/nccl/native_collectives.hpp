@@ -3,6 +3,7 @@
 #include <nccl.h>
 
 #include <optional>
+#include <span>
 
 #include <meshax/backend/nccl/communicators.hpp>
 #include <meshax/runtime/transport.hpp>
@@ -17,8 +18,11 @@ inline ncclRedOp_t nccl_reduction(native_collective::reduction how) {
   return how == native_collective::reduction::min ? ncclMin : ncclMax;
 }
 
-MESHAX_INLINE void enqueue_native(const native_collective& call, ncclDataType_t type, ncclComm_t comm,
-                                  cudaStream_t stream);
+/// NCCL has the call's type.
+MESHAX_INLINE void enqueue_native(const native_collective& call, ncclComm_t comm, cudaStream_t stream);
+
+/// Both ends skip a transfer of zero bytes.
+MESHAX_INLINE void enqueue_transfers(std::span<const transfer> transfers, ncclComm_t comm, cudaStream_t stream);
 
 }  // namespace meshax::detail
 

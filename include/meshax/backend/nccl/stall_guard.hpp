@@ -8,23 +8,30 @@
 #include <cstdint>
 #include <exception>
 #include <mutex>
+#include <string_view>
 #include <thread>
 #include <utility>
 
 #include <meshax/backend/gpu/stream_pair.hpp>
 #include <meshax/backend/nccl/communicators.hpp>
 #include <meshax/backend/nccl/post_log.hpp>
+#include <meshax/backend/nccl/stamp_book.hpp>
 
 namespace meshax::detail {
 
-/// A thread that aborts the communicators when one device's transfer fails or outlasts the deadline.
+/// How often a device that has failed looks, a millisecond apart, whether its peers have taken its notices.
+inline constexpr int lingering_polls = 250;
+
+/// A thread that aborts the communicators when one device's transfer fails, meets a wrong stamp or outlasts the
+/// deadline.
 ///
 /// The device's own thread cannot always do that. While NCCL's kernel waits for a peer that has failed, that thread
 /// may be stuck inside CUDA: in a kernel's first launch, or in the caller's cudaMalloc or cudaStreamSynchronize.
 class stall_guard {
  public:
+  /// `stamps` is null within one process.
   MESHAX_INLINE stall_guard(communicators& comms, int slot, const stream_pair& streams, post_log& log,
-                            std::chrono::milliseconds deadline);
+                            stamp_book* stamps, std::chrono::milliseconds deadline);
   stall_guard(const stall_guard&) = delete;
   stall_guard& operator=(const stall_guard&) = delete;
 
@@ -59,6 +66,9 @@ class stall_guard {
   /// It counts periods rather than time, so that a process that was suspended does not give up when it resumes.
   MESHAX_INLINE void watch(stream_query& query);
 
+  /// Between processes the abort waits a little, so that the stream and the device's thread can send notices.
+  [[gnu::cold]] MESHAX_INLINE void wind_up(std::string_view reason);
+
   MESHAX_INLINE bool stops_within(std::chrono::milliseconds period);
   [[gnu::cold]] MESHAX_INLINE void answer(stream_query& query, std::uint64_t posts) noexcept;
 
@@ -70,6 +80,7 @@ class stall_guard {
   int ordinal_;
   cudaStream_t stream_;
   post_log& log_;
+  stamp_book* stamps_;
   std::chrono::milliseconds deadline_;
   std::atomic<std::uint64_t> posts_ = 0;
   std::atomic<bool> started_ = false;

@@ -2,8 +2,7 @@
 
 #include <nccl.h>
 
-#include <algorithm>
-#include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,15 +16,14 @@
 #include <meshax/backend/nccl/native_collectives.hpp>
 #include <meshax/backend/nccl/post_log.hpp>
 #include <meshax/backend/nccl/stall_guard.hpp>
-#include <meshax/runtime/agreement_check.hpp>
-#include <meshax/runtime/buffer.hpp>
+#include <meshax/backend/nccl/stamp_book.hpp>
 #include <meshax/runtime/cluster.hpp>
 
 namespace meshax::detail {
 
 /// What the NCCL devices of one process share.
 struct nccl_fabric {
-  explicit MESHAX_INLINE nccl_fabric(cluster& all);
+  MESHAX_INLINE nccl_fabric(cluster& all, int first_ordinal);
 
   cluster& devices;
   switchboard board;
@@ -34,13 +32,9 @@ struct nccl_fabric {
 };
 
 /// Links GPUs with NCCL. Sends and receives all use one communicator; a native collective gets one for its group.
-class nccl_transport final : public gpu_transport {
+/// NCCL hangs or truncates when counts or types differ, so each kind of link has its way to compare calls.
+class nccl_transport : public gpu_transport {
  public:
-  MESHAX_INLINE nccl_transport(std::shared_ptr<nccl_fabric> fabric, std::shared_ptr<gpu_backend> backend, int id);
-
-  /// A graph of the caller's runs its transfers from the compute stream, and would be aborted with the communicators.
-  MESHAX_INLINE ~nccl_transport() override;
-
   /// Makes the first communicator among one process's devices. Collective.
   void connect() { communicator_for({"gpu::devices"}, fabric_->devices.everyone(id_)); }
 
@@ -48,19 +42,10 @@ class nccl_transport final : public gpu_transport {
   MESHAX_INLINE void connect(ncclComm_t parent);
 
   /// Makes it from an id that every process has. Collective.
-  void connect(const ncclUniqueId& id) { join_communicator({"gpu::devices"}, fabric_->devices.everyone(id_), id); }
+  MESHAX_INLINE void connect(const ncclUniqueId& id);
 
-  MESHAX_INLINE ticket post(const operation& op, const device_group& group,
-                            std::span<const transfer> transfers) override;
-  MESHAX_INLINE std::optional<ticket> post_native(const operation& op, const device_group& group,
-                                                  const native_collective& call) override;
   MESHAX_INLINE void join(ticket posted) override;
-  MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
-                                      std::span<std::byte> all) override;
-  MESHAX_INLINE void abandon() noexcept override;
-  bool is_near(const device_group& /*group*/) const override { return in_process_; }
   MESHAX_INLINE void check_health() override;
-  MESHAX_INLINE void give_up(const std::string& reason) noexcept override;
   MESHAX_INLINE std::string awaited() override;
   MESHAX_INLINE std::unique_ptr<stream_timer> make_timer() override;
 
@@ -69,43 +54,61 @@ class nccl_transport final : public gpu_transport {
   /// The graph counts as a post, so that the deadline covers its transfers.
   MESHAX_INLINE void launch_graph(function_ref<void()> launch) override;
 
- private:
+ protected:
+  MESHAX_INLINE nccl_transport(std::shared_ptr<nccl_fabric> fabric, std::shared_ptr<gpu_backend> backend, int id,
+                               std::unique_ptr<stamp_book> stamps);
+
+  virtual void after_connecting() {}
+
+  /// Calls `launch`, which enqueues this device's share of a transfer, when that is safe.
+  virtual void together(const operation& op, const device_group& group, const capture& current,
+                        function_ref<void()> launch) = 0;
+
   communicators& comms() const { return fabric_->comms; }
+  std::chrono::milliseconds patience() const { return fabric_->devices.options().deadline; }
 
-  /// A non-blocking parent writes the new handle later, from another thread. If the wait for that fails, the write may
-  /// still come, so its place is never freed.
-  [[gnu::cold]] MESHAX_INLINE void split(ncclComm_t parent, ncclComm_t& child);
+  // The parts of a post, which begins with streams_.open_post().
 
-  /// NCCL hangs or truncates when counts or types differ.
-  MESHAX_INLINE void agree(const operation& op, const device_group& group, std::span<const transfer> transfers);
+  cudaStream_t stream() const { return streams_.communication(); }
+  MESHAX_INLINE graph_life life_of(const capture& current) const;
+  MESHAX_INLINE void follow_compute();
+  MESHAX_INLINE void launch_group(const operation& op, const device_group& group, const capture& current,
+                                  std::size_t which, function_ref<void(ncclComm_t)> calls);
+  MESHAX_INLINE ticket close_post(const operation& op, const device_group& group, const capture& current,
+                                  std::span<const transfer> transfers);
 
-  /// Within one process: `enqueue_together`, during which no thread of the process allocates. Across processes there is
-  /// no need, since every rank posts in one order and so never waits in CUDA for a launch that it is holding up.
-  MESHAX_INLINE void launch_together(const operation& op, const device_group& group, function_ref<void()> launch);
-
-  MESHAX_INLINE void together(const operation& op, const device_group& group, const capture& current,
-                              function_ref<void(std::vector<ncclComm_t>&)> calls);
-  MESHAX_INLINE ticket enqueue(const operation& op, const device_group& group, std::span<const transfer> transfers,
-                               std::size_t which, bool has_work, function_ref<void(ncclComm_t)> calls);
-  MESHAX_INLINE ticket post_unchecked(const operation& op, const device_group& group,
-                                      std::span<const transfer> transfers);
-  MESHAX_INLINE void exchange_through_device(const operation& op, const device_group& group,
-                                             std::span<const std::byte> mine, std::span<std::byte> all);
+  /// Where NCCL lacks the type, or no communicator can be made for the group, sends and receives do the work.
+  MESHAX_INLINE bool can_take(const device_group& group, const native_collective& call) const;
+  MESHAX_INLINE ticket launch_native(const operation& op, const device_group& group, const capture& current,
+                                     std::size_t which, const native_collective& call);
 
   /// Unlike ncclCommSplit, a fresh id involves only the group's members.
   MESHAX_INLINE std::size_t communicator_for(const operation& op, const device_group& group);
 
-  [[gnu::cold]] MESHAX_INLINE std::size_t join_communicator(const operation& op, const device_group& group,
-                                                            const ncclUniqueId& id);
-  MESHAX_INLINE void drain(cudaStream_t stream, const char* name) noexcept;
+  MESHAX_INLINE void drain(cudaStream_t drained, const char* name) noexcept;
+
+  /// For a link's destructor. A graph of the caller's runs its transfers from the compute stream, and would be aborted
+  /// with the communicators.
+  MESHAX_INLINE void drain_streams() noexcept;
 
   std::shared_ptr<nccl_fabric> fabric_;
   stream_pair streams_;
   int id_;
   int slot_;
-  bool in_process_;
+  std::unique_ptr<stamp_book> stamps_;  // null within one process
+
+ private:
+  /// A peer that is in another call never comes to connect.
+  MESHAX_INLINE void settle(ncclComm_t comm, std::string_view call);
+
+  /// A non-blocking parent writes the new handle later, from another thread. If the wait for that fails, the write may
+  /// still come, so its place is never freed.
+  [[gnu::cold]] MESHAX_INLINE void split(ncclComm_t parent, ncclComm_t& child);
+
+  [[gnu::cold]] MESHAX_INLINE std::size_t join_communicator(const operation& op, const device_group& group,
+                                                            const ncclUniqueId& id);
+
   std::map<std::vector<int>, std::size_t> by_group_;  // positions in this device's slot
-  std::vector<transfer> handshake_;
   post_log log_{streams_};
   stall_guard guard_;
 };

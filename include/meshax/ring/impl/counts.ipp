@@ -95,7 +95,7 @@ inline void swap_headers_directly(device_context& device, const operation& op, c
 
 void exchange_counts(device_context& device, const operation& op, const device_group& group, index_t sets,
                      function_ref<device_counts*(index_t)> set_at, std::vector<transfer>& transfers) {
-  if (group.size() <= record_rounds::most_direct || device.link().is_near(group)) {
+  if (group.size() <= record_rounds::most_direct || device.link().is_on_one_node(group)) {
     swap_headers_directly(device, op, group, sets, set_at, transfers);
   } else {
     swap_headers_in_rounds(device, op, group, sets, set_at);

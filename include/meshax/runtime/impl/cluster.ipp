@@ -112,26 +112,15 @@ void cluster::compare_between_threads() {
 void cluster::compare_between_processes() {
   using record = replica_ledger::record;
   replicas_.restart_calls();
-  // The devices' terms cancel if they have made the same calls.
-  struct summary {
-    std::size_t records = 0;
-    std::uint64_t transfers = 0;
-  } total;
   std::vector<record> all;
   run([&](int i, device_context& device) {
     const operation op{"a check of replicas"};
     const device_group group = everyone(device.id());
     std::vector<record> mine = replicas_.take_records(i, device);
-    const summary own{mine.size(), device.link().tally.take_balance()};
-    for (const summary& other : device.gather_on_host<summary>(op, group, {&own, 1}))
-      total = {std::max(total.records, other.records), total.transfers + other.transfers};
-    if (total.transfers != 0) return;  // A peer may not even be in this call.
-    mine.resize(total.records);
+    const std::size_t own = mine.size();
+    mine.resize(std::ranges::max(device.gather_on_host<std::size_t>(op, group, {&own, 1})));
     if (!mine.empty()) all = device.gather_on_host(op, group, std::span<const record>(mine));
   });
-  require(total.transfers == 0,
-          "devices disagree: since the last to_host or save, the processes have made collectives with different names, "
-          "types, shapes or options, or in different orders; pass {.checked = true} to find which");
   replica_ledger::require_equal(all);
 }
 

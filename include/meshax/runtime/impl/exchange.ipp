@@ -17,6 +17,7 @@ ticket exchange::post_uncounted(const device_group& group, std::span<const trans
   if (group.size() == 1) return last_;
   device_->catch_up();
   open_ = true;
+  if (!std::exchange(begun_, true)) device_->link().begin_call();
   const auto start = [&] { return last_ = device_->link().post(op_, group, transfers); };
   device_->tracing() == nullptr || transfers.empty() ? void(start())
                                                      : device_->tracing()->record_post(op_, group, transfers, start);

@@ -37,11 +37,6 @@ void copy_own_record(const device_group& group, std::span<const std::byte> mine,
 
 std::string transport::awaited() { return {}; }
 
-void transport::add_to_tally(const operation& op, int self, std::span<const transfer> transfers) {
-  const std::uint64_t purpose = op.fingerprint();
-  for (const transfer& t : transfers) tally.note(fingerprint(purpose + t.bytes), self, t.peer, t.sends);
-}
-
 bool sends_directly(const transport& link, const device_group& group, std::size_t bytes) {
   const int n = group.size();
   if (n <= 3) return true;

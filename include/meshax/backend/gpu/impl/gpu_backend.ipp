@@ -3,7 +3,6 @@
 #include <cstring>
 #include <utility>
 
-#include <meshax/backend/gpu/allocation_gate.hpp>
 #include <meshax/backend/gpu/gpu_backend.hpp>
 
 namespace meshax::detail {
@@ -19,10 +18,7 @@ gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher 
       memory_(ordinal, stream(), *source_) {
   check_cuda(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, ordinal),
              "cudaDeviceGetAttribute");
-  const gate_pass pass;
-  void* pinned = nullptr;
-  check_cuda(cudaMallocHost(&pinned, pinned_bytes), "cudaMallocHost");
-  pinned_.reset(static_cast<std::byte*>(pinned));
+  pinned_ = allocate_pinned(pinned_bytes);
 }
 
 std::string gpu_backend::name() const {
@@ -93,11 +89,6 @@ void gpu_backend::synchronize(watchdog watch) {
   refuse_capture("a wait for the device, as in synchronize,");
   poll_until([&] { return is_idle(stream()); }, watch);
   memory_.collect();
-}
-
-void gpu_backend::pinned_deleter::operator()(std::byte* data) const {
-  const gate_pass pass;
-  ignore_cuda(cudaFreeHost(data));
 }
 
 std::vector<int> gpu_backend::reaching(int ordinal, std::span<const int> peers) {

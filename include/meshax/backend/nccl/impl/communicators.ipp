@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <system_error>
 
 #include <meshax/backend/nccl/communicators.hpp>
 
@@ -15,17 +14,32 @@ ncclConfig_t non_blocking_config() {
 
 communicators::~communicators() {
   const bool unused = wait_for_graphs([&] { return !in_any_graph(); });
-  if (!unused) abort_all({});
   try {
-    if (!broken_) close_all();
+    unused && !broken_ ? close_all() : abort_all({});
   } catch (const error&) {
     abort_all({});
   }
-  if (aborter_.joinable()) unused ? aborter_.join() : aborter_.detach();
+  if (unused && (alone_ || !aborted_)) closer_.wait_at_most(deadline_);
 }
 
 void communicators::check_unbroken() const {
   if (broken_) fail(reason_, "; NCCL's communicators were aborted, so make new devices");
+}
+
+bool communicators::with_first_unless_aborted(int local_device, function_ref<void(ncclComm_t)> use) {
+  slot& mine = slots_[local_device];
+  const std::lock_guard lock(mine.mutex);
+  if (aborted_ || mine.comms.empty() || mine.comms[0] == nullptr) return false;
+  use(mine.comms[0]);
+  return true;
+}
+
+bool communicators::can_still_send(int local_device) noexcept {
+  try {
+    return with_first_unless_aborted(local_device, [](ncclComm_t comm) { status_of(comm, "a notice"); });
+  } catch (const error&) {
+    return false;
+  }
 }
 
 void communicators::note_graph(int local_device, const graph_life& life) {
@@ -40,11 +54,12 @@ void communicators::check_health(int local_device) {
   });
 }
 
-void communicators::settle(ncclComm_t comm, std::string_view call) const {
+void communicators::settle(ncclComm_t comm, std::string_view call, watchdog stalled) const {
   const deadline limit(deadline_);
   poll_until([&] { return status_of(comm, call) == ncclSuccess; },
              [&] {
                check_unbroken();
+               if (limit.waited() > std::chrono::milliseconds(100)) stalled();
                limit.check("waiting for ", call);
              });
 }
@@ -56,28 +71,37 @@ ncclResult_t communicators::status_of(ncclComm_t comm, std::string_view call) {
   return status;
 }
 
-void communicators::abort_all(std::string_view reason) noexcept {
-  const std::lock_guard only_one(abort_mutex_);
-  if (broken_) return;
+std::string_view communicators::break_off(std::string_view reason) noexcept {
+  const std::lock_guard lock(reason_mutex_);
   constexpr std::string_view prefix = "meshax: ";
-  reason_ = reason.substr(reason.starts_with(prefix) ? prefix.size() : 0);
+  if (!broken_) reason_ = reason.substr(reason.starts_with(prefix) ? prefix.size() : 0);
   broken_ = true;
-  // A thread that holds its slot polls broken_, and lets go. None uses it again after that.
-  for (slot& s : slots_) const std::lock_guard wait(s.mutex);
-  std::vector<ncclComm_t> all;
-  for_each_comm([&](ncclComm_t comm) { all.push_back(comm); });
-  const auto abort_each = [all] {
-    const beside_captures scope;
+  return reason_;
+}
+
+void communicators::abort_all(std::string_view reason) noexcept {
+  break_off(reason);
+  const std::lock_guard only_one(abort_mutex_);
+  if (aborted_.exchange(true)) return;
+  closer_.start(ordinal_, [all = take_all()] {
     const bool grouped = nccl().ncclGroupStart() == ncclSuccess;
     for (const ncclComm_t comm : all) (void)nccl().ncclCommAbort(comm);
     if (grouped) (void)nccl().ncclGroupEnd();
-  };
-  if (!in_any_graph()) return abort_each();
-  try {
-    aborter_ = std::thread(abort_each);
-  } catch (const std::system_error&) {
-    abort_each();
+  });
+  // An abort begins by stopping the kernels and the launches that are under way, which takes no longer than this.
+  constexpr std::chrono::milliseconds moment(50);
+  closer_.wait_at_most(alone_ && !in_any_graph() ? deadline_ : moment);
+}
+
+std::vector<ncclComm_t> communicators::take_all() {
+  std::vector<ncclComm_t> all;
+  for (slot& s : slots_) {
+    const std::lock_guard wait(s.mutex);  // A thread that holds it polls broken_, and lets go.
+    for (const ncclComm_t comm : std::exchange(s.comms, {})) {
+      if (comm != nullptr) all.push_back(comm);
+    }
   }
+  return all;
 }
 
 bool communicators::in_any_graph() const {
@@ -90,8 +114,9 @@ void communicators::close_all() {
   grouped(
       [&] { for_each_comm([](ncclComm_t& comm) { check_nccl(nccl().ncclCommFinalize(comm), "ncclCommFinalize"); }); });
   for_each_comm([&](ncclComm_t& comm) { settle(comm, "ncclCommFinalize"); });
-  for_each_comm(
-      [](ncclComm_t& comm) { check_nccl(nccl().ncclCommDestroy(std::exchange(comm, nullptr)), "ncclCommDestroy"); });
+  closer_.start(ordinal_, [all = take_all()] {
+    for (const ncclComm_t comm : all) (void)nccl().ncclCommDestroy(comm);
+  });
 }
 
 }  // namespace meshax::detail

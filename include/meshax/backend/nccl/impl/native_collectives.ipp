@@ -21,7 +21,8 @@ std::optional<ncclDataType_t> nccl_type(const data_type& type) {
   return std::nullopt;
 }
 
-void enqueue_native(const native_collective& call, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream) {
+void enqueue_native(const native_collective& call, ncclComm_t comm, cudaStream_t stream) {
+  const ncclDataType_t type = nccl_type(call.type).value_or(ncclNumTypes);
   const ncclRedOp_t how = nccl_reduction(call.how);
   switch (call.what) {
     case native_collective::kind::all_reduce:
@@ -34,6 +35,17 @@ void enqueue_native(const native_collective& call, ncclDataType_t type, ncclComm
     case native_collective::kind::broadcast:
       return check_nccl(nccl().ncclBroadcast(call.from, call.to, call.count, type, call.root, comm, stream),
                         "ncclBroadcast");
+  }
+}
+
+void enqueue_transfers(std::span<const transfer> transfers, ncclComm_t comm, cudaStream_t stream) {
+  for (const transfer& t : transfers) {
+    if (t.bytes == 0) continue;
+    if (t.sends) {
+      check_nccl(nccl().ncclSend(t.data, t.bytes, ncclUint8, t.peer, comm, stream), "ncclSend");
+    } else {
+      check_nccl(nccl().ncclRecv(t.data, t.bytes, ncclUint8, t.peer, comm, stream), "ncclRecv");
+    }
   }
 }
 

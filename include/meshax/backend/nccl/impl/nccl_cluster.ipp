@@ -5,15 +5,17 @@
 #include <utility>
 
 #include <meshax/backend/nccl/nccl_cluster.hpp>
-#include <meshax/backend/nccl/transport.hpp>
+#include <meshax/backend/nccl/process_link.hpp>
+#include <meshax/backend/nccl/thread_link.hpp>
 
 namespace meshax::detail {
 
 void add_nccl_devices(cluster& all, std::span<const int> ordinals, copy_launcher launch_copy,
                       function_ref<void(nccl_transport&)> connect) {
-  (void)nccl();  // fails here, and not in a destructor
+  const int version = nccl_version();  // A missing library fails here, and not in a destructor.
+  require(version >= oldest_nccl, version_refusal(version));
   require(!blocking_is_forced(), blocking_refusal);
-  const auto fabric = std::make_shared<nccl_fabric>(all);
+  const auto fabric = std::make_shared<nccl_fabric>(all, ordinals.front());
   int id = all.first_local();
   std::exception_ptr no_resource;
   for (const int ordinal : ordinals) {
@@ -26,8 +28,13 @@ void add_nccl_devices(cluster& all, std::span<const int> ordinals, copy_launcher
       if (all.all_local()) throw;
       no_resource = std::current_exception();
     }
-    auto backend = std::make_shared<gpu_backend>(ordinal, ordinals, launch_copy, std::move(callers));
-    all.add(backend, std::make_unique<nccl_transport>(fabric, backend, id++));
+    // NCCL moves data through buffers of its own, so no peer needs access to the pool.
+    auto backend = std::make_shared<gpu_backend>(ordinal, std::span<const int>(), launch_copy, std::move(callers));
+    if (all.all_local()) {
+      all.add(backend, std::make_unique<nccl_thread_link>(fabric, backend, id++));
+    } else {
+      all.add(backend, std::make_unique<nccl_process_link>(fabric, backend, id++));
+    }
   }
   all.run([&](int /*i*/, device_context& device) { connect(static_cast<nccl_transport&>(device.link())); });
   if (no_resource) std::rethrow_exception(no_resource);

@@ -1,0 +1,103 @@
+// Ranks that leave or stay away, and an NCCL that is too old.
+
+#include <chrono>
+#include <cstdlib>
+#include <latch>
+#include <stdexcept>
+
+#include "backend/gpu/ranks.hpp"
+
+namespace test::departures {
+
+using namespace std::chrono_literals;
+
+inline void read_sum(const line_mesh& mesh, bool throws = false) {
+  mx::shard_map(mesh, [throws](auto& device) {
+    if (throws) throw std::runtime_error("bad batch");
+    (void)mx::to_host(device, mx::psum<x>(device, mx::to_device(device, std::vector{1})));
+  })();
+}
+
+TEST_CASE("a rank that returns or throws is named by all who need it, without the deadline") {
+  const int ranks = GENERATE(2, 6);
+  const bool throws = GENERATE(false, true);
+  CAPTURE(ranks, throws);
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  const auto messages = with_meshes(ranks, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    read_sum(mesh);
+    if (rank != 1 || throws) read_sum(mesh, rank == 1);
+  });
+  CHECK(messages[1] == (throws ? "device 1: bad batch" : nothing_thrown));
+  for (int rank = 0; rank < ranks; ++rank) {
+    if (rank != 1) check_mentions(messages[rank], throws ? "1 has stopped after this: bad batch" : "device 1 has left");
+  }
+  check_clean_but_for_mismatches();
+}
+
+TEST_CASE("a rank gets its exception, and is rid of its devices, while its node's other rank stays away") {
+  const bool throws = GENERATE(false, true);
+  sim::reset({.buffered_bytes = 4096, .patience = 1min});
+  std::latch gone(1);
+  // Only an orderly end waits for the deadline.
+  const mx::device_options options{.deadline = throws ? 1h : 2s};
+  const auto messages = with_communicators(2, true, [&](int rank, const own_communicator& comm) {
+    const std::string message = message_of([&] {
+      const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get(), options));
+      read_sum(mesh);
+      if (rank == 1) gone.wait();
+      if (rank == 1 || throws) read_sum(mesh, rank == 0);
+    });
+    if (rank == 0) {
+      const bool nccl_waits = !mx::detail::closer::wait_for_all(10ms);
+      gone.count_down();
+      mx::detail::require(nccl_waits, "the abort has returned");
+    }
+    throw std::runtime_error(message);
+  });
+  CHECK(messages[0] == (throws ? "device 0: bad batch" : nothing_thrown));
+  check_mentions(messages[1], throws ? "device 0 has stopped after this: bad batch" : "device 0 has left");
+  check_clean_but_for_mismatches();
+}
+
+// It ends the program, so ctest runs it alone.
+TEST_CASE("a rank exits while its abort still waits for the node's other rank", "[.][exit]") {
+  sim::reset({.buffered_bytes = 4096, .patience = 1min});
+  std::latch never(1);
+  with_communicators(2, true, [&](int rank, const own_communicator& comm) {
+    const std::string message = message_of([&] {
+      const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get()));
+      read_sum(mesh);
+      rank == 0 ? read_sum(mesh, true) : never.wait();
+    });
+    std::exit(message == "device 0: bad batch" && !mx::detail::closer::wait_for_all(10ms) ? 0 : 1);
+  });
+}
+
+SUITE_CASE("ranks that agree destroy their communicators, and abort none") {
+  CHECK(with_meshes(4, {}, [](int /*rank*/, const line_mesh& mesh) { read_sum(mesh); }) ==
+        std::vector(4, nothing_thrown));
+  CHECK(sim::calls("ncclCommDestroy") == 4);
+  CHECK(sim::calls("ncclCommAbort") == 4);  // the caller's own
+}
+
+TEST_CASE("an NCCL before 2.26 is refused with both numbers") {
+  sim::reset({.nccl_version = 22501});
+  CHECK_ERROR(mx::gpu::devices(2), "NCCL 2.25.1", "2.26 or later");
+  for (const std::string& message : with_meshes(2, {}, [](int /*rank*/, const line_mesh& /*mesh*/) {}))
+    check_mentions(message, "NCCL 2.25.1", "2.26 or later");
+  CHECK(mx::gpu::logical_devices(2).size() == 2);
+  check_clean();
+  sim::reset({.nccl_version = 2708});
+  CHECK_ERROR(mx::gpu::devices(2), "NCCL 2.7.8");
+  sim::reset({.nccl_version = 22602});
+  CHECK(mx::gpu::devices(2).size() == 2);
+}
+
+SUITE_CASE("only copies need access to another GPU's pool") {
+  CHECK(lookup_workload(linked_by(link_kind::nccl, 3)).run());
+  CHECK(sim::calls("cudaMemPoolSetAccess") == 0);
+  CHECK(lookup_workload(linked_by(link_kind::copies, 3)).run());
+  CHECK(sim::calls("cudaMemPoolSetAccess") == 3 * 2);
+}
+
+}  // namespace test::departures
