@@ -1,6 +1,7 @@
 // What a save and a restore ask of the link does not grow with the items.
 
 #include <algorithm>
+#include <numeric>
 
 #include "checkpoint/folder.hpp"
 #include "support/salted.hpp"
@@ -112,7 +113,7 @@ TEST_CASE_METHOD(counted_job, "20 arrays whose shapes are not yet agreed take as
 }
 
 TEST_CASE_METHOD(counted_job, "20 tables take as many agreements as one, and their keys move only if they must") {
-  const grid_mesh mesh = counted_grid(GENERATE(1, 2));
+  const grid_mesh mesh = counted_grid(std::gcd(GENERATE(1, 2), count(2)));
   const folder dir(mesh);
   const auto rings_of = [&](std::uint64_t salt) {
     return mx::per_device(mesh, [&](auto& device) { return mx::make_ring<key, float, x>(device, 1, salted{salt}); });

@@ -62,6 +62,20 @@ TEST_CASE_METHOD(nfs_job, "a process that watches sees another machine's saves")
   check_restores(mx::checkpoint(run.path_of(1)));
 }
 
+TEST_CASE_METHOD(nfs_job, "a path that was not found is used once another machine has made it") {
+  check_mentions(own_message([&] { const mx::checkpoint absent(dir / "a/saved"); }), "no checkpoint at");
+  barrier();
+  if (last()) save_alone(dir / "a/saved", 1);
+  barrier();
+  check_restores(mx::checkpoint(dir / "a/saved"));
+
+  CHECK(!fs::exists(dir / "b"));
+  barrier();
+  if (last()) write_file(dir / "b/notes.txt", "mine");
+  barrier();
+  check_mentions(own_message([&] { mx::save_checkpoint(dir / "b", 2, items); }), "already exists");
+}
+
 TEST_CASE_METHOD(nfs_job, "the first process hears of a slow one's end, good or bad") {
   const mx::checkpoint_series run(dir.path());
   const bool fails = GENERATE(false, true);
