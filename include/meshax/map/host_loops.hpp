@@ -74,8 +74,7 @@ auto run_row(const F& f, const bundle<Ins...>& ins, const bundle<Outs...>& outs,
       for (; first < stop; ++first) run_lanes<1>(f, ins, outs, along_row(first));
     }
 #endif
-  }
-  if constexpr (Mark::kind == function_kind::cooperative) {
+  } else if constexpr (Mark::kind == function_kind::cooperative) {
     for (index_t i = first; i < stop; ++i) run_element<true>(f, ins, outs, along_row(i), solo_group{});
   } else {
     MESHAX_INDEPENDENT_LOOP
