@@ -29,7 +29,12 @@ MESHAX_HOST_DEVICE constexpr std::uint32_t round_off(std::uint32_t bits, int cou
 struct half {
   half() = default;
 
+  // The conversions in software would keep a GPU from the speed of its memory. Its own differ only in a NaN's bits.
+
   MESHAX_HOST_DEVICE half(float value) {
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
     const auto all = detail::same_bits<std::uint32_t>(value);
     const std::uint32_t magnitude = all & 0x7fffffff;
     std::uint32_t rounded = 0;
@@ -42,13 +47,20 @@ struct half {
       rounded = detail::same_bits<std::uint32_t>(detail::same_bits<float>(magnitude) + 0.5F) - (126U << 23);
     }
     bits = static_cast<std::uint16_t>((all >> 16 & 0x8000) | rounded);
+#endif
   }
 
   MESHAX_HOST_DEVICE operator float() const {
+#ifdef __CUDA_ARCH__
+    float value = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
     const std::uint32_t magnitude = bits & 0x7fffU;
     std::uint32_t wide = (magnitude << 13) + ((magnitude >= 0x7c00 ? 255U - 31 : 127U - 15) << 23);
     if (magnitude < 0x400) wide = detail::same_bits<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
     return detail::same_bits<float>((bits & 0x8000U) << 16 | wide);
+#endif
   }
 
   std::uint16_t bits;
