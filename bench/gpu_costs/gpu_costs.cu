@@ -1,9 +1,11 @@
 // Counts from the GPU simulator that predict time on a GPU. None of them is a timing. tests/sim/README.md defines them.
 
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 #include <string>
 
+#include "gpu_costs/map_costs.hpp"
 #include "gpu_costs/step_costs.hpp"
 #include "timing.hpp"
 
@@ -43,6 +45,18 @@ void report_steps() {
   bench::report("hot_key_float_atomics", static_cast<double>(hot.float_atomics));
 }
 
+void report_maps() {
+  std::puts(
+      "# maps on one GPU; the budget is 1.1. It leaves out overwritten_rows: a function may read the rows that it");
+  std::puts("# gets from into(), so they are loaded too, which is 1.5 if it turns out only to write them");
+  double worst = 0;
+  for (const auto& map : bench::maps::count_maps()) {
+    bench::report("vmap_" + map.name + "_sectors_vs_least", map.sectors_vs_least);
+    if (map.has_target) worst = std::max(worst, map.sectors_vs_least);
+  }
+  bench::report("vmap_worst_sectors_vs_least", worst);
+}
+
 }  // namespace gpu_costs
 
 int main(int argc, char** /*argv*/) try {
@@ -52,6 +66,7 @@ int main(int argc, char** /*argv*/) try {
   }
   std::puts("# SIMULATED: nothing below ran on a GPU");
   gpu_costs::report_steps();
+  gpu_costs::report_maps();
   return 0;
 } catch (const std::exception& cause) {
   std::fprintf(stderr, "%s\n", cause.what());

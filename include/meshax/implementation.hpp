@@ -65,6 +65,7 @@
 #include <meshax/lookup/impl/table_push.ipp>
 #include <meshax/map/impl/batch_checks.ipp>
 #include <meshax/map/impl/footprint.ipp>
+#include <meshax/map/impl/gpu_plan.ipp>
 #include <meshax/map/impl/iota.ipp>
 #include <meshax/map/impl/options.ipp>
 #include <meshax/map/impl/shard_map.ipp>

@@ -22,6 +22,13 @@ concept gives_nothing = requires(const F& f) { requires std::is_void_v<decltype(
 template <class Slot, class Index>
 using argument_of = decltype(std::declval<const typename Slot::type&>().at(std::declval<const Index&>()));
 
+/// Whether the function returns its results, rather than take its outputs.
+template <class F, class Ins, class Index, class... Group>
+struct returns_results;
+template <class F, class... Ins, class Index, class... Group>
+struct returns_results<F, bundle<Ins...>, Index, Group...>
+    : std::bool_constant<gives_value<F, Group..., argument_of<Ins, Index>...>> {};
+
 template <class T, class Value>
 MESHAX_DEVICE void store_on_device(T& out, const Value& value) {
   static_assert(!is_long_double<T>, "meshax: a GPU has no long double; use double");

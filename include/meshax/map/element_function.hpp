@@ -40,7 +40,7 @@ struct described_function {
 template <function_kind Kind, int Width = 0>
 struct mark {
   static constexpr function_kind kind = Kind;
-  static constexpr int width = Width;  // lanes or threads
+  static constexpr int width = Width;  // lanes or threads; zero lets the map choose
 };
 
 template <class F>
@@ -48,7 +48,7 @@ struct mark_of : mark<function_kind::plain> {};
 template <class F, int Lanes>
 struct mark_of<lanewise_function<F, Lanes>> : mark<function_kind::lanewise, Lanes> {};
 template <class F>
-struct mark_of<cooperative_function<F>> : mark<function_kind::cooperative, warp_threads> {};
+struct mark_of<cooperative_function<F>> : mark<function_kind::cooperative> {};
 template <class F, int Threads>
 struct mark_of<block_function<F, Threads>> : mark<function_kind::cooperative, Threads> {};
 template <class F>
@@ -114,7 +114,7 @@ detail::lanewise_function<F, Lanes> lanewise(F function) {
   return {std::move(function)};
 }
 
-/// Like cooperative(f), with a block of `Threads` threads for each element instead of a warp.
+/// Like cooperative(f), with exactly `Threads` threads for each element: a warp, or else a block.
 template <int Threads, std::move_constructible F>
 detail::block_function<F, Threads> cooperative(F function) {
   static_assert(Threads > 0 && Threads <= 1024 && Threads % detail::warp_threads == 0,

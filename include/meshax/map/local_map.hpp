@@ -95,6 +95,18 @@ auto result_slices([[maybe_unused]] const F& f, [[maybe_unused]] const bundle<In
   }
 }
 
+/// The numbers in the longest slice that a function describes as a result, or zero.
+template <class F, class... Ins>
+index_t longest_described([[maybe_unused]] const F& f, [[maybe_unused]] const bundle<Ins...>& ins) {
+  index_t longest = 0;
+  if constexpr (requires { describe_results(f, item_in<Ins>(ins).shape()...); }) {
+    std::apply(
+        [&](const auto&... slice) { ((longest = greater(longest, slice.rank == 0 ? 0 : slice.shape.product())), ...); },
+        result_slices<1>(f, ins));
+  }
+  return longest;
+}
+
 template <class Nest, std::size_t I, std::size_t Count, class Executor, class Slice>
 auto allocate_result([[maybe_unused]] const Executor& executor, const Slice& slice,
                      const nest_index<Nest::depth>& sizes) {
@@ -144,7 +156,7 @@ inline namespace MESHAX_SIMD_NAMESPACE {
 
 template <class Executor, class F, int Depth, class... Ins, class... Outs>
 auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bundle<Ins...>& inputs,
-              const bundle<Outs...>& outputs) {
+              const bundle<Outs...>& outputs, bool fresh) {
   known.note_all(item_in<Ins>(inputs)..., item_in<Outs>(outputs)...);
   const nest_index<Depth> sizes = known.sizes();
   const footprint memory[] = {inspect(executor, item_in<Ins>(inputs), sizes)...,
@@ -163,7 +175,7 @@ auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bu
   const auto ins = operands_of<Executor::on_host>(inputs);
   const auto outs = operands_of<Executor::on_host>(outputs);
   for (chunk_walk<Depth> chunks({{}, sizes}, known.chunks); chunks.next();)
-    run_nest(executor, f, ins, outs, chunks.box());
+    run_nest(executor, f, ins, outs, chunks.box(), fresh);
 }
 
 template <class Nest, class Executor, class F, class Inputs, class Slices, std::size_t... R>
@@ -171,7 +183,7 @@ auto map_to_new(const Executor& executor, const F& f, const batch<Nest::depth>& 
                 const Slices& slices, std::index_sequence<R...> each) {
   auto results =
       std::make_tuple(allocate_result<Nest, R, sizeof...(R)>(executor, std::get<R>(slices), known.sizes())...);
-  map_into(executor, f, known, inputs, map_outputs<Nest>(each, std::get<R>(results)...));
+  map_into(executor, f, known, inputs, map_outputs<Nest>(each, std::get<R>(results)...), true);
   if constexpr (sizeof...(R) == 1) {
     return std::get<0>(std::move(results));
   } else {
@@ -186,7 +198,7 @@ auto map_locally(const Executor& executor, const F& f, batch<Nest::depth> known,
   if constexpr (!check_spaces<Executor::on_host, typename Ins::type..., typename Outs::type...>()) {
     return;
   } else if constexpr (sizeof...(Outs) > 0) {
-    map_into(executor, f, known, inputs, outputs);
+    map_into(executor, f, known, inputs, outputs, false);
   } else {
     known.note_all(item_in<Ins>(inputs)...);
     const auto ins = operands_of<Executor::on_host>(inputs);
@@ -199,13 +211,17 @@ auto map_locally(const Executor& executor, const F& f, batch<Nest::depth> known,
 }
 
 template <bool OnHost, class F, int Depth, class... Ins, class... Outs>
-explanation explain_locally(batch<Depth> known, const bundle<Ins...>& inputs,
+explanation explain_locally([[maybe_unused]] const F& f, batch<Depth> known, const bundle<Ins...>& inputs,
                             [[maybe_unused]] const bundle<Outs...>& outputs) {
   known.note_all(item_in<Ins>(inputs)..., item_in<Outs>(outputs)...);
   explanation plan;
   plan.elements_per_device = nest_box<Depth>{{}, known.sizes()}.count();
   plan.chunks = chunk_walk<Depth>({{}, known.sizes()}, known.chunks).count();
-  explain_method<OnHost, F>(plan, operands_of<OnHost>(inputs));
+  const auto ins = operands_of<OnHost>(inputs);
+  longest_slice longest = longest_slice_of(ins, operands_of<OnHost>(outputs));
+  if constexpr (mark_of<F>::kind == function_kind::cooperative && sizeof...(Outs) == 0)
+    longest.size = greater(longest.size, longest_described(f, ins));
+  explain_method<OnHost, F>(plan, ins, longest);
   return plan;
 }
 

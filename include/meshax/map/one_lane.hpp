@@ -5,7 +5,7 @@
 
 #include <type_traits>
 
-#include <meshax/map/iota.hpp>
+#include <meshax/map/operand_arrays.hpp>
 #include <meshax/simd/pack.hpp>
 
 namespace meshax::detail {
@@ -33,6 +33,20 @@ struct one_lane_operand {
     }
   }
 };
+
+template <class Operand>
+struct mix_of<one_lane_operand<Operand>> : mix_of<Operand> {};
+
+template <class Operand, class Visit>
+MESHAX_HOST_DEVICE void each_array(const one_lane_operand<Operand>& operand, Visit& visit) {
+  each_array(operand.plain, visit);
+}
+
+template <class Operand, class Replace>
+MESHAX_DEVICE auto with_arrays(const one_lane_operand<Operand>& operand, Replace& replace) {
+  using replaced = std::remove_cvref_t<decltype(with_arrays(operand.plain, replace))>;
+  return one_lane_operand<replaced>{with_arrays(operand.plain, replace)};
+}
 
 /// As on a CPU, an argument that is the same along the innermost level stays as it is.
 template <class Operand>

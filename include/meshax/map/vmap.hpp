@@ -25,9 +25,8 @@ struct local_site {
   }
 
   template <class Nest, class F, class Inputs, class Outputs>
-  explanation explain(const F& /*f*/, const batch<Nest::depth>& known, const Inputs& inputs,
-                      const Outputs& outputs) const {
-    return explain_locally<Executor::on_host, F>(known, inputs, outputs);
+  explanation explain(const F& f, const batch<Nest::depth>& known, const Inputs& inputs, const Outputs& outputs) const {
+    return explain_locally<Executor::on_host>(f, known, inputs, outputs);
   }
 };
 

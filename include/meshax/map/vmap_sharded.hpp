@@ -27,6 +27,13 @@ struct device_executor {
     Platform::kernels::of(*backend).check_members(value);
   }
 
+  int multiprocessors() const { return Platform::kernels::of(*backend).multiprocessors(); }
+
+  template <class Body>
+  static std::size_t shared_bytes_for() {
+    return Platform::kernels::template shared_bytes_for<Body>();
+  }
+
   template <class Body>
   void launch(launch_shape shape, const Body& body) const {
     Platform::kernels::of(*backend).launch(shape, body);

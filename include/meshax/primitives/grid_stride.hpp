@@ -19,11 +19,6 @@ constexpr launch_shape grid_of(index_t threads, index_t most_blocks, int block_t
   return {static_cast<int>(greater(1, lesser(ceil_div(threads, block_threads), most_blocks))), block_threads};
 }
 
-/// One small load a thread cannot keep the memory bus busy. So a step may have `several(i, stride)`, which does
-/// `in_flight` items that lie `stride` apart, and loads them all before it stores any.
-template <class Step>
-concept overlaps_items = Step::in_flight > 1;
-
 template <class Step>
 struct for_each_item_kernel {
   Step step;
@@ -31,12 +26,7 @@ struct for_each_item_kernel {
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
     const index_t count = step.count();
-    const index_t stride = thread.size();
-    index_t i = thread.rank();
-    if constexpr (overlaps_items<Step>) {
-      for (; i + (Step::in_flight - 1) * stride < count; i += Step::in_flight * stride) step.several(i, stride);
-    }
-    for (; i < count; i += stride) step(i);
+    for (index_t i = thread.rank(); i < count; i += thread.size()) step(i);
   }
 };
 
@@ -45,13 +35,7 @@ template <class Gpu, class Step>
 void launch_items(Gpu& gpu, index_t most_blocks, const Step& step) {
   const index_t count = step.count();
   if (count <= 0) return;
-  index_t threads = count;
-  if constexpr (overlaps_items<Step>) {
-    // Rounded down to whole blocks, so that every thread has enough items for `several`.
-    constexpr index_t fills_a_gpu = index_t{1} << 20;
-    if (count >= fills_a_gpu) threads = count / Step::in_flight / usual_block_threads * usual_block_threads;
-  }
-  gpu.launch(grid_of(threads, most_blocks), for_each_item_kernel<Step>{step});
+  gpu.launch(grid_of(count, most_blocks), for_each_item_kernel<Step>{step});
 }
 
 template <class Step>

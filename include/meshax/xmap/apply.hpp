@@ -92,7 +92,7 @@ struct applied_node {
     box_for<names> from_zero{};
     for (int level = 0; level < depth_of<names>; ++level) from_zero.stop.at[level] = elements.size(level);
     run_nest(pass.executor(), function, make_bundle(input_operand<names>(pass, std::get<I>(inputs), elements)...),
-             make_bundle(sliced_operand<T>(result, part.start, names{})), from_zero);
+             make_bundle(sliced_operand<T>(result, part.start, names{})), from_zero, true);
     return result.values;
   }
 };

@@ -106,10 +106,10 @@ struct written_operand {
   static constexpr stepping step_kind = Leaf::template is_dense_along<Order> ? stepping::unit : stepping::strided;
   Leaf values;
 
-  template <class Index>
-  MESHAX_HOST_DEVICE element_type& at(const Index& index) const {
-    return *values.template address<Order>(index);
+  MESHAX_HOST_DEVICE element_type* address(const nest_index<depth_of<Order>>& index) const {
+    return values.template address<Order>(index);
   }
+  MESHAX_HOST_DEVICE element_type& at(const nest_index<depth_of<Order>>& index) const { return *address(index); }
 };
 
 template <class T>

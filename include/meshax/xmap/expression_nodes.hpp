@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <meshax/map/vmap_sharded.hpp>
-#include <meshax/xmap/evaluators.hpp>
+#include <meshax/xmap/evaluator_arrays.hpp>
 #include <meshax/xmap/scope.hpp>
 
 namespace meshax::detail {

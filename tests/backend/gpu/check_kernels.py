@@ -1,7 +1,8 @@
 """Checks the library's kernels in the PTX that nvcc kept in a folder.
 
 No kernel may spill or use local memory, by ptxas's report. A kernel that copies 16-byte words must load and store
-them whole. Each --require names a kernel that must be among those.
+them whole. Each --require names a kernel that must be among those. Each --wide is a pattern for the
+readable names of kernels that must have some 16-byte loads and stores, and --only leaves out those that do not match it.
 """
 
 import argparse
@@ -20,7 +21,7 @@ ACCESS = re.compile(r"\b(ld|st)((?:\.[\w:]+)*?)(?:\.v(\d))?\.[bfsu](\d+)\s")
 
 
 def readable(name):
-    return subprocess.run(["c++filt", name], capture_output=True, text=True, check=True).stdout.strip()
+    return subprocess.run(["c++filt"], input=name, capture_output=True, text=True, check=True).stdout.strip()
 
 
 def access_bytes(body, kind):
@@ -31,13 +32,13 @@ def access_bytes(body, kind):
     }
 
 
-def check(ptxas, ptx, faults, wide):
-    """Returns how many kernels it checked."""
+def check(ptxas, ptx, only, faults, wide):
+    """Returns the kernels that it checked, by name."""
     text = ptx.read_text()
     entries = re.findall(r"\.entry (\w+)\((.*?)^\}", text, re.DOTALL | re.MULTILINE)
-    bodies = {name: body for name, body in entries if name.startswith(OURS)}
+    bodies = {name: body for name, body in entries if name.startswith(OURS) and only in name}
     if not bodies:
-        return 0
+        return {}
     target = re.search(r"^\.target (\w+)", text, re.MULTILINE)[1]
     command = [ptxas, "-v", f"-arch={target}", "-e", ",".join(bodies), "-o", os.devnull, ptx]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
@@ -51,7 +52,16 @@ def check(ptxas, ptx, faults, wide):
         wide.append(name)
         if 16 not in access_bytes(body, "ld") or access_bytes(body, "st") != {16}:
             faults.append(f"{target}: accesses narrower than 16 bytes: {readable(name)}")
-    return len(bodies)
+    return bodies
+
+
+def check_wide(pattern, kernels):
+    matching = [(name, body) for name, body in kernels if re.search(pattern, name)]
+    if not matching:
+        yield f"no kernel matches {pattern}"
+    for name, body in matching:
+        if 16 not in access_bytes(body, "ld") & access_bytes(body, "st"):
+            yield f"no 16-byte load or no 16-byte store: {name}"
 
 
 def main():
@@ -59,14 +69,19 @@ def main():
     parser.add_argument("ptxas")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--require", action="append", default=[])
+    parser.add_argument("--wide", action="append", default=[])
+    parser.add_argument("--only", default="", help="a part of a mangled name")
     arguments = parser.parse_args()
     faults, wide = [], []
     files = sorted(arguments.folder.glob("*.ptx"))
-    kernels = sum(check(arguments.ptxas, ptx, faults, wide) for ptx in files)
+    kernels = [kernel for ptx in files for kernel in check(arguments.ptxas, ptx, arguments.only, faults, wide).items()]
+    names = readable("\n".join(name for name, _ in kernels)).splitlines()
+    for pattern in arguments.wide:
+        faults += check_wide(pattern, zip(names, (body for _, body in kernels)))
     if not files:
         faults.append(f"{arguments.folder} holds no PTX")
     faults += [f"no 16-byte {part}" for part in arguments.require if not any(part in name for name in wide)]
-    print(*faults, f"{kernels} kernels checked, {len(wide)} with 16-byte words, {len(faults)} faults", sep="\n")
+    print(*faults, f"{len(kernels)} kernels checked, {len(wide)} with 16-byte words, {len(faults)} faults", sep="\n")
     return 1 if faults else 0
 
 

@@ -48,8 +48,14 @@ struct add_width {
   __device__ int operator()(int value) const { return value + width - 1; }
 };
 
+struct reverse_alone {
+  __device__ void operator()(mx::view<const int, 1> in, mx::view<int, 1> out) const {
+    for (int k = 0; k < width; ++k) out(k) = in(width - 1 - k) + width - 1;
+  }
+};
+
 SUITE_CASE("a block's next element may reuse its shared memory, and no element is left out") {
-  constexpr int rows = 21;
+  constexpr int rows = 101;
   const auto mesh = line(1);
   using whole = mx::spec<mx::none, mx::none>;
   const std::vector<int> values = iota<int>(mx::index_t{rows} * width);
@@ -62,6 +68,7 @@ SUITE_CASE("a block's next element may reuse its shared memory, and no element i
   std::vector<int> expected = iota<int>(mx::index_t{rows} * width, width - 1);
   CHECK(mapped(mx::vmap(mx::vmap(add_width{}))) == expected);
   for (auto row = expected.begin(); row != expected.end(); row += width) std::reverse(row, row + width);
+  CHECK(mapped(mx::vmap(reverse_alone{})) == expected);
   CHECK(mapped(mx::vmap(mx::cooperative<width>(reverse_row<false>{}))) == expected);
   CHECK(mapped(mx::vmap(mx::cooperative<width>(reverse_row<true>{}))) == expected);
 }

@@ -151,6 +151,18 @@ class gpu_executor {
     check_member_views(value, stream_);
   }
 
+  static int multiprocessors() {
+    int count = 0;
+    check_cuda(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, current_ordinal()),
+               "cudaDeviceGetAttribute");
+    return count;
+  }
+
+  template <class Body>
+  static std::size_t shared_bytes_for() {
+    return shared_bytes_left<Body>();
+  }
+
   template <class Body>
   void launch(launch_shape shape, const Body& body) const {
     check_cuda(launch_kernel(shape, stream_, body), "cudaLaunchKernelEx");

@@ -44,6 +44,7 @@ class gpu_backend final : public device_backend {
   cudaStream_t stream() const { return compute_.get(); }
 
   int ordinal() const { return ordinal_; }
+  int multiprocessors() const { return multiprocessors_; }
 
   ordered_memory& memory() { return memory_; }
 

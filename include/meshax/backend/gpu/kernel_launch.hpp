@@ -15,10 +15,20 @@
 
 #include <cstring>
 
+#include <meshax/backend/gpu/handles.hpp>
 #include <meshax/core/config.hpp>
 #include <meshax/core/group.hpp>
 
 namespace meshax::detail {
+
+template <class T, class Move>
+__device__ T move_by_words(T value, Move move) {
+  unsigned words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+  for (unsigned& word : words) word = move(word);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
 
 struct warp_group {
   __device__ static int rank() { return static_cast<int>(threadIdx.x % warp_threads); }
@@ -27,22 +37,32 @@ struct warp_group {
 
   template <class T>
   __device__ static T shuffle(T value, int source) {
-    return by_words(value, [source](unsigned word) { return __shfl_sync(~0U, word, source); });
+    return move_by_words(value, [source](unsigned word) { return __shfl_sync(~0U, word, source); });
   }
   template <class T>
   __device__ static T shuffle_xor(T value, int mask) {
-    return by_words(value, [mask](unsigned word) { return __shfl_xor_sync(~0U, word, mask); });
+    return move_by_words(value, [mask](unsigned word) { return __shfl_xor_sync(~0U, word, mask); });
+  }
+};
+
+/// Neighbouring lanes of a warp. Their number is a power of two.
+struct lane_group {
+  int lanes;
+
+  __device__ int rank() const { return warp_group::rank() & (lanes - 1); }
+  __device__ int size() const { return lanes; }
+  __device__ void sync() const { __syncwarp(members()); }
+
+  template <class T>
+  __device__ T shuffle(T value, int source) const {
+    return move_by_words(value, [&](unsigned word) { return __shfl_sync(members(), word, source, lanes); });
+  }
+  template <class T>
+  __device__ T shuffle_xor(T value, int mask) const {
+    return move_by_words(value, [&](unsigned word) { return __shfl_xor_sync(members(), word, mask, lanes); });
   }
 
- private:
-  template <class T, class Move>
-  __device__ static T by_words(T value, Move move) {
-    unsigned words[(sizeof(T) + 3) / 4] = {};
-    memcpy(words, &value, sizeof(T));
-    for (unsigned& word : words) word = move(word);
-    memcpy(&value, words, sizeof(T));
-    return value;
-  }
+  __device__ unsigned members() const { return ~0U >> (warp_threads - lanes) << (warp_group::rank() & -lanes); }
 };
 
 struct block_group {
@@ -67,6 +87,10 @@ struct gpu_thread {
   __device__ static int block_count() { return static_cast<int>(gridDim.x); }
   __device__ static block_group block() { return {}; }
   __device__ static warp_group warp() { return {}; }
+  __device__ static lane_group lanes(int count) { return {count}; }
+
+  /// Starts to bring the line at `address` into the L2 cache.
+  __device__ static void prefetch(const volatile void* address) { asm volatile("prefetch.L2 [%0];" : : "l"(address)); }
 
   /// The block's `shared_bytes` of shared memory: uninitialised, aligned to 16 bytes.
   template <class T>
@@ -104,6 +128,14 @@ cudaError_t launch_kernel(launch_shape shape, cudaStream_t stream, const Body& b
   config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = stream;
   return cudaLaunchKernelEx(&config, kernel<Body>, body);
+}
+
+/// The most `shared_bytes` that a launch can ask for, beside what the body declares itself.
+template <class Body>
+std::size_t shared_bytes_left() {
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, kernel<Body>), "cudaFuncGetAttributes");
+  return static_cast<std::size_t>(attributes.maxDynamicSharedSizeBytes);
 }
 
 }  // namespace meshax::detail

@@ -23,6 +23,11 @@ struct gpu_kernels {
 
   static gpu_backend& of(device_backend& backend) { return static_cast<gpu_backend&>(backend); }
 
+  template <class Body>
+  static std::size_t shared_bytes_for() {
+    return shared_bytes_left<Body>();
+  }
+
   template <class T>
   MESHAX_HOST_DEVICE static T load(T& value) {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).load(::cuda::memory_order_relaxed);
