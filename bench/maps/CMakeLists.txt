@@ -17,7 +17,7 @@ target_link_libraries(bench_maps PRIVATE map_bench scalar_loops omp_simd_loops m
 add_executable(bench_xmap xmap.cpp)
 target_link_libraries(bench_xmap PRIVATE map_bench)
 
+meshax_add_gpu_bench(maps 2048)
 if(MESHAX_HAS_CUDA)
-  add_executable(bench_gpu_maps gpu_maps.cu)
-  target_link_libraries(bench_gpu_maps PRIVATE map_bench meshax_compiled_gpu)
+  target_link_libraries(bench_gpu_maps PRIVATE map_bench)
 endif()

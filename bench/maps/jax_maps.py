@@ -63,7 +63,7 @@ def batch_norm(x: Any) -> Any:
 
 def main() -> None:
     if GROUP == "gpu":
-        report("row_norm", jax.vmap(row_norm), values(1 << 20, 64), batch=20)
+        report("squared_norms", jax.vmap(lambda row: jnp.sum(row * row)), values(1 << 20, 64), batch=20)
         return
     mesh = Mesh(np.array(jax.devices()), ("x",))
     rows = NamedSharding(mesh, ROWS)
