@@ -154,6 +154,36 @@ SUITE_CASE("a collective's result that only one device changes is an error, what
               "output 0 is not replicated");
 }
 
+SUITE_CASE("a large result is hashed by all its replicas or by none", "[large]") {
+  const grid_mesh mesh = grid(2, 1);
+  constexpr int length = 70000;
+  const arrays in{mesh, mx::shard<whole>(mesh, std::vector(length, 1)),
+                  mx::shard<mx::spec<x>>(mesh, iota<int>(index_t{2} * length, 1))};
+  {
+    const mx::trace recording(mesh);
+    in.result_of([](grid_device& device, const replica& w, const part& mine) {
+      return mx::psum<x>(device, by_own_kernel(device, w, mine));
+    });
+    CHECK(recording.json().find("hash replicas") == std::string::npos);
+  }
+  CHECK(in.result_of([](grid_device& device, const replica& /*w*/, const part& mine) {
+    auto sum = mx::psum<x>(device, mine);
+    if (device.id() == 0) mx::vmap(times{})(sum, 1, mx::into(sum));
+    return sum;
+  })[0] == length + 2);
+  const std::vector<body> mistakes{[](grid_device& device, const replica& /*w*/, const part& mine) {
+                                     auto sum = mx::psum<x>(device, mine);
+                                     if (device.id() == 0) mx::vmap(times{})(sum, 2, mx::into(sum));
+                                     return sum;
+                                   },
+                                   [](grid_device& device, const replica& w, const part& mine) {
+                                     const auto one = mx::psum<x>(device, mine);
+                                     const auto other = mx::psum<x>(device, w);
+                                     return mx::copy(device.id() == 0 ? one : other);
+                                   }};
+  for (const body mistake : mistakes) CHECK_ERROR(in.result_of(mistake), "output 0 is not replicated");
+}
+
 SUITE_CASE("an array given to into() is held to its spec") {
   const arrays in{grid(2, 1)};
   CHECK_ERROR(in.written_by([](grid_device& device, const replica& w, const part& /*mine*/, const own_replica& out) {

@@ -78,6 +78,12 @@ class body_watch {
   MESHAX_INLINE void put_seal(const block_state& values, seal what);
   unsigned next_origin() { return ++origins_; }
 
+  /// From this size, it takes a CPU longer to hash an output than to ask other processes about it.
+  static constexpr std::size_t vote_bytes = 256 << 10;
+
+  /// A collective has given a result of that size to all the devices along these axes.
+  void note_large_result(axis_mask along) { large_results_ |= std::uint64_t{1} << along; }
+
  private:
   // No initialisers, so that a body does not begin by clearing these.
   struct seal_record {
@@ -89,10 +95,15 @@ class body_watch {
 
   MESHAX_INLINE void learn(axis_mask along) const;
 
+  /// Whether all of an output's replicas know that they will vote on it.
+  MESHAX_INLINE bool will_vote(axis_mask replicated, const block_state& values) const;
+
+  const device_state& self_;
   call_arrays call_;
   mesh_bits bits_;
   bool active_;
   unsigned origins_ = 0;
+  std::uint64_t large_results_ = 0;  // a bit for each axis_mask
   body_notes outer_;
   seal_record seals_[block_marks];  // valid where body_notes::sealed says so
 };

@@ -9,7 +9,8 @@
 namespace meshax::detail {
 
 body_watch::body_watch(const device_state& self, const call_arrays& call, int i, const mesh_bits& bits)
-    : call_(call),
+    : self_(self),
+      call_(call),
       bits_(bits),
       active_(call.claims() && !self.context.options().checked &&
               (call.by == claimant::shard_map || !self.mesh.devices->all_local())) {
@@ -43,23 +44,41 @@ void body_watch::learn(axis_mask along) const {
 
 void body_watch::judge(std::size_t k, const block_state& values) const {
   const body_notes& notes = this_body();
-  if (!active_ || notes.learnt == 0 || call_.all[k].digest == nullptr) return;
+  if (!active_ || (notes.learnt == 0 && large_results_ == 0) || call_.all[k].digest == nullptr) return;
   const array_state& array = *call_.all[k].array;
+  axis_mask replicated = 0;
   axis_mask suspect = 0;
   for (int a = 0; a < array.cut.replicated.count; ++a) {
     const int axis = array.cut.replicated.at[a];
     if (array.cut.mesh.sizes[axis] == 1) continue;
+    replicated |= 1U << axis;
     if ((notes.learnt & bits_[axis]) != 0) suspect |= 1U << axis;
   }
-  if (suspect == 0) return;
-  // One device may have changed a collective's result, or picked another's. Threads share the verdict and so find out,
-  // but a process cannot know that its peer has a digest to compare with, so it trusts no seal.
-  const seal found = array.devices().all_local() ? seal_on(values) : seal{};
+  // One device may have changed a collective's result, or picked another's, and then all must hash. Threads share the
+  // verdict. Processes vote, or else trust no seal.
+  const seal found = seal_on(values);
+  const bool sealed = (suspect & ~found.along) == 0;
   claim_verdict& verdict = call_.verdicts[k];
-  unsigned first = 0;
-  const bool kept = (suspect & ~found.along) == 0 &&
-                    (verdict.origin.compare_exchange_strong(first, found.origin) || first == found.origin);
+  bool kept = suspect == 0;
+  if (array.devices().all_local()) {
+    unsigned first = 0;
+    kept = kept || (sealed && (verdict.origin.compare_exchange_strong(first, found.origin) || first == found.origin));
+  } else if (will_vote(replicated, values)) {
+    const std::int64_t mine = kept ? 0 : sealed ? std::int64_t{found.origin} : -1;
+    const std::vector<std::int64_t> votes = self_.context.gather_on_host(
+        {"a check of a replicated output", {}, {}, k}, self_.group(array.cut.replicated), std::span(&mine, 1));
+    kept = sealed && std::ranges::count(votes, mine) == std::ssize(votes);
+  }
   if (!kept) verdict.doubted = true;
+}
+
+// Replicas that met in one collective all know it, and have waited for each other in this body already.
+bool body_watch::will_vote(axis_mask replicated, const block_state& values) const {
+  if (replicated == 0 || values.bytes() < vote_bytes || !self_.context.backend()->on_host()) return false;
+  for (axis_mask along = 0; along <= every_axis; ++along) {
+    if ((large_results_ >> along & 1) != 0 && (replicated & ~along) == 0) return true;
+  }
+  return false;
 }
 
 seal body_watch::seal_on(const block_state& values) const {

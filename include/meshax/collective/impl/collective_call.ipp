@@ -153,6 +153,8 @@ block_state collective_call::finish() {
   if (deferred_) device.catch_up();
   run_steps(steps_.size());
   join();
+  if (body_watch* watch = this_body().watch; watch != nullptr && result_.bytes() >= body_watch::vote_bytes)
+    watch->note_large_result(equal_along_);
   if (!target_ || !is_exposed(result_)) seal_result(result_, equal_along_, input_seal_);
   return std::move(result_);
 }
