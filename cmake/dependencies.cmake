@@ -66,7 +66,7 @@ else()
     list(JOIN meshax_nccl_version . meshax_nccl_version)
     if(meshax_nccl_version VERSION_LESS 2.26)
       set(meshax_lacks_nccl
-        "needs NCCL 2.26 or later, and found ${meshax_nccl_version}. Set NCCL_ROOT to a newer one, in a new build folder.")
+        "needs NCCL 2.26 or later, not ${meshax_nccl_version}. Set NCCL_ROOT to a newer one, in a new build folder.")
     endif()
   endif()
 endif()

@@ -13,7 +13,7 @@ if(NOT meshax_lacks_simulator)
   meshax_link_simulator(test_gpu_backend)
 endif()
 meshax_add_sim_test(gpu_backend.sim COMMAND test_gpu_backend)
-meshax_add_sim_test(gpu_backend.sim.exit COMMAND test_gpu_backend [exit])
+meshax_add_sim_test(gpu_backend.sim.exit ENVIRONMENT MESHAX_TEST_EXIT=1 COMMAND test_gpu_backend [exit])
 if(MESHAX_HAS_MPI)
   meshax_add_sim_test(gpu_backend.sim.mpi LABELS mpi ENVIRONMENT ${meshax_mpi_environment}
     COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 ${MPIEXEC_PREFLAGS} $<TARGET_FILE:test_gpu_backend> [mpi])

@@ -5,6 +5,8 @@
 #include <latch>
 #include <stdexcept>
 
+#include <meshax/backend/nccl/node_board.hpp>
+
 #include "backend/gpu/ranks.hpp"
 
 namespace test::departures {
@@ -21,8 +23,9 @@ inline void read_sum(const line_mesh& mesh, bool throws = false) {
 TEST_CASE("a rank that returns or throws is named by all who need it, without the deadline") {
   const int ranks = GENERATE(2, 6);
   const bool throws = GENERATE(false, true);
-  CAPTURE(ranks, throws);
-  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  const std::size_t buffered = GENERATE(0U, 4096U);
+  CAPTURE(ranks, throws, buffered);
+  sim::reset({.buffered_bytes = buffered, .patience = 10s});
   const auto messages = with_meshes(ranks, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
     read_sum(mesh);
     if (rank != 1 || throws) read_sum(mesh, rank == 1);
@@ -34,9 +37,40 @@ TEST_CASE("a rank that returns or throws is named by all who need it, without th
   check_clean_but_for_mismatches();
 }
 
+TEST_CASE("a rank that throws is named on another node too") {
+  sim::reset({.buffered_bytes = 4096, .processes_a_node = 1, .patience = 10s});
+  const auto messages = with_meshes(3, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    read_sum(mesh);
+    read_sum(mesh, rank == 1);
+  });
+  for (const std::string& message : messages) check_mentions(message, "bad batch");
+  check_clean_but_for_mismatches();
+}
+
+TEST_CASE("a node's board tells of a process that has ended without a word") {
+  using mx::detail::node_board;
+  node_board first;
+  first.share(first.own(), 0);
+  {
+    node_board second;
+    second.share(first.own(), 1);
+    CHECK_FALSE(first.read(1));
+    CHECK_FALSE(second.read(0));
+
+    node_board stranger;
+    node_board::address stale = first.own();
+    ++stale.key;
+    stranger.share(stale, 2);
+    stranger.write(2, "not for this board");
+  }
+  check_mentions(first.read(1).value_or(""), "device 1 has left");
+  CHECK_FALSE(first.read(2));
+  CHECK_FALSE(first.read(node_board::anyone));
+}
+
 TEST_CASE("a rank gets its exception, and is rid of its devices, while its node's other rank stays away") {
   const bool throws = GENERATE(false, true);
-  sim::reset({.buffered_bytes = 4096, .patience = 1min});
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 1min});
   std::latch gone(1);
   // Only an orderly end waits for the deadline.
   const mx::device_options options{.deadline = throws ? 1h : 2s};
@@ -59,8 +93,9 @@ TEST_CASE("a rank gets its exception, and is rid of its devices, while its node'
   check_clean_but_for_mismatches();
 }
 
-// It ends the program, so ctest runs it alone.
+// It ends the program, so it needs more than a filter that happens to match.
 TEST_CASE("a rank exits while its abort still waits for the node's other rank", "[.][exit]") {
+  if (std::getenv("MESHAX_TEST_EXIT") == nullptr) return;
   sim::reset({.buffered_bytes = 4096, .patience = 1min});
   std::latch never(1);
   with_communicators(2, true, [&](int rank, const own_communicator& comm) {

@@ -5,16 +5,19 @@
 #include <string>
 #include <string_view>
 
-#include <meshax/core/config.hpp>
+#include <meshax/backend/nccl/stamp.hpp>
 
 namespace meshax::detail {
 
 /// Where the ranks of one node leave word of a failure. NCCL carries nothing behind a transfer that hangs, and within a
-/// node it does not report that a peer has aborted.
+/// node it does not report that a peer has aborted or died.
 ///
-/// It is a file in memory, with no name to clean up. Ranks that cannot see each other's processes each keep their own.
+/// It is a file in memory, with no name to clean up. Ranks that cannot see each other's processes do without.
 class node_board {
  public:
+  /// In place of a device: for a failure that concerns every rank that waits.
+  static constexpr int anyone = -1;
+
   struct address {
     std::uint64_t key = 0;
     int process = 0;
@@ -28,15 +31,18 @@ class node_board {
 
   const address& own() const { return own_; }
 
-  /// Uses that board from now on, if it can be opened.
-  MESHAX_INLINE void share(const address& other);
+  /// Uses that board from now on, if it can be opened. The others take `device` for gone once this object is.
+  MESHAX_INLINE void share(const address& other, int device);
 
-  /// The first notice stays.
-  MESHAX_INLINE void write(std::string_view notice) const;
-  MESHAX_INLINE std::optional<std::string> read() const;
+  /// The first notice for each device stays.
+  MESHAX_INLINE void write(int device, std::string_view notice) const;
+
+  /// Why that device, which is not the caller's, is gone. Nothing if it is not, or does not share this board.
+  MESHAX_INLINE std::optional<std::string> read(int device) const;
 
  private:
-  int file() const { return shared_ >= 0 ? shared_ : own_.file; }
+  MESHAX_INLINE std::optional<stamp> load(int device) const;
+  MESHAX_INLINE void store(int device, const stamp& word) const;
 
   address own_;
   int shared_ = -1;

@@ -56,10 +56,11 @@ class stamp_book {
   /// Throws if a stamp that has arrived is not the right one.
   MESHAX_INLINE void check();
 
-  /// For a device that is waiting. Also throws if one on its node has failed in the middle of a transfer.
+  /// For a device that is waiting. Also throws if one on its node is gone and owes it a stamp, or has failed in the
+  /// middle of a transfer.
   MESHAX_INLINE void check_stalled();
 
-  /// Says that this one has.
+  /// Says that this one has failed so.
   MESHAX_INLINE void tell_node(std::string_view reason);
 
   /// After a failure, turns every stamp that has yet to be sent into a notice of it.

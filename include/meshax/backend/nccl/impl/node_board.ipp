@@ -8,10 +8,18 @@
 #include <tuple>
 
 #include <meshax/backend/nccl/node_board.hpp>
-#include <meshax/backend/nccl/stamp.hpp>
 #include <meshax/core/arithmetic.hpp>
 
 namespace meshax::detail {
+
+/// The kernel drops a device's lock however its process ends.
+inline struct flock presence_lock(int device) {
+  struct flock lock{};
+  lock.l_type = F_WRLCK;
+  lock.l_start = device;
+  lock.l_len = 1;
+  return lock;
+}
 
 node_board::node_board() {
   own_.process = getpid();
@@ -26,26 +34,43 @@ node_board::~node_board() {
   }
 }
 
-void node_board::share(const address& other) {
+void node_board::share(const address& other, int device) {
   const std::string path = concat("/proc/", other.process, "/fd/", other.file);
   // In another container, that number is some other process's.
   char target[64] = {};
   if (readlink(path.c_str(), target, sizeof(target) - 1) < 0) return;
-  if (std::string_view(target).starts_with(concat("/memfd:meshax-", other.key)))
-    shared_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (!std::string_view(target).starts_with(concat("/memfd:meshax-", other.key))) return;
+  shared_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  struct flock lock = presence_lock(device);
+  if (shared_ >= 0 && fcntl(shared_, F_OFD_SETLK, &lock) == 0)
+    store(device, stamp::of(stamp::left, concat("device ", device, " has left: its process has ended")));
 }
 
-void node_board::write(std::string_view notice) const {
-  if (file() < 0 || read()) return;
-  const stamp word = stamp::of(stamp::stopped, notice);
-  std::ignore = pwrite(file(), &word, sizeof(word), 0);
+void node_board::write(int device, std::string_view notice) const {
+  const std::optional<stamp> word = load(device);
+  if (!word || word->digest != stamp::stopped) store(device, stamp::of(stamp::stopped, notice));
 }
 
-std::optional<std::string> node_board::read() const {
+std::optional<std::string> node_board::read(int device) const {
+  struct flock lock = presence_lock(device);
+  const auto is_unlocked = [&] { return fcntl(shared_, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK; };
+  std::optional<stamp> word = load(device);
+  // The device may have written a notice just before it let go.
+  if (word && word->digest == stamp::left) word = is_unlocked() ? load(device) : std::nullopt;
+  if (!word) return std::nullopt;
+  return static_cast<const char*>(word->text);
+}
+
+std::optional<stamp> node_board::load(int device) const {
+  constexpr ssize_t bytes = sizeof(stamp);
   stamp word;
-  if (file() < 0 || pread(file(), &word, sizeof(word), 0) != static_cast<ssize_t>(sizeof(word)) || !word.load())
-    return std::nullopt;
-  return static_cast<const char*>(word.text);
+  if (shared_ < 0 || pread(shared_, &word, bytes, bytes * (device + 1)) != bytes) return std::nullopt;
+  return word.load();
+}
+
+void node_board::store(int device, const stamp& word) const {
+  constexpr ssize_t bytes = sizeof(stamp);
+  if (shared_ >= 0) std::ignore = pwrite(shared_, &word, bytes, bytes * (device + 1));
 }
 
 }  // namespace meshax::detail

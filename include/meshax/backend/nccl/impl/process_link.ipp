@@ -192,7 +192,12 @@ void nccl_process_link::leave() {
     post_farewell(mine[0]);
     comms().settle(mine[0], "ncclGroupEnd");
   });
-  poll_until([&] { return is_idle(streams_.uncaptured()); }, stream_watchdog(*this, patience(), "the other ranks"));
+  const stream_watchdog watch(*this, patience(), "the other ranks");
+  const auto has_ended = [&] {
+    watch();
+    return is_idle(streams_.uncaptured());
+  };
+  while (!poll_for(std::chrono::milliseconds(200), has_ended)) stamps_->check_stalled();
   check_health();
 }
 

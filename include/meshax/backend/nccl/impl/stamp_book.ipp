@@ -11,6 +11,10 @@
 
 namespace meshax::detail {
 
+inline std::string departure_of(int device) {
+  return concat("device ", device, " has left: it has destroyed its devices");
+}
+
 stamp_book::stamp_book(int self) : self_(self) { reserve(1024); }
 
 stamp_book::~stamp_book() {
@@ -62,12 +66,13 @@ void stamp_book::note_launch(const contacts& peers) {
 
 void stamp_book::share_board(const node_board::address& other) {
   const std::lock_guard lock(mutex_);
-  board_.share(other);
+  board_.share(other, self_);
 }
 
 std::vector<transfer> stamp_book::open_farewell() {
   const std::lock_guard lock(mutex_);
   leaving_ = true;
+  if (!withdrawn_ && notice_.empty()) notice_ = departure_of(self_);
   const stamp last = withdrawn_ ? stamp::of(stamp::stopped, notice_) : stamp::of(stamp::left, {});
   std::vector<transfer> transfers;
   for (const auto& [peer, with] : known_) add(farewell_, peer, with, last, transfers);
@@ -101,21 +106,33 @@ void stamp_book::check() {
 void stamp_book::check_stalled() {
   check();
   const std::lock_guard lock(mutex_);
-  const std::optional<std::string> word = board_.read();
-  if (!word || withdrawn_) return;
-  if (notice_.empty()) notice_ = *word;
-  fail("waiting for a transfer, but ", *word);
+  if (withdrawn_) return;
+  const auto check_board = [&](int device, const auto&... waiting) {
+    const std::optional<std::string> word = board_.read(device);
+    if (!word) return;
+    if (notice_.empty()) notice_ = *word;
+    fail("waiting ", waiting..., ", but ", *word);
+  };
+  const auto is_due = [](const expected& each) { return each.place->load_digest() == 0; };
+  const auto stuck =
+      std::ranges::find_if(posted_, [&](const entry& e) { return std::ranges::any_of(e.incoming, is_due); });
+  const entry& oldest = stuck == posted_.end() ? farewell_ : *stuck;
+  for (const expected& each : oldest.incoming) {
+    if (is_due(each)) check_board(each.peer, "in ", oldest.call, " for device ", each.peer);
+  }
+  check_board(node_board::anyone, "for a transfer");
 }
 
 void stamp_book::tell_node(std::string_view reason) {
   const std::lock_guard lock(mutex_);
-  if (!leaving_) board_.write(notice_of(reason));
+  if (!leaving_) board_.write(node_board::anyone, notice_of(reason));
 }
 
 void stamp_book::withdraw(std::string_view reason) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(withdrawn_, true)) return;
-  const stamp notice = stamp::of(stamp::stopped, notice_of(reason));
+  board_.write(self_, notice_of(reason));
+  const stamp notice = stamp::of(stamp::stopped, notice_);
   const auto overwrite = [&](const entry& each) {
     for (stamp* place : each.outgoing) place->store(notice);
   };
@@ -190,9 +207,7 @@ void stamp_book::complain(const entry& posted, const expected& wanted, const sta
   const std::string text = static_cast<const char*>(theirs.text);
   std::string message;
   if (theirs.digest == stamp::stopped || theirs.digest == stamp::left) {
-    const std::string word = theirs.digest == stamp::stopped
-                                 ? text
-                                 : concat("device ", wanted.peer, " has left: it has destroyed its devices");
+    const std::string word = theirs.digest == stamp::stopped ? text : departure_of(wanted.peer);
     if (notice_.empty()) notice_ = word;
     known_.erase(wanted.peer);  // It needs no farewell.
     message = concat("waiting in ", posted.call, " for device ", wanted.peer, ", but ", word);
@@ -201,7 +216,7 @@ void stamp_book::complain(const entry& posted, const expected& wanted, const sta
     message = disagreement_text({self_, posted.call, outgoing ? wanted.with.sent : wanted.with.received, posted.advice},
                                 {wanted.peer, text, outgoing ? theirs.received : theirs.sent});
   }
-  if (!leaving_) board_.write(notice_of(message));
+  if (!leaving_) board_.write(node_board::anyone, notice_of(message));
   fail(message);
 }
 
