@@ -74,8 +74,9 @@ inline std::int64_t largest_piece(const batches& all) {
 inline mx::ring_options scaled_options(const workload& work, const batches& all) {
   if (work.gpus == 1 || work.ids == work.stands_for) return {};
   const std::int64_t full_piece = work.stands_for * full_distinct / full_ids / work.gpus;
-  const std::int64_t ticks =
-      mx::detail::ceil_div(full_piece, mx::detail::resolve({}, row_bytes, false, work.gpus).chunk_rows);
+  const mx::detail::ring_schedule full({std::vector<int>(work.gpus)},
+                                       mx::detail::resolve({}, row_bytes, false, work.gpus), full_piece, row_bytes);
+  const std::int64_t ticks = full.chunks_a_step();
   const std::int64_t piece = largest_piece(all);
   const std::int64_t chunk_rows = mx::detail::ceil_div(piece, ticks);
   if (mx::detail::ceil_div(piece, chunk_rows) != ticks) throw mx::error("too few ids for the full step's ticks");

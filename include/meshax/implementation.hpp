@@ -54,6 +54,7 @@
 #include <meshax/embedding/impl/optimizers.ipp>
 #include <meshax/embedding/impl/records.ipp>
 #include <meshax/lookup/cpu/impl/ids_by_key.ipp>
+#include <meshax/lookup/impl/bag_offsets.ipp>
 #include <meshax/lookup/impl/leg.ipp>
 #include <meshax/lookup/impl/lookup_pipeline.ipp>
 #include <meshax/lookup/impl/owners.ipp>
@@ -63,6 +64,8 @@
 #include <meshax/lookup/impl/served_batch.ipp>
 #include <meshax/lookup/impl/statistics.ipp>
 #include <meshax/lookup/impl/table_push.ipp>
+#include <meshax/lookup/impl/table_room.ipp>
+#include <meshax/lookup/impl/tick_plan.ipp>
 #include <meshax/map/impl/batch_checks.ipp>
 #include <meshax/map/impl/footprint.ipp>
 #include <meshax/map/impl/gpu_plan.ipp>
@@ -84,6 +87,7 @@
 #include <meshax/runtime/impl/disagreement.ipp>
 #include <meshax/runtime/impl/exchange.ipp>
 #include <meshax/runtime/impl/graph.ipp>
+#include <meshax/runtime/impl/late_read.ipp>
 #include <meshax/runtime/impl/mesh.ipp>
 #include <meshax/runtime/impl/record_rounds.ipp>
 #include <meshax/runtime/impl/replica_ledger.ipp>

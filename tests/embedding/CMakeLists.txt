@@ -1,1 +1,1 @@
-meshax_add_suite(embedding SOURCES table.cpp optimizers.cpp updates.cpp full_tables.cpp)
+meshax_add_suite(embedding SOURCES steps.cpp table.cpp optimizers.cpp updates.cpp full_tables.cpp)

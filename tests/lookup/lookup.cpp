@@ -154,7 +154,7 @@ SUITE_CASE("a large batch with hot keys fills the caller's array") {
   CHECK((values_of(rows) == serial_lookup<std::uint32_t>(ids, 64, 3)));
 }
 
-// A simulated GPU's grid has 16,384 threads, so some blocks claim the keys of a second tile.
+// It has several of a GPU's tiles, and more ids than a simulated grid has threads.
 SUITE_CASE("a long batch of narrow rows has repeats in every part") {
   std::mt19937_64 random(4);
   id_lists ids{std::vector<std::int64_t>(17000), {5}};

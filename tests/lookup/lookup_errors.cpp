@@ -86,13 +86,23 @@ SUITE_CASE("bad ring arguments are refused") {
   CHECK_ERROR(look_up(ids, 4, 0, 24, mx::ring_options{.peers_per_step = -1}), "peers_per_step is -1");
 }
 
-TEST_CASE("by default a ring of GPUs takes at most 8 steps") {
+TEST_CASE("by default the GPUs of a node share one step, and more take at most 8") {
   const auto peers = [](bool on_host, int devices) {
     return mx::detail::resolve({}, 4, on_host, devices).peers_per_step;
   };
   CHECK(std::vector{peers(false, 1), peers(false, 9), peers(false, 10), peers(false, 64), peers(false, 1024)} ==
-        std::vector{1, 1, 2, 8, 128});
+        std::vector{1, 8, 8, 8, 128});
   CHECK(peers(true, 64) == 1);
+}
+
+TEST_CASE("by default a batch on a node's GPUs takes one tick if it is small, and at most four") {
+  const auto ticks = [](int devices, mx::index_t keys) {
+    const mx::ring_options options = mx::detail::resolve({}, 512, false, devices);
+    return mx::detail::ring_schedule({std::vector<int>(devices)}, options, keys, 512).ticks();
+  };
+  CHECK(std::vector{ticks(2, 1000), ticks(8, 1000), ticks(8, 4000), ticks(2, 175'000), ticks(8, 1 << 30)} ==
+        std::vector<mx::index_t>{1, 1, 2, 4, 4});
+  CHECK(ticks(64, 1 << 30) == 8);
 }
 
 }  // namespace test::lookup_errors

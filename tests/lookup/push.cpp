@@ -181,7 +181,7 @@ SUITE_CASE("random lookups and pushes, plain and pooled, agree with a serial sum
   for (const int devices : counts({1, 2, 5})) {
     const auto mesh = line(devices);
     for (int round = 0; round < (simulated || under_mpi() ? 9 : 80); ++round) {
-      // The large batch has more keys than one tile of a GPU's scan.
+      // The large batch has more ids than one tile of a GPU's sort, and more keys than one pass takes.
       workload w(random, devices, static_cast<bagging>(round % 4), round == 8 && devices < 5 ? 6000 : 200);
       look_up_and_push(mesh, w);
     }
@@ -358,11 +358,15 @@ SUITE_CASE("pushes and bags name what is wrong with their arguments", "[one-proc
     using offsets = std::vector<mx::index_t>;
     const auto bags_of = [&](const offsets& starts) { return mx::make_bags(device, mx::to_device(device, starts)); };
     CHECK_ERROR(bags_of({}), "0 offsets");
-    CHECK_ERROR(bags_of({1, 2}), "offset 0 is 1");
-    CHECK_ERROR(bags_of({0, 3, 2, -1}), "offset 2 is 2");
-    CHECK_ERROR(bags_of({0, mx::index_t{1} << 32}), "offset 1 is 4294967296");
-    CHECK_ERROR(mx::make_bags(device, mx::to_device(device, offsets{0, 3}), mx::zeros<float>(device, 2)), "2 weights",
-                "3 ids");
+    // A GPU reports the others when it is next waited for.
+    const auto checked = [&](const offsets& starts) { return bags_of(starts).ids(); };
+    CHECK(checked({0, 2, 5}) == 5);
+    CHECK_ERROR(checked({1, 2}), "offset 0 is 1");
+    CHECK_ERROR(checked({0, 3, 2, -1}), "offset 2 is 2");
+    CHECK_ERROR(checked({0, -1}), "offset 1 is -1");
+    CHECK_ERROR(checked({0, mx::index_t{1} << 32}), "offset 1 is 4294967296");
+    CHECK_ERROR(mx::make_bags(device, mx::to_device(device, offsets{0, 3}), mx::zeros<float>(device, 2)).ids(),
+                "2 weights", "3 ids");
 
     auto ring = mx::make_ring<std::int64_t, float, x>(device, 2);
     CHECK_ERROR(mx::ring_statistics(ring), "has not completed a lookup");
@@ -372,7 +376,13 @@ SUITE_CASE("pushes and bags name what is wrong with their arguments", "[one-proc
     const auto rows = mx::zeros<float>(device, 2, 2);
     CHECK_ERROR(mx::ring_push(ring, routing, rows, update), "(2, 2)", "3 ids need (3, 2)");
     CHECK_ERROR(mx::ring_push(ring, routing, bags_of({0, 3}), rows, update), "1 bags need (1, 2)");
-    CHECK_ERROR(mx::ring_lookup(ring, routing, bags_of({0, 2}), stored_rows{}), "end at 2", "3 ids");
+    const auto pooled = [&](const offsets& starts) {
+      return download_rows(device, mx::ring_lookup(ring, routing, bags_of(starts), stored_rows{}));
+    };
+    CHECK_ERROR(pooled({0, 2}), "end at 2", "3 ids");
+    CHECK_ERROR(pooled({0, 900}), "end at 900", "3 ids");
+    CHECK_ERROR(pooled({0}), "end at 0", "3 ids");
+    CHECK_ERROR(pooled({0, 900, -7, 3}), "offset 2 is -7");
     const auto ids = mx::to_device(device, key_list{1});
     CHECK_ERROR(mx::route_ids(mx::leg(ring, ids), mx::leg(ring, ids)), "legs 0 and 1 share a ring");
   });

@@ -15,6 +15,20 @@ MESHAX_HOST_DEVICE constexpr index_t round_up(index_t a, index_t b) { return cei
 MESHAX_HOST_DEVICE constexpr index_t lesser(index_t a, index_t b) { return a < b ? a : b; }
 MESHAX_HOST_DEVICE constexpr index_t greater(index_t a, index_t b) { return a < b ? b : a; }
 
+/// The least i from `first` to `last` for which `holds(i)`, by bisection. It is taken to hold for `last`.
+template <class Holds>
+MESHAX_DEVICE index_t first_where(index_t first, index_t last, const Holds& holds) {
+  while (first < last) {
+    const index_t middle = (first + last) >> 1;
+    if (holds(middle)) {
+      last = middle;
+    } else {
+      first = middle + 1;
+    }
+  }
+  return first;
+}
+
 /// SplitMix64's finaliser: every input bit reaches every output bit.
 MESHAX_HOST_DEVICE constexpr std::uint64_t mix(std::uint64_t x) {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL;

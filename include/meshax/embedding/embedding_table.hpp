@@ -158,7 +158,8 @@ class embedding_table {
     const float* values = matrix_in<const float>("update", "gradients", gradients, given.count, width());
     ordered_on(stream, [&] {
       state_.agree_on_step(given.first, given.count);
-      step(given, values, /*distinct=*/false);
+      update_keys(given, values, /*distinct=*/false);
+      ++steps_;
     });
   }
 
@@ -250,10 +251,10 @@ class embedding_table {
   std::byte* records() const { return state_.arrays().records; }
   void move(const detail::row_move& rows) const { detail::move_rows<Platform>(state_.backend(), rows); }
 
-  detail::key_batch<Key> admit(key_list<const Key> keys) {
+  detail::key_batch<Key> admit(key_list<const Key> keys, detail::id_index* entries = nullptr) {
     const detail::record_initialiser<T> initialise{layout_, options_.seed, options_.initial_range,
                                                    detail::initial_state(optimizer_)};
-    return state_.admit(keys.first, keys.count, initialise, width());
+    return state_.admit(keys.first, keys.count, initialise, width(), entries);
   }
 
   void read_rows(const detail::id_index* entries, T* rows, index_t count) const {
@@ -262,7 +263,7 @@ class embedding_table {
 
   void write_records(key_list<const Key> keys, const T* rows, const float* state) {
     const detail::key_batch<Key> batch = admit(keys);
-    if constexpr (!Platform::on_host) state_.keep_last(batch, keys.count);
+    if constexpr (!Platform::on_host) state_.scratch().keep_last(batch, keys.count);
     move({{records(), layout_.bytes, batch.entries}, {detail::as_bytes(rows), row_bytes()}, keys.count, row_bytes()});
     if (state == nullptr) return;
     move({{records() + layout_.state_offset, layout_.bytes, batch.entries},
@@ -293,19 +294,30 @@ class embedding_table {
     return steps_;
   }
 
-  void step(key_list<const Key> keys, const float* gradients, bool distinct) {
-    const auto rule = detail::rule_at(optimizer_, known_steps() + 1);
+  /// The next step's rule. It throws if the settings are wrong.
+  auto next_rule() const { return detail::rule_at(optimizer_, known_steps() + 1); }
+
+  auto record_update(const Key* keys, const detail::id_index* entries) const {
+    return detail::record_update<Key, T, decltype(next_rule())>{
+        layout_, records(), keys, entries, next_rule(), detail::fingerprint(options_.seed, steps_)};
+  }
+
+  void update_entries(key_list<const Key> keys, const detail::id_index* entries, const detail::id_index* repeats,
+                      const float* gradients) {
+    using update_type = decltype(record_update(keys.first, entries));
+    const update_type rule = record_update(keys.first, entries);
+    detail::with_columns(gradients, width(), [&]<int N>(std::integral_constant<int, N>) {
+      detail::for_each_row<Platform>(state_.backend(), keys.count, width() / N,
+                                     detail::update_step<update_type, N>{rule, repeats, gradients});
+    });
+  }
+
+  void update_keys(key_list<const Key> keys, const float* gradients, bool distinct) {
+    next_rule();  // before any key is inserted
     const detail::key_batch<Key> batch = admit(keys);
-    const detail::id_index* repeats = distinct || keys.count < 2 ? nullptr : state_.chain_repeats(batch, keys.count);
-    const std::uint64_t salt = detail::fingerprint(options_.seed, steps_);
-    const auto run = [&]<int N>(std::integral_constant<int, N>) {
-      using step_type = detail::update_step<Key, T, std::remove_const_t<decltype(rule)>, N>;
-      detail::for_each_row<Platform>(
-          state_.backend(), keys.count, width() / N,
-          step_type{layout_, records(), keys.first, batch.entries, repeats, gradients, rule, salt});
-    };
-    detail::with_columns(gradients, width(), run);
-    ++steps_;
+    const bool repeats = !distinct && keys.count > 1;
+    update_entries(keys, batch.entries, repeats ? state_.scratch().chain_repeats(batch, keys.count) : nullptr,
+                   gradients);
   }
 
   detail::record_layout layout_;

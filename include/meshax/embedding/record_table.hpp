@@ -4,10 +4,10 @@
 #include <memory>
 #include <utility>
 
-#include <meshax/embedding/held_batches.hpp>
-#include <meshax/embedding/oldest_keys.hpp>
+#include <meshax/embedding/batch_scratch.hpp>
+#include <meshax/embedding/table_gauge.hpp>
 #include <meshax/embedding/table_options.hpp>
-#include <meshax/embedding/table_steps.hpp>
+#include <meshax/embedding/use_order.hpp>
 #include <meshax/lookup/owners.hpp>
 #include <meshax/lookup/table_push.hpp>
 #include <meshax/primitives/move_rows.hpp>
@@ -17,7 +17,7 @@
 
 namespace meshax::detail {
 
-/// A hash table from keys to records of bytes. It orders the steps, and decides when to grow and what to evict.
+/// A hash table from keys to records of bytes. It orders the steps, and decides when to grow and when to evict.
 template <class Platform, class Key>
 class record_table {
  public:
@@ -27,7 +27,8 @@ class record_table {
         record_bytes_(record_bytes),
         max_bytes_(options.max_bytes),
         evicts_(options.when_full == full_policy::evict),
-        counters_(on.backend(), sizeof(table_counters)),
+        gauge_(std::make_shared<table_gauge>(on.backend())),
+        order_(on),
         slots_(on.backend()),
         keys_(on.backend()),
         records_(on.backend()),
@@ -37,11 +38,10 @@ class record_table {
     require(max_bytes_ != 0 || !evicts_, "table_options: a table that evicts needs max_bytes");
     if (max_bytes_ != 0) most_ = static_cast<index_t>(std::min<std::size_t>(max_bytes_ / bytes_a_key(), most_));
     require(most_ >= 1, "table_options::max_bytes is ", max_bytes_, ", but one key needs ", bytes_a_key());
-    if (max_bytes_ != 0) {
-      capped_ = on.notes().capped.lock();
-      if (capped_ == nullptr) on.notes().capped = capped_ = std::make_shared<char>();
-    }
-    backend().fill(counters_.data(), 0, counters_.bytes());
+    gauge_->most = most_;
+    gauge_->evicts = evicts_;
+    if (max_bytes_ != 0) note_capped_table(on, gauge_);
+    backend().fill(as_bytes(counters()), 0, sizeof(table_counters));
     reserve(greater(options.capacity, lesser(most_, 16)));
   }
 
@@ -59,27 +59,22 @@ class record_table {
 
   index_t size() {
     require_own();
-    if (!size_is_exact_) size_ = read_back<Platform>(*device_, &counters()->size);
-    size_is_exact_ = true;
-    return size_;
+    if (!gauge_->exact) count_missing();
+    return gauge_->size;
   }
 
   void refuse_capture() const {
     backend().refuse_capture("a call on an embedding_table, which counts keys on the host and moves as it grows,");
   }
 
-  /// Starts a new call in the order of use. A whole lookup counts as one, since a GPU fills its chunks in any order.
+  /// Starts a new call in the order of use.
   table_arrays<Key> next_use() {
     refuse_capture();
-    const served_batch* served = evicts_ ? serving() : nullptr;
-    if (served == nullptr || std::exchange(lookup_, served->lookup) != served->lookup) ++now_;
-    if (served == nullptr) return arrays();
-    if (crowded_ == lookup_ && served->hides_table && !held_.holds(*served)) {
+    if (!order_.start_call(evicts_ ? serving() : nullptr)) {
       throw table_full(concat("meshax: the embedding table of device ", device_->id(),
                               " is full: the keys of the lookup's legs do not fit together, since ", limit(),
                               "; raise max_bytes, or use smaller batches"));
     }
-    held_.hold(*served);
     return arrays();
   }
 
@@ -90,34 +85,36 @@ class record_table {
     if (inserts) placement_.filled_by(ring);
   }
 
-  /// Holds the batch of the lookup that is starting. If that `inserts` and cannot fit, it throws before any change.
-  void expect_batch(bool inserts) {
-    const served_batch* served = serving();
-    if (served == nullptr || (!evicts_ && (!inserts || has_room_for(served->key_count())))) return;
-    next_use();
-    const held_batches::batch& batch = held_.hold(*served);
-    if (inserts && batch.count <= most_ids) require_room(batch.keys.as<Key>(), batch.count);
+  /// Holds the batch of the lookup that is starting.
+  void expect_batch() {
+    if (evicts_) next_use();
   }
 
   /// Dates the keys' last uses, none later than `latest`. For a table that evicts.
   void set_last_uses(const Key* keys, const std::uint64_t* times, index_t count, std::uint64_t latest) {
-    now_ = std::max(now_, latest);
+    order_.advance_to(latest);
     for_each_item<Platform>(backend(), count, mark_used_step<Key>{arrays(), keys, times});
   }
 
-  void release(const batch_lease& lease) { held_.release(lease); }
+  void release(const batch_lease& lease) { order_.release(lease); }
 
   /// Whether `count` keys fit, whichever they are.
   bool has_room_for(index_t count) const {
-    return size_ + count <= most_ || (evicts_ && held_.key_count() + count <= most_);
+    return gauge_->size + count <= most_ || (evicts_ && order_.held_keys() + count <= most_);
+  }
+
+  /// Whether the table is known to have all of these keys.
+  bool has_all(const arrived_keys& arrived) const {
+    const kept_entries& kept = arrived.routing->entries_in(gauge_, arrived.order);
+    return kept.version == version_ && kept.complete;
   }
 
   /// Throws table_full if `admit` would. It changes nothing but the order of use, and blocks unless has_room_for.
   void require_room(const Key* keys, index_t count) {
     if (count == 0 || has_room_for(count)) return;
-    list_missing(keys, count);
+    scratch_.list_missing(next_use(), keys, count, nullptr, counters());
     const index_t added = count_missing();
-    if (size_ + added > most_) evictable(added);
+    if (gauge_->size + added > most_) order_.evictable(crowded(added), added);
   }
 
   /// Within the caller's own update in a push, it throws table_full if any device lacks the room for its step.
@@ -127,7 +124,7 @@ class record_table {
 
   table_arrays<Key> arrays() const {
     return {slots_.as<index_slot>(),       slot_count(), keys_.as<Key>(), records_.data(), record_bytes_,
-            last_use_.as<std::uint64_t>(), now_};
+            last_use_.as<std::uint64_t>(), order_.now()};
   }
 
   void reserve(index_t keys) {
@@ -155,77 +152,89 @@ class record_table {
 
   void clear() {
     refuse_capture();
-    backend().fill(counters_.data(), 0, counters_.bytes());
-    size_ = 0;
-    size_is_exact_ = true;
+    backend().fill(as_bytes(counters()), 0, sizeof(table_counters));
+    gauge_->size = 0;
+    gauge_->exact = true;
+    ++version_;
     placement_ = {};
     rebuild_index();
   }
 
-  /// Each key's entry, or no_id. Valid until the next call.
-  const id_index* locate(const Key* keys, index_t count) {
+  /// Each key's entry, or no_id. They go to `entries` or, if that is null, are valid until the next call.
+  const id_index* locate(const Key* keys, index_t count, id_index* entries = nullptr) {
     meet_ring_of(keys, /*inserts=*/false);
-    auto* entries = scratch_.reserve<id_index>(count);
+    if (entries == nullptr) entries = scratch_.entries_for(count);
     for_each_item<Platform>(backend(), count, locate_step<Key>{next_use(), keys, entries});
     return entries;
   }
 
   /// Gives every key an entry. `initialise(key, record, lane, lanes)` fills the `parts` parts of a new record.
   template <class Initialiser>
-  key_batch<Key> admit(const Key* keys, index_t count, const Initialiser& initialise, index_t parts) {
+  key_batch<Key> admit(const Key* keys, index_t count, const Initialiser& initialise, index_t parts,
+                       id_index* entries = nullptr) {
     meet_ring_of(keys, /*inserts=*/true);
-    const key_batch<Key> batch = list_missing(keys, count);
+    const key_batch<Key> batch = scratch_.list_missing(next_use(), keys, count, entries, counters());
     if (count == 0) return batch;
 
     // A GPU is not waited for as long as the keys would fit even if all were new.
     index_t added = count;
     const std::uint64_t evicted_before = evicted_;
-    if (Platform::on_host || size_ + count > capacity_) {
+    if (Platform::on_host || gauge_->size + count > capacity_) {
       added = count_missing();
       if (added == 0) return batch;
       make_room(added);
     } else {
-      size_is_exact_ = false;
+      gauge_->exact = false;
+      if (!std::exchange(gauge_->awaited, true)) device_->later().add(gauge_);
     }
     for_each_row<Platform>(backend(), added, parts, admit_step<Platform, Key, Initialiser>{arrays(), batch, initialise},
                            &counters()->listed);
     for_each_item<Platform>(backend(), count, finish_admission_step<Key>{arrays(), batch, evicted_ != evicted_before});
-    size_ += added;
+    gauge_->size += added;
     return batch;
   }
 
-  /// Leaves an entry only at each key's last position.
-  void keep_last(const key_batch<Key>& batch, index_t count) {
-    reset(batch);
-    for (const bool drop : {false, true})
-      for_each_item<Platform>(backend(), count, keep_last_step<Platform, Key>{batch, drop});
+  /// The entries of a routing's keys, which stay with it until entries move. `find(keys, count, entries)` is `locate`
+  /// or, if it `inserts`, `admit`.
+  template <class Find>
+  const id_index* entries_of(const arrived_keys& arrived, bool inserts, bool afresh, const Find& find) {
+    kept_entries& kept = arrived.routing->entries_in(gauge_, arrived.order);
+    if (afresh || kept.version != version_ || (inserts && !kept.complete)) {
+      kept.version = 0;
+      find(reinterpret_cast<const Key*>(arrived.keys), arrived.count, kept.entries.reserve<id_index>(arrived.count));
+      kept.version = version_;
+      kept.complete = inserts;
+    }
+    return kept.entries.as<id_index>();
   }
 
-  /// Leaves an entry at one position of each key, and returns the chains that lead from there through the others.
-  const id_index* chain_repeats(const key_batch<Key>& batch, index_t count) {
-    // The claims follow the list.
-    backend().fill(as_bytes(batch.listed), 0xff, (count + (index_t{1} << batch.bits)) * sizeof(id_index));
-    for_each_item<Platform>(backend(), count, chain_repeats_step<Platform, Key>{batch});
-    return batch.listed;
+  /// A call that uses these entries.
+  void use_entries(const id_index* entries, index_t count) {
+    const table_arrays<Key> table = next_use();
+    if (evicts_) for_each_item<Platform>(backend(), count, mark_entries_step<Key>{table, entries});
   }
+
+  batch_scratch<Platform, Key>& scratch() { return scratch_; }
 
   /// Returns how many keys it removed. It has scratch and counters of its own, because it also runs within admit.
   index_t erase(const Key* keys, index_t count) {
     if (count == 0) return 0;
     const buffer scratch(device_->backend(), 4 * count * sizeof(id_index));
-    const buffer tally = zeroed(sizeof(table_counters));
+    const buffer tally(device_->backend(), sizeof(table_counters));
+    backend().fill(tally.data(), 0, tally.bytes());
     auto* counted = tally.as<table_counters>();
     auto* lists = scratch.as<id_index>();
     const key_batch<Key> batch{keys, lists, lists + count, nullptr, 0, counted};
     const index_t before = size();
+    ++version_;
     for_each_item<Platform>(backend(), count, locate_step<Key>{arrays(), keys, batch.entries});
     for_each_item<Platform>(backend(), count, unlink_step<Platform, Key>{arrays(), batch});
     const index_t erased = read_back<Platform>(*device_, &counted->listed);
     if (erased == 0) return 0;
 
-    size_ = before - erased;
-    const compaction plan{batch.listed, static_cast<id_index>(size_), lists, lists + 2 * count, lists + 3 * count,
-                          counted};
+    gauge_->size = before - erased;
+    const compaction plan{
+        batch.listed, static_cast<id_index>(gauge_->size), lists, lists + 2 * count, lists + 3 * count, counted};
     for_each_item<Platform>(backend(), erased, pair_holes_step<Platform, Key>{arrays(), plan});
     const index_t moved = read_back<Platform>(*device_, &counted->movers);
     move_rows<Platform>(backend(), {{records_.data(), record_bytes_, plan.holes},
@@ -240,7 +249,7 @@ class record_table {
   }
 
  private:
-  table_counters* counters() const { return counters_.as<table_counters>(); }
+  table_counters* counters() const { return gauge_->counters.as<table_counters>(); }
 
   index_t slot_count() const { return 2 * capacity_; }
 
@@ -253,21 +262,7 @@ class record_table {
                                  : concat("max_bytes = ", max_bytes_, " holds ", most_, " keys");
   }
 
-  buffer zeroed(std::size_t bytes) const {
-    buffer result(device_->backend(), bytes);
-    backend().fill(result.data(), 0, bytes);
-    return result;
-  }
-
-  void reset(const key_batch<Key>& batch) {
-    backend().fill(as_bytes(batch.claims), 0xff, sizeof(id_index) << batch.bits);
-    backend().fill(as_bytes(&counters()->listed), 0, sizeof(id_index));
-  }
-
-  const served_batch* serving() const {
-    const served_batch* served = device().notes().serving;
-    return served != nullptr && served->ring.key_bytes == index_t{sizeof(Key)} ? served : nullptr;
-  }
+  const served_batch* serving() const { return batch_being_served<Key>(device()); }
 
   /// The caller's own functor may pass the keys of a lookup or of a push on to this table.
   void meet_ring_of(const Key* keys, bool inserts) {
@@ -281,22 +276,11 @@ class record_table {
     }
   }
 
-  key_batch<Key> list_missing(const Key* keys, index_t count) {
-    const table_arrays<Key> table = next_use();
-    const int bits = table_bits(count);
-    auto* entries = scratch_.reserve<id_index>(2 * count + (index_t{1} << bits));
-    const key_batch<Key> batch{keys, entries, entries + count, entries + 2 * count, bits, counters()};
-    if (count == 0) return batch;
-    reset(batch);
-    for_each_item<Platform>(backend(), count, list_missing_step<Platform, Key>{table, batch});
-    return batch;
-  }
-
   /// How many keys list_missing found. Blocks.
   index_t count_missing() {
     const table_counters counted = read_back<Platform>(*device_, counters());
-    size_ = counted.size;
-    size_is_exact_ = true;
+    gauge_->size = counted.size;
+    gauge_->exact = true;
     return counted.listed;
   }
 
@@ -306,69 +290,23 @@ class record_table {
     erased_slots_ = 0;
   }
 
-  /// The keys that may go to make room for `added` more: not this call's, nor a held batch's. Throws if they are too
-  /// few.
-  oldest_keys<Platform, Key> evictable(index_t added) {
-    if (!evicts_) {
-      throw table_full(concat("meshax: the embedding table of device ", device_->id(), " is full: it has ", size_,
-                              " keys, the batch brings ", added, " more, and ", limit(),
-                              "; raise max_bytes, erase keys, or set when_full to evict"));
-    }
-    held_.for_each([&](const held_batches::batch& held) {
-      for_each_item<Platform>(backend(), held.count, mark_used_step<Key>{arrays(), held.keys.as<Key>(), nullptr});
-    });
-    oldest_keys<Platform, Key> oldest(*device_, arrays(), size_);
-    if (const index_t in_use = size_ - oldest.available() + added; in_use > most_) {
-      throw table_full(concat("meshax: the embedding table of device ", device_->id(), " is full: it needs ", in_use,
-                              " distinct keys at once, for this batch and any that await their push, but ", limit(),
-                              "; raise max_bytes, use smaller batches, or drop routings that will not be pushed"));
-    }
-    return oldest;
+  /// For `added` keys that do not fit. Throws unless the table evicts.
+  crowded_table<Key> crowded(index_t added) const {
+    if (evicts_) return {arrays(), gauge_->size, most_, limit()};
+    throw table_full(concat("meshax: the embedding table of device ", device_->id(), " is full: it has ", gauge_->size,
+                            " keys, the batch brings ", added, " more, and ", limit(),
+                            "; raise max_bytes, erase keys, or set when_full to evict"));
   }
 
-  /// Finding the oldest keys reads every entry, so they go in whole sixteenths of the table. That also makes the total
-  /// for a batch the same, however it is cut into chunks.
   void make_room(index_t added) {
-    const index_t needed = size_ + added;
+    const index_t needed = gauge_->size + added;
     if (needed <= most_) {
       if (needed > capacity_) reserve(lesser(most_, greater(needed, 2 * capacity_)));
       return;
     }
     if (evicts_) reserve(most_);
-    oldest_keys<Platform, Key> oldest = evictable(added);
-    const auto evict = [&](oldest_keys<Platform, Key>& from) {
-      const index_t count = lesser(from.available(), round_up(needed - most_, greater(1, most_ / 16)));
-      const buffer picked = from.pick(count);
-      evicted_ += erase(picked.as<Key>(), count);
-    };
-    buffer times(device_->backend());
-    if (const table_arrays<Key> spared = sparing_other_legs(times); times.bytes() != 0) {
-      oldest_keys<Platform, Key> others(*device_, spared, size_);
-      if (others.available() >= needed - most_) return evict(others);
-      crowded_ = lookup_;
-    }
-    evict(oldest);
-  }
-
-  /// Another leg's functor may yet call this table. Its keys count as used in `times`, a copy of the order of use,
-  /// since they may just as well be another table's. That stays empty if there is no such leg.
-  table_arrays<Key> sparing_other_legs(buffer& times) {
-    table_arrays<Key> table = arrays();
-    const served_batch* served = serving();
-    if (served == nullptr) return table;
-    for (const served_batch* leg = served->next_leg; leg != served; leg = leg->next_leg) {
-      const index_t count = leg->key_count();
-      if (!leg->hides_table || leg->ring.key_bytes != index_t{sizeof(Key)} || count == 0 || held_.holds(*leg)) continue;
-      if (times.bytes() == 0) {
-        times = buffer(device_->backend(), last_use_.bytes());
-        backend().copy_bytes(times.data(), last_use_.data(), size_ * sizeof(std::uint64_t));
-        table.last_use = times.as<std::uint64_t>();
-      }
-      const buffer keys(device_->backend(), count * sizeof(Key));
-      leg->copy_keys(keys.data());
-      for_each_item<Platform>(backend(), count, mark_used_step<Key>{table, keys.as<Key>(), nullptr});
-    }
-    return table;
+    const buffer picked = order_.choose(crowded(added), added);
+    evicted_ += erase(picked.as<Key>(), static_cast<index_t>(picked.bytes() / sizeof(Key)));
   }
 
   std::shared_ptr<cluster> devices_;
@@ -378,22 +316,17 @@ class record_table {
   bool evicts_;
   index_t most_ = most_entries;
   index_t capacity_ = 0;
-  index_t size_ = 0;  // or a bound on it
-  bool size_is_exact_ = true;
-  index_t erased_slots_ = 0;  // a bound
-  std::uint64_t now_ = 0;
-  std::uint64_t lookup_ = 0;   // the latest that called
-  std::uint64_t crowded_ = 0;  // the latest that left no room to spare its other legs' keys
+  index_t erased_slots_ = 0;   // a bound
+  std::uint64_t version_ = 1;  // changes when entries move
   std::uint64_t evicted_ = 0;
-  std::shared_ptr<char> capped_;
-  held_batches held_;
+  std::shared_ptr<table_gauge> gauge_;
+  use_order<Platform, Key> order_;
   key_placement placement_;
-  buffer counters_;
   buffer slots_;
   buffer keys_;
   buffer records_;
   buffer last_use_;
-  buffer scratch_;
+  batch_scratch<Platform, Key> scratch_;
 };
 
 }  // namespace meshax::detail

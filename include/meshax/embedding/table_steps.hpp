@@ -3,7 +3,10 @@
 // The steps of a table's batched operations. Each has finished everywhere before the next starts, so no thread ever
 // waits for another.
 
+#include <utility>
+
 #include <meshax/embedding/table_arrays.hpp>
+#include <meshax/primitives/counting_sort.hpp>
 
 namespace meshax::detail {
 
@@ -14,7 +17,7 @@ struct key_batch {
   id_index* entries;  // of each key, or no_id
   id_index* listed;   // positions of new keys or of repeats, or erased entries
   id_index* claims;   // for claim_key
-  int bits;
+  index_t cells;
   table_counters* counters;
 };
 
@@ -39,6 +42,19 @@ struct mark_used_step {
   MESHAX_HOST_DEVICE void operator()(index_t i) const { table.use(keys[i], times == nullptr ? table.now : times[i]); }
 };
 
+/// The same for keys whose entries are known.
+template <class Key>
+struct mark_entries_step {
+  table_arrays<Key> table;
+  const id_index* entries;
+
+  upcoming needs(index_t i) const { return {table.last_use + entries[i], sizeof(std::uint64_t)}; }
+  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+    typename table_arrays<Key>::time_reference(table.last_use[entries[i]])
+        .store(table.now, ::cuda::memory_order_relaxed);
+  }
+};
+
 template <class Key>
 struct contains_step {
   table_arrays<Key> table;
@@ -51,20 +67,19 @@ struct contains_step {
   }
 };
 
-/// Locates the keys and lists each missing one once. The table stays as it is, in case they do not fit.
+/// On a CPU, locates the keys and lists each missing one once. The table stays as it is, in case they do not fit.
 template <class Platform, class Key>
 struct list_missing_step {
   table_arrays<Key> table;
   key_batch<Key> batch;
 
   upcoming needs(index_t i) const { return table.slots_of(batch.keys[i]); }
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    using atomics = step_atomics<Platform>;
+  void operator()(index_t i) const {
     const auto position = static_cast<id_index>(i);
     batch.entries[i] = table.use(batch.keys[i]);
     if (batch.entries[i] != no_id) return;
-    if (claim_key<Platform>(batch.claims, batch.bits, batch.keys, position).holder == position)
-      batch.listed[atomics::increment(batch.counters->listed)] = position;
+    if (claim_key<Platform>(batch.claims, batch.cells, batch.keys, position).holder == position)
+      batch.listed[batch.counters->listed++] = position;
   }
 };
 
@@ -114,7 +129,7 @@ struct keep_last_step {
 
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
     const auto position = static_cast<id_index>(i);
-    const key_claim last = claim_key<Platform>(batch.claims, batch.bits, batch.keys, position);
+    const key_claim last = claim_key<Platform>(batch.claims, batch.cells, batch.keys, position);
     if (!drop) {
       step_atomics<Platform>::raise(*last.cell, position);
     } else if (last.holder != position) {
@@ -123,17 +138,31 @@ struct keep_last_step {
   }
 };
 
-/// Leaves each key's entry at one of its positions, from which `listed` leads through the others to no_id.
+/// On a CPU, leaves each key's entry at its first position, from which `listed` leads through the others to no_id.
 template <class Platform, class Key>
 struct chain_repeats_step {
   key_batch<Key> batch;
 
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
+  void operator()(index_t i) const {
     const auto position = static_cast<id_index>(i);
-    const id_index first = claim_key<Platform>(batch.claims, batch.bits, batch.keys, position).holder;
+    const id_index first = claim_key<Platform>(batch.claims, batch.cells, batch.keys, position).holder;
     if (first == position) return;
     batch.entries[i] = no_id;
-    batch.listed[i] = step_atomics<Platform>::exchange(batch.listed[first], position);
+    batch.listed[i] = std::exchange(batch.listed[first], position);
+  }
+};
+
+/// The same on a GPU, from the positions sorted by the first with their key.
+struct chain_sorted_step {
+  sorted_items sorted;
+  id_index* entries;
+  id_index* next;
+
+  MESHAX_DEVICE void operator()(index_t place) const {
+    const id_index position = sorted.items[place];
+    const bool more = place + 1 < sorted.count && sorted.keys[place + 1] == sorted.keys[place];
+    next[position] = more ? sorted.items[place + 1] : no_id;
+    if (position != sorted.keys[place]) entries[position] = no_id;
   }
 };
 

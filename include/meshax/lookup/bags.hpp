@@ -1,12 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
+#include <memory>
 #include <utility>
 
 #include <meshax/array/make_block.hpp>
+#include <meshax/lookup/bag_offsets.hpp>
 #include <meshax/primitives/atomics.hpp>
 #include <meshax/primitives/for_each.hpp>
-#include <meshax/primitives/read_back.hpp>
 
 namespace meshax {
 
@@ -15,10 +17,9 @@ enum class pooling { sum, mean };
 namespace detail {
 
 struct bags_state {
+  std::shared_ptr<cluster> devices;
   index_t bags;
-  index_t ids;
-  buffer offsets;  // bags + 1
-  buffer bag_of;   // for each id
+  std::shared_ptr<bag_offsets> offsets;
   buffer factors;  // a float for each id; empty unless the sum is weighted
   bool averages;
 };
@@ -35,65 +36,64 @@ struct pool_arrays {
   bool averages;
 };
 
-struct offsets_report {
-  id_index from_end;  // of the first bad offset, counting from 1; zero if there is none
-  id_index last;
-};
-
 template <class Platform, class Offset>
 struct copy_offsets_step {
   const Offset* given;
   index_t count;
-  id_index* offsets;
-  offsets_report* report;
+  offset_arrays to;
 
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
     const bool ordered = i == 0 ? given[i] == 0 : given[i] >= given[i - 1];
-    if (!ordered || static_cast<std::uint64_t>(given[i]) > most_ids)
-      step_atomics<Platform>::raise(report->from_end, static_cast<id_index>(count - i));
-    offsets[i] = static_cast<id_index>(given[i]);
-    if (i == count - 1) report->last = offsets[i];
+    const auto value = static_cast<std::uint64_t>(given[i]);
+    if (!ordered || value > most_ids) {
+      step_atomics<Platform>::raise(to.report->from_end, static_cast<id_index>(count - i));
+      to.high_words[i] = static_cast<id_index>(value >> 32);
+    }
+    to.offsets[i] = static_cast<id_index>(value);
+    if (i == count - 1) to.report->last = static_cast<id_index>(value);
   }
 };
 
+/// Each id looks for its bag, so that a long bag holds up no thread.
 struct label_ids_step {
-  const id_index* offsets;
+  offset_arrays from;
+  index_t bags;
+  index_t ids;
   id_index* bag_of;
 
-  MESHAX_HOST_DEVICE void operator()(index_t bag, index_t lane, index_t lanes) const {
-    for (index_t i = offsets[bag] + lane; i < offsets[bag + 1]; i += lanes) bag_of[i] = static_cast<id_index>(bag);
+  MESHAX_DEVICE void operator()(index_t i) const {
+    const bool sound = from.report->from_end == 0 && from.report->last == ids;
+    const index_t next = first_where(1, bags, [&](index_t bag) { return from.offsets[bag] > i; });
+    bag_of[i] = sound ? static_cast<id_index>(next - 1) : no_id;
   }
 };
 
+/// The bag of each id, in `labels`.
+template <class Platform>
+const id_index* label_ids(const bags_state& state, index_t ids, buffer& labels) {
+  const offset_arrays from = state.offsets->arrays();
+  auto* bag_of = labels.reserve<id_index>(ids);
+  if constexpr (Platform::on_host) {
+    for (index_t bag = 0; bag < state.bags; ++bag)
+      std::fill(bag_of + from.offsets[bag], bag_of + from.offsets[bag + 1], static_cast<id_index>(bag));
+  } else {
+    for_each_item<Platform>(*labels.backend(), ids, label_ids_step{from, state.bags, ids, bag_of});
+  }
+  return bag_of;
+}
+
 template <class Offsets>
-bags_state build_bags(device_context& device, const Offsets& given, pooling mode) {
+bags_state build_bags(const device_state& on, const Offsets& given, pooling mode) {
   using platform_type = typename Offsets::platform_type;
   using offset_type = typename Offsets::value_type;
   static_assert(Offsets::rank == 1 && std::integral<offset_type>, "meshax: offsets are a block of integers of rank 1");
-  require_on(device, access::state(given), "make_bags");
+  require_on(on.context, access::state(given), "make_bags");
   const index_t count = given.extent(0);
-  require(count >= 1 && count <= most_ids, "make_bags: there are ", count,
-          " offsets; give one for each bag, and then the number of ids");
-  const auto& backend = device.backend();
-  buffer offsets(backend, count * sizeof(id_index));
-  const buffer checked(backend, sizeof(offsets_report));
-  backend->fill(checked.data(), 0, checked.bytes());
-  for_each_item<platform_type>(*backend, count,
-                               copy_offsets_step<platform_type, offset_type>{
-                                   given.data(), count, offsets.as<id_index>(), checked.as<offsets_report>()});
-  const offsets_report report = read_back<platform_type>(device, checked.as<offsets_report>());
-  if (report.from_end != 0) {
-    const index_t bad = count - report.from_end;
-    fail("make_bags: offset ", bad, " is ", read_back<platform_type>(device, given.data() + bad),
-         "; offsets start at 0, never decrease, and end with the number of ids");
-  }
-  const index_t ids = report.last;
-  bags_state state{count - 1,          ids,
-                   std::move(offsets), buffer(backend, ids * sizeof(id_index)),
-                   buffer(backend),    mode == pooling::mean};
-  for_each_row<platform_type>(*backend, state.bags, greater(1, ids / count),
-                              label_ids_step{state.offsets.as<id_index>(), state.bag_of.as<id_index>()});
-  return state;
+  const auto offsets = std::make_shared<bag_offsets>(on.context, count, std::is_signed_v<offset_type>);
+  for_each_item<platform_type>(*on.context.backend(), count,
+                               copy_offsets_step<platform_type, offset_type>{given.data(), count, offsets->arrays()});
+  bag_offsets::start_check(offsets);
+  return {on.mesh.devices, count - 1, offsets, buffer(on.context.backend()), mode == pooling::mean};
 }
 
 }  // namespace detail
@@ -105,7 +105,9 @@ class ring_bags {
   using varying_type = Varying;
 
   index_t size() const { return state_.bags; }
-  index_t ids() const { return state_.ids; }
+
+  /// The last offset. It may block.
+  index_t ids() const { return state_.offsets->ids(); }
 
  private:
   friend detail::access;
@@ -114,11 +116,12 @@ class ring_bags {
   detail::bags_state state_;
 };
 
-/// Bag b holds the ids from `offsets[b]` up to `offsets[b + 1]`. Not collective; blocks while it checks the offsets.
+/// Bag b holds the ids from `offsets[b]` up to `offsets[b + 1]`. Not collective, and it does not block: on a GPU,
+/// wrong offsets are an error of the next call that waits for the device.
 template <device_mesh Mesh, device_block Offsets>
 auto make_bags(const device<Mesh>& self, const Offsets& offsets, pooling mode = pooling::sum) {
   return detail::access::make<ring_bags<typename Offsets::varying_type, typename Mesh::platform_type>>(
-      detail::build_bags(detail::context_of(self), offsets, mode));
+      detail::build_bags(detail::access::state(self), offsets, mode));
 }
 
 /// The same for a weighted sum, with one float for each id.
@@ -129,9 +132,8 @@ auto make_bags(const device<Mesh>& self, const Offsets& offsets, const Weights& 
   detail::device_context& context = detail::context_of(self);
   const detail::block_state& given = detail::access::state(weights);
   detail::require_on(context, given, "make_bags");
-  detail::bags_state state = detail::build_bags(context, offsets, pooling::sum);
-  detail::require(weights.size() == state.ids, "make_bags: there are ", weights.size(),
-                  " weights, but the offsets end at ", state.ids, " ids");
+  detail::bags_state state = detail::build_bags(detail::access::state(self), offsets, pooling::sum);
+  state.offsets->expect(weights.size(), {});
   state.factors = detail::buffer(context.backend(), given.bytes());
   context.backend()->copy_bytes(state.factors.data(), given.data, given.bytes());
   using varying = detail::axis_set<typename Offsets::varying_type, typename Weights::varying_type>;

@@ -14,7 +14,9 @@ struct id_gradients {
   const float* factors = nullptr;
   const id_index* mean_offsets = nullptr;  // of the bags, if they are averaged
 
-  MESHAX_HOST_DEVICE const T* row(id_index i) const { return rows + (bag_of == nullptr ? i : bag_of[i]) * width; }
+  /// On a GPU, no_id if the bags' offsets are wrong, which the host has yet to learn.
+  MESHAX_HOST_DEVICE id_index row_number(id_index i) const { return bag_of == nullptr ? i : bag_of[i]; }
+  MESHAX_HOST_DEVICE const T* row(id_index i) const { return rows + row_number(i) * width; }
   MESHAX_HOST_DEVICE sum_of<T> factor(id_index i) const {
     if (mean_offsets != nullptr)
       return 1 / static_cast<sum_of<T>>(mean_offsets[bag_of[i] + 1] - mean_offsets[bag_of[i]]);

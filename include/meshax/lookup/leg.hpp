@@ -67,9 +67,8 @@ struct leg_arguments {
   /// The shape of a lookup's result or of its gradient.
   dims shape(std::string_view call) const {
     if constexpr (pooled) {
-      require(bags->offsets.backend() == state().device->backend(), call, ": the bags were made on another device");
-      require(bags->ids == id_count(request), call, ": the bags' offsets end at ", bags->ids, ", but there are ",
-              id_count(request), " ids");
+      require(bags->factors.backend() == state().device->backend(), call, ": the bags were made on another device");
+      bags->offsets->expect(id_count(request), call);
       return make_dims(bags->bags, on.width());
     } else {
       return make_dims(id_count(request), on.width());

@@ -6,22 +6,40 @@
 #include <vector>
 
 #include <meshax/lookup/served_batch.hpp>
+#include <meshax/lookup/tick_plan.hpp>
 
 namespace meshax::detail {
 
+/// The typed parts of one leg's lookup.
+struct lookup_calls {
+  /// Writes a row for each of some arrivals.
+  function_ref<void(interval arrivals, const std::byte* keys, std::byte* rows)> serve{};
+
+  /// Takes rows as they arrive. Without it, they go to `ring.fetched`.
+  function_ref<void(interval keys, const std::byte* rows)> land{};
+
+  bool hides_table = false;  // as in served_batch
+
+  // The rest is for one of the library's tables.
+
+  /// Runs before any leg changes a table.
+  function_ref<void()> announce{};
+
+  /// Finds the entries of all the arrivals. Later calls, without `afresh`, do so only if they have moved.
+  function_ref<void(const arrived_keys& keys, bool afresh)> locate{};
+
+  /// Takes the place of `serve` and `land` for a chunk of this device's own keys.
+  function_ref<void(interval keys)> serve_own{};
+};
+
 /// The two trips of a lookup round the ring, on bytes: keys go ahead, rows come back.
 ///
-/// While the functor serves one chunk into a staging slot, the rows of the chunks before it are in flight. The device's
+/// While the functor serves one tick into a staging slot, the rows of the ticks before it are in flight. The device's
 /// own keys need no transfer, so their chunks are spread out to fill the waits. All keys leave at the start, those of
-/// the first step ahead of the others, so that a table can wait for the whole batch before it evicts.
+/// the first step ahead of the others, so that a table can wait for the whole batch.
 class lookup_pipeline {
  public:
-  using server = function_ref<void(const std::byte* keys, std::byte* rows, index_t count)>;
-  using lander = function_ref<void(interval keys, const std::byte* rows)>;
-
-  /// Rows go to `land` as they arrive or, without one, to `ring.fetched`. `announce` runs before any leg serves a key.
-  MESHAX_INLINE lookup_pipeline(ring_state& ring, const routing_state& routing, server serve, lander land,
-                                function_ref<void()> announce, bool hides_table);
+  MESHAX_INLINE lookup_pipeline(ring_state& ring, const routing_state& routing, const lookup_calls& calls);
   lookup_pipeline(const lookup_pipeline&) = delete;
   lookup_pipeline& operator=(const lookup_pipeline&) = delete;
   MESHAX_INLINE ~lookup_pipeline();
@@ -36,40 +54,29 @@ class lookup_pipeline {
   struct arrival {
     const lookup_pipeline* pipeline;
     void operator()(index_t cookie, const std::byte* rows) const {
-      pipeline->land_({cookie >> 32, cookie & no_id}, rows);
+      pipeline->calls_.land({cookie >> 32, cookie & no_id}, rows);
     }
   };
 
-  std::byte* wanted_keys(index_t position) const { return routing_.keys.data() + position * ring_.key_bytes; }
-  std::byte* asked_keys(index_t position) const { return ring_.asked_keys.data() + position * ring_.key_bytes; }
   std::byte* fetched_rows(index_t position) const { return ring_.fetched.data() + position * ring_.row_bytes; }
-  std::byte* staging(index_t slot) const {
-    return ring_.staging.data() + slot * ring_.options.peers_per_step * piece_bytes_;
-  }
+  std::byte* staging(index_t slot) const { return ring_.staging.data() + slot * slot_bytes_; }
 
   MESHAX_INLINE void as_server(function_ref<void()> work);
-  MESHAX_INLINE void serve_chunk(const std::byte* keys, std::byte* rows, index_t count);
-  MESHAX_INLINE void add(const transfer& t);
-  MESHAX_INLINE void add_tick(exchange& link, index_t tick);
-  MESHAX_INLINE void note_post(index_t tick, ticket posted);
-  MESHAX_INLINE void add_keys(index_t step);
-  MESHAX_INLINE void add_rows(index_t step, index_t chunk, index_t slot);
+  MESHAX_INLINE void locate(bool afresh);
+  MESHAX_INLINE void serve(interval arrivals, std::byte* rows);
+  MESHAX_INLINE void add_tick(exchange& link, index_t tick, std::vector<transfer>& to);
   MESHAX_INLINE void serve_own_until(index_t chunks);
 
   ring_state& ring_;
   const routing_state& routing_;
-  server serve_;
-  lander land_;
-  function_ref<void()> announce_;
+  lookup_calls calls_;
+  tick_plan plan_;
   served_batch batch_;
   arrival arrival_{this};
-  ring_schedule schedule_;
-  interval own_;
   index_t own_served_ = 0;
-  index_t piece_bytes_;
+  index_t slot_bytes_;
   std::array<ticket, 2> keys_of_step_{};  // the first, and all others
   std::array<ticket, slots> rows_in_slot_{};
-  std::vector<transfer>* transfers_ = nullptr;
 };
 
 }  // namespace meshax::detail

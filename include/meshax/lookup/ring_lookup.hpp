@@ -10,6 +10,7 @@
 #include <meshax/lookup/leg.hpp>
 #include <meshax/lookup/lookup_pipeline.hpp>
 #include <meshax/lookup/serve_keys.hpp>
+#include <meshax/lookup/table_server.hpp>
 #include <meshax/primitives/move_rows.hpp>
 
 namespace meshax {
@@ -48,52 +49,63 @@ auto lookup_target(const Leg& one) {
 }
 
 template <class Platform, class T>
-void pool_rows(ring_state& ring, const routing_state& routing, const bags_state& bags, T* out, index_t width) {
+void pool_rows(ring_state& ring, const routing_state& routing, const bags_state& bags, T* out, index_t width,
+               [[maybe_unused]] const row_detour& own) {
   const pool_arrays<T> arrays{out,
                               ring.fetched.as<T>(),
                               width,
                               routing.links.as<id_index>(),
-                              bags.offsets.as<id_index>(),
+                              bags.offsets->arrays().offsets,
                               bags.factors.as<float>(),
                               bags.averages};
   if constexpr (Platform::on_host) {
     pool_on_host(ring, routing, bags.bags, arrays);
   } else {
-    pool_in_kernel<Platform>(*ring.device->backend(), bags.bags, arrays);
+    pool_in_kernel<Platform>(*ring.device->backend(), bags.bags, arrays, routing.ids, own);
   }
 }
 
-/// A table's own functors hear of a batch before any leg serves a key.
-template <class F>
-void announce_batch([[maybe_unused]] const F& lookup) {
-  if constexpr (table_functor<F>) lookup.function.expect_batch();
-}
+/// The calls of a leg with the caller's own functor.
+template <class Leg>
+class functor_server {
+ public:
+  functor_server(const Leg& one, const row_scatter& /*scatter*/) : one_(one) {}
+
+  lookup_calls calls() const {
+    return {.serve = *this, .hides_table = is_on_stream<std::remove_cvref_t<decltype(one_.rest.first)>>};
+  }
+  row_detour own_rows() const { return {}; }
+
+  auto operator()(interval arrivals, const std::byte* keys, std::byte* rows) const {
+    const device_context& device = *one_.state().device;
+    const traced span(device.tracing(), "serve keys");
+    serve_keys<typename Leg::platform_type>(
+        *device.backend(), one_.rest.first, reinterpret_cast<const typename Leg::ring_type::key_type*>(keys),
+        reinterpret_cast<typename Leg::ring_type::value_type*>(rows), arrivals.size(), one_.on.width());
+  }
+
+ private:
+  const Leg& one_;
+};
 
 /// Sets up the first leg's pipeline on the stack, and goes on to the others. The last one runs them all.
 template <std::size_t N, class Leg, class... Others>
 auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, const Leg& one,
                   const Others&... others) {
   using platform_type = typename Leg::platform_type;
-  using key_type = typename Leg::ring_type::key_type;
   using T = typename Leg::ring_type::value_type;
   using functor = std::remove_cvref_t<decltype(one.rest.first)>;
   constexpr std::size_t position = N - 1 - sizeof...(Others);
   ring_state& ring = one.state();
-  device_backend& backend = *ring.device->backend();
   const routing_state& routing = one.routing();
   std::byte* out = targets[position];
 
-  const auto serve = [&](const std::byte* keys, std::byte* rows, index_t count) {
-    const traced span(ring.device->tracing(), "serve keys");
-    serve_keys<platform_type>(backend, one.rest.first, reinterpret_cast<const key_type*>(keys),
-                              reinterpret_cast<T*>(rows), count, one.on.width());
-  };
-  const auto announce = [&] { announce_batch(one.rest.first); };
   const row_scatter scatter(routing, out, ring.row_bytes);
+  const std::conditional_t<table_functor<functor>, table_server<Leg>, functor_server<Leg>> server(one, scatter);
   constexpr bool scatters = platform_type::on_host && !Leg::pooled;
-  lookup_pipeline pipeline(ring, routing, serve,
-                           scatters ? lookup_pipeline::lander(scatter) : lookup_pipeline::lander(), announce,
-                           is_on_stream<functor> && !table_functor<functor>);
+  lookup_calls calls = server.calls();
+  if constexpr (scatters) calls.land = scatter;
+  lookup_pipeline pipeline(ring, routing, calls);
   pipelines[position] = &pipeline;
   if constexpr (sizeof...(Others) == 0) {
     lookup_pipeline::run_together(pipelines);
@@ -102,12 +114,14 @@ auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, c
   }
   if constexpr (Leg::pooled) {
     if constexpr (check_summand<platform_type, T>())
-      pool_rows<platform_type>(ring, routing, *one.bags, reinterpret_cast<T*>(out), one.on.width());
+      pool_rows<platform_type>(ring, routing, *one.bags, reinterpret_cast<T*>(out), one.on.width(), server.own_rows());
   } else if constexpr (!scatters) {
-    move_rows<platform_type>(backend, {{out, ring.row_bytes},
-                                       {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
-                                       routing.ids,
-                                       ring.row_bytes});
+    move_rows<platform_type>(*ring.device->backend(),
+                             {{out, ring.row_bytes},
+                              {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
+                              routing.ids,
+                              ring.row_bytes,
+                              server.own_rows()});
   }
 }
 

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <array>
+#include <tuple>
+
+#include <meshax/lookup/cpu/host_push.hpp>
+#include <meshax/lookup/gpu/kernel_push.hpp>
 #include <meshax/lookup/leg.hpp>
 #include <meshax/lookup/serve_keys.hpp>
 #include <meshax/lookup/table_push.hpp>
-#include <meshax/lookup/typed_push.hpp>
 
 namespace meshax {
 namespace detail {
@@ -12,8 +16,17 @@ template <class Leg>
 using gradients_of = std::remove_cvref_t<decltype(std::declval<Leg>().rest.first)>;
 
 template <class Leg>
+using update_of = std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first)>;
+
+template <class Update>
+struct updater_in : std::type_identity<void> {};
+template <table_update Update>
+struct updater_in<Update> : std::type_identity<decltype(Update::function)> {};
+
+template <class Leg, class Key = typename Leg::ring_type::key_type, class T = typename gradients_of<Leg>::value_type>
 using push_of =
-    typed_push<typename Leg::platform_type, typename Leg::ring_type::key_type, typename gradients_of<Leg>::value_type>;
+    std::conditional_t<Leg::platform_type::on_host, host_push<Key, T>,
+                       kernel_push<typename Leg::platform_type, Key, T, typename updater_in<update_of<Leg>>::type>>;
 
 template <class Leg>
 constexpr bool check_push() {
@@ -45,63 +58,33 @@ auto push_arguments_of(const Leg& one) {
   using T = typename gradients_of<Leg>::value_type;
   id_gradients<T> gradients{one.rest.first.data(), one.on.width()};
   if constexpr (Leg::pooled) {
-    gradients.bag_of = one.bags->bag_of.template as<id_index>();
+    gradients.bag_of = label_ids<typename Leg::platform_type>(*one.bags, one.routing().ids, one.state().labels);
     gradients.factors = one.bags->factors.template as<float>();
-    if (one.bags->averages) gradients.mean_offsets = one.bags->offsets.template as<id_index>();
+    if (one.bags->averages) gradients.mean_offsets = one.bags->offsets->arrays().offsets;
   }
-  return push_arguments<typename Leg::ring_type::key_type, T>{one.state(), one.routing(), gradients};
+  return push_arguments<T>{one.state(), one.routing(), gradients};
 }
 
 template <class Leg>
-using update_of = std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first)>;
-
-template <class Leg>
-pushed_sums sums_of(const Leg& one, const push_of<Leg>& push) {
-  pushed_sums brought;
+pushed_sums describe_push(const Leg& one) {
   if constexpr (table_update<update_of<Leg>>) {
-    using key = typename Leg::ring_type::key_type;
-    using sum = typename push_of<Leg>::sum_type;
-    const ring_state& ring = one.state();
-    brought = one.rest.others.first.function.accept(
-        view<const key, 1>(reinterpret_cast<const key*>(push.keys()), push.key_count()),
-        view<const sum, 2>(ring.fetched.as<const sum>(), push.key_count(), one.on.width()));
+    const auto& updater = one.rest.others.first.function;
+    using sum = sum_of<typename gradients_of<Leg>::value_type>;
+    return {.ring = &one.state(),
+            .table = updater.template accept<typename Leg::ring_type::key_type, sum>(one.on.width()),
+            .step = &updater};
   } else {
-    brought.hides_table = is_on_stream<update_of<Leg>>;
-    brought.keys = push.keys();
-  }
-  brought.ring = &one.state();
-  brought.routing = &one.routing();
-  return brought;
-}
-
-/// Whether `legs[position]` is the first with its table, and so acts for them all.
-inline bool leads(std::span<const pushed_sums> legs, std::size_t position) {
-  for (const pushed_sums& earlier : legs.first(position)) {
-    if (earlier.table == legs[position].table) return false;
-  }
-  return true;
-}
-
-template <class Leg>
-void require_room([[maybe_unused]] const Leg& one, [[maybe_unused]] std::span<const pushed_sums> legs,
-                  [[maybe_unused]] std::size_t position) {
-  if constexpr (table_update<update_of<Leg>>) {
-    if (leads(legs, position)) one.rest.others.first.function.require_room(legs);
+    return {.ring = &one.state(), .hides_table = is_on_stream<update_of<Leg>>};
   }
 }
 
 template <class Leg>
-auto apply_update(const Leg& one, [[maybe_unused]] const push_of<Leg>& push,
-                  [[maybe_unused]] std::span<const pushed_sums> legs, [[maybe_unused]] std::size_t position) {
-  const ring_state& ring = one.state();
-  const traced span(ring.device->tracing(), "update keys");
-  if constexpr (table_update<update_of<Leg>>) {
-    if (leads(legs, position)) one.rest.others.first.function.step(legs);
-  } else {
-    using sum = typename push_of<Leg>::sum_type;
-    serve_keys<typename Leg::platform_type>(*ring.device->backend(), one.rest.others.first,
-                                            reinterpret_cast<const typename Leg::ring_type::key_type*>(push.keys()),
-                                            ring.fetched.as<const sum>(), push.key_count(), one.on.width());
+auto apply_own_update([[maybe_unused]] const Leg& one, [[maybe_unused]] const pushed_sums& brought) {
+  if constexpr (!table_update<update_of<Leg>>) {
+    using sum = sum_of<typename gradients_of<Leg>::value_type>;
+    serve_keys<typename Leg::platform_type>(*one.state().device->backend(), one.rest.others.first,
+                                            reinterpret_cast<const typename Leg::ring_type::key_type*>(brought.keys),
+                                            reinterpret_cast<const sum*>(brought.sums), brought.count, one.on.width());
   }
 }
 
@@ -116,25 +99,18 @@ auto ring_push(const Legs&... legs) {
     (detail::require_gradients(legs), ...);
     const detail::traced whole(detail::device_of(legs...).tracing(), "ring_push");
     detail::route_legs("ring_push", legs...);
+    std::array<detail::pushed_sums, sizeof...(Legs)> brought{detail::describe_push(legs)...};
+    detail::running_push push(brought);
     std::tuple<detail::push_of<Legs>...> pushes(detail::push_arguments_of(legs)...);
     std::apply(
         [&](auto&... each) {
-          detail::push_pipeline::run_together(std::array<detail::push_pipeline*, sizeof...(Legs)>{&each...});
-          const std::array<detail::pushed_sums, sizeof...(Legs)> sums{detail::sums_of(legs, each)...};
-          const auto require_room = [&] {
-            std::size_t position = 0;
-            (detail::require_room(legs, sums, position++), ...);
-          };
-          detail::finish_push(sums, require_room, [&] {
-            std::size_t position = 0;
-            (detail::apply_update(legs, each, sums, position++), ...);
-          });
-          // A table lets go of the batch in its step. The caller's own update may have stood for any table.
-          for (const detail::pushed_sums& one : sums) {
-            if (one.table == nullptr) one.routing->lease.reset();
-          }
+          detail::push_pipeline::run_together(std::array<detail::push_pipeline*, sizeof...(Legs)>{&each...}, push);
         },
         pushes);
+    push.finish([&](std::size_t wanted) {
+      std::size_t position = 0;
+      ((position++ == wanted ? detail::apply_own_update(legs, brought[wanted]) : void()), ...);
+    });
   }
 }
 
@@ -146,9 +122,9 @@ auto ring_push(const Legs&... legs) {
 ///   cooperative(f): f(group, key, sum)   the same, with a warp for each key on a GPU
 ///   on_stream(f): f(keys, sums, stream)  host code, run exactly once, even with no keys
 ///
-/// Give it the lookup's routing to save routing the ids again. Collective. It blocks until this device has counted the
-/// keys that come to it; the rest is in stream order. If an `updater()`'s table is full on one device, all throw
-/// table_full, and none has run an update.
+/// Give it the lookup's routing, to save routing the ids and finding their entries again. Collective. With an update of
+/// your own, it blocks until this device has counted its keys; the rest is in stream order. If an `updater()`'s table
+/// is full on one device, all throw table_full, and none has run an update.
 template <lookup_ring Ring, ring_request Request, device_block Gradients, std::destructible Update>
 auto ring_push(Ring& on, const Request& ids, const Gradients& gradients, const Update& update) {
   ring_push(leg(on, ids, gradients, update));

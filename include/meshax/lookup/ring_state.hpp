@@ -18,10 +18,19 @@ namespace meshax::detail {
 /// While it lives, the tables that served a batch evict none of its keys.
 using batch_lease = std::shared_ptr<char>;
 
+/// A table's entry for each key that a routing brings here.
+struct kept_entries {
+  buffer entries;
+  std::weak_ptr<const void> table{};
+  std::uint64_t order = 0;    // of the keys, which depends on the ring's ticks
+  std::uint64_t version = 0;  // of the table; zero if they are not valid
+  bool complete = false;      // whether the missing keys were inserted
+};
+
 /// Where one batch's ids go, and whose keys come here.
 struct routing_state {
   explicit routing_state(const std::shared_ptr<device_backend>& backend)
-      : keys(backend), links(backend), heads(backend) {}
+      : keys(backend), links(backend), heads(backend), starts(backend) {}
 
   index_t ids = 0;
   buffer keys;  // the keys to fetch, grouped by owner
@@ -30,6 +39,7 @@ struct routing_state {
   // where those of key k start.
   buffer links;
   buffer heads;
+  buffer starts;  // on a GPU, of each owner's keys
 
   ring_ranges wanted;  // parts of `keys`, by owner
   ring_ranges asked;   // the keys that come here, by sender; empty for this device's own
@@ -38,10 +48,14 @@ struct routing_state {
   std::uint64_t owners = 0;    // likewise
   std::uint64_t identity = 0;  // of that ring and of every device's partitioner; equal on all of them
   bool distinct = false;       // whether `keys` is free of repeats
-  bool capped = false;         // whether any device of the ring had a table that can fill
   mutable batch_lease lease;   // null until a table asks for it
+  mutable std::vector<kept_entries> kept;
+  std::shared_ptr<index_t> expected_keys;  // see announce_room
 
-  std::size_t bytes() const { return keys.bytes() + links.bytes() + heads.bytes(); }
+  /// The table's entries, or else a place for them. Valid until the next call.
+  MESHAX_INLINE kept_entries& entries_in(const std::shared_ptr<const void>& table, std::uint64_t order) const;
+
+  MESHAX_INLINE std::size_t bytes() const;
 };
 
 /// The advice of every operation on a ring.
@@ -97,17 +111,21 @@ struct ring_state {
   buffer table;  // finds repeated ids
   index_t recent_keys = 0;
   buffer scratch;
-  buffer asked_keys;
-  buffer staging;   // rows on their way to other devices
-  buffer fetched;   // one row for each key: of a lookup on a GPU, a pooled lookup, or a push
-  buffer grouping;  // relates this device's ids to their keys, in a push or a pooled lookup
-  buffer merging;   // numbers the keys that are pushed here
+  buffer asked_keys;     // in the order of tick_plan
+  buffer staging;        // rows on their way to or from other devices
+  buffer fetched;        // one row for each key: of a lookup on a GPU, a pooled lookup, or a push
+  buffer grouping;       // relates this device's ids to their keys, in a push or a pooled lookup
+  buffer merging;        // numbers the keys that are pushed here
+  buffer partials;       // on a GPU, the sums of the keys that span teams
+  buffer labels;         // each id's bag, in a push
+  buffer arrival_order;  // on a GPU, the keys that are pushed here, sorted
   mutable buffer stray;
   routing_state latest;
 
   std::size_t bytes() const {
     return counts.on_device.bytes() + counts.relay.bytes() + table.bytes() + scratch.bytes() + asked_keys.bytes() +
-           staging.bytes() + fetched.bytes() + grouping.bytes() + merging.bytes() + stray.bytes() + latest.bytes();
+           staging.bytes() + fetched.bytes() + grouping.bytes() + merging.bytes() + partials.bytes() + labels.bytes() +
+           arrival_order.bytes() + stray.bytes() + latest.bytes();
   }
 };
 

@@ -27,17 +27,6 @@ struct step_atomics {
     }
   }
 
-  /// Returns what `value` held.
-  MESHAX_HOST_DEVICE static id_index exchange(id_index& value, id_index desired) {
-    if constexpr (Platform::on_host) {
-      const id_index held = value;
-      value = desired;
-      return held;
-    } else {
-      return Platform::kernels::exchange(value, desired);
-    }
-  }
-
   /// Returns the count before.
   MESHAX_HOST_DEVICE static id_index increment(id_index& value) {
     if constexpr (Platform::on_host) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include <meshax/core/layout.hpp>
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
 #include <meshax/primitives/for_each.hpp>
@@ -28,11 +29,25 @@ struct picked_rows {
   }
 };
 
+/// The picks in `range` stand for other rows: the first of them for row 0 of `rows`, and so on.
+struct row_detour {
+  interval range{};
+  picked_rows<const std::byte> rows{nullptr, 0};
+
+  /// The row for a pick among `usual`, or null if it is missing.
+  MESHAX_HOST_DEVICE const std::byte* resolve(const picked_rows<const std::byte>& usual, id_index pick) const {
+    if (pick < range.start || pick >= range.stop) return pick == no_id ? nullptr : usual.row(pick);
+    const id_index other = rows.pick(pick - range.start);
+    return other == no_id ? nullptr : rows.row(other);
+  }
+};
+
 struct row_move {
   picked_rows<std::byte> to;          // a missing row is skipped
   picked_rows<const std::byte> from;  // a missing row reads as zeros
   index_t count;                      // at most most_ids
   index_t bytes;
+  row_detour detour{};  // of `from`, on a GPU
 };
 
 /// Up to a warp shares a row, so reads and writes coalesce. Each thread keeps several rows in flight, and reads all
@@ -57,11 +72,13 @@ struct move_rows_kernel {
         from[r] = i < move.count ? move.from.pick(i) : no_id;
         to[r] = i < move.count ? move.to.pick(i) : no_id;
       }
+      const std::byte* sources[rows_in_flight];
+      for (int r = 0; r < rows_in_flight; ++r) sources[r] = move.detour.resolve(move.from, from[r]);
       // Counted in words, nvcc unrolls this loop, and the kernel takes twice the registers.
       for (index_t at = (thread.rank() & (lanes - 1)) * word_bytes; at < move.bytes; at += lanes * word_bytes) {
         Word values[rows_in_flight];
         for (int r = 0; r < rows_in_flight; ++r)
-          values[r] = from[r] == no_id ? Word{} : *reinterpret_cast<const Word*>(move.from.row(from[r]) + at);
+          values[r] = sources[r] == nullptr ? Word{} : *reinterpret_cast<const Word*>(sources[r] + at);
         for (int r = 0; r < rows_in_flight; ++r) {
           if (to[r] != no_id) *reinterpret_cast<Word*>(move.to.row(to[r]) + at) = values[r];
         }
@@ -103,8 +120,9 @@ void move_rows([[maybe_unused]] device_backend& backend, const row_move& move) {
     move_rows_on_host(move);
   } else {
     auto& gpu = Platform::kernels::of(backend);
-    const std::uintptr_t bits =
-        address_of(move.to.first) | address_of(move.from.first) | move.to.stride | move.from.stride | move.bytes;
+    const std::uintptr_t bits = address_of(move.to.first) | address_of(move.from.first) | move.to.stride |
+                                move.from.stride | move.bytes | address_of(move.detour.rows.first) |
+                                move.detour.rows.stride;
     with_widest_word(bits, [&]<class Word>(std::type_identity<Word>) {
       const int lane_bits = lane_bits_for(move.bytes / index_t{sizeof(Word)});
       gpu.launch(gpu.grid_for(ceil_div(move.count, move_rows_kernel<Word>::rows_in_flight) << lane_bits),

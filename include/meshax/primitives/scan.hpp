@@ -3,6 +3,7 @@
 // Exclusive sums on a GPU, which turn counts into starts.
 
 #include <meshax/core/arithmetic.hpp>
+#include <meshax/core/group.hpp>
 #include <meshax/primitives/id_index.hpp>
 
 namespace meshax::detail {
@@ -26,7 +27,19 @@ MESHAX_DEVICE id_index scan_in_warp(id_index* values, index_t count, const Visit
   return before;
 }
 
-/// A warp scans each tile by itself, and leaves the tile's total in `totals` if that is not null.
+/// The sum of the values of the threads before this one. The whole block makes the call, once, and it is a barrier.
+template <class Platform, class Block>
+MESHAX_DEVICE id_index sum_before_thread(const Block& block, id_index own) {
+  auto* of_warps = block.template scratch<id_index>();
+  const id_index through = Platform::kernels::sum_through_lane(own);
+  if (block.rank() % warp_threads == warp_threads - 1) of_warps[block.rank() / warp_threads] = through;
+  block.sync();
+  id_index before = through - own;
+  for (int w = 0; w < block.rank() / warp_threads; ++w) before += of_warps[w];
+  return before;
+}
+
+/// A warp scans each tile by itself, and leaves the tile's total in `totals`.
 template <class Platform>
 struct scan_tiles_kernel {
   id_index* values;
@@ -40,7 +53,7 @@ struct scan_tiles_kernel {
     for (index_t t = thread.rank() / warp.size(); t * tile < count; t += thread.size() / warp.size()) {
       const id_index total =
           scan_in_warp<Platform>(values + t * tile, lesser(tile, count - t * tile), [](index_t, id_index) {});
-      if (totals != nullptr && warp.rank() == 0) totals[t] = total;
+      if (warp.rank() == 0) totals[t] = total;
     }
   }
 };

@@ -19,7 +19,7 @@ struct alignas(16) count_header {
   index_t count = 0;            // for that peer
   index_t largest = 0;          // the most that the sender has for any other device
   std::uint64_t arguments = 0;  // a fingerprint of what must agree
-  std::int32_t capped = 0;      // nonzero if the sender has a table that can fill
+  std::int32_t room = 0;        // the keys that the sender's tables can surely take; see announce_room
   std::int32_t misplaced = 0;   // nonzero if the sender was told to send `key` to `owner`, which is out of range
   index_t key = 0;
   index_t owner = 0;

@@ -55,6 +55,13 @@ class device_backend {
   virtual void fill(std::byte* data, std::uint8_t value, std::size_t bytes) = 0;
   virtual void copy(const strided_copy& plan) = 0;
 
+  static constexpr std::size_t preview_slots = 256;
+  static constexpr std::size_t preview_bytes = 8;
+
+  /// Starts to copy preview_bytes bytes to the host, and returns where they will be after the next download or
+  /// synchronize. They stay until that slot is used again.
+  virtual const std::byte* preview(std::size_t /*slot*/, const std::byte* from) { return from; }
+
   // These three block.
   virtual void upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) = 0;
   virtual void download(std::byte* host, const std::byte* from, std::size_t bytes, watchdog watch) = 0;

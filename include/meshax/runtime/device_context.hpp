@@ -11,6 +11,7 @@
 
 #include <meshax/runtime/allocator.hpp>
 #include <meshax/runtime/device_backend.hpp>
+#include <meshax/runtime/late_read.hpp>
 #include <meshax/runtime/trace_hook.hpp>
 #include <meshax/runtime/transport.hpp>
 
@@ -57,10 +58,18 @@ class stream_watchdog {
 
 struct served_batch;
 struct running_push;
+struct table_room;
 
 /// What a device knows of one of its rings, for as long as that lives.
 struct ring_mark {
   std::uint64_t kind;
+};
+
+/// What a group's latest exchange of counts said of its devices' tables. All of them know the same.
+struct room_outlook {
+  std::uint64_t group;
+  bool capped = false;  // whether any table can fill
+  bool tight = false;   // whether one might, with the keys of the routings that exist
 };
 
 /// What a device's rings and its embedding tables know of each other.
@@ -70,7 +79,9 @@ struct lookup_notes {
   const served_batch* serving = nullptr;  // while a lookup's functor runs
   const running_push* pushing = nullptr;  // while a push's updates run
   std::uint64_t lookups = 0;
-  std::weak_ptr<char> capped;  // every table with a cap has a share in it
+  std::vector<std::weak_ptr<const table_room>> capped;
+  std::vector<std::weak_ptr<index_t>> expected_keys;  // that each routing may bring to those tables
+  std::vector<room_outlook> outlooks;
 };
 
 class device_context;
@@ -93,6 +104,9 @@ class alignas(128) device_context {
   const std::shared_ptr<device_backend>& backend() const { return backend_; }
   transport& link() const { return *link_; }
   lookup_notes& notes() { return notes_; }
+
+  /// They ride with the next download or synchronize.
+  late_reads& later() { return later_; }
 
   /// Throws in another device's body. `what` belongs to this device.
   void require_own(std::string_view what) const {
@@ -164,6 +178,7 @@ class alignas(128) device_context {
   std::shared_ptr<trace_hook> trace_;
   std::function<void()> deferred_posts_;
   lookup_notes notes_;
+  late_reads later_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint64_t> from_host_ = 0;

@@ -5,7 +5,8 @@ if(NOT meshax_lacks_simulator)
   endif()
   meshax_join_sources(joined gpu_backend.cu
     allocators.cpp departures.cpp device_array.cpp disagreements.cpp failures.cpp lookup_costs.cpp map_costs.cpp
-    mutations.cpp processes.cpp replays.cpp scale.cpp streams.cpp strides.cpp unusable_gpus.cpp ${from_mpi})
+    mutations.cpp processes.cpp replays.cpp scale.cpp step_budgets.cpp streams.cpp strides.cpp unusable_gpus.cpp
+    ${from_mpi})
   meshax_add_test_program(test_gpu_backend ${joined} per_thread_file.cpp)
   target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax_compiled_mpi>)
   target_include_directories(test_gpu_backend PRIVATE ${PROJECT_SOURCE_DIR}/bench)
@@ -38,7 +39,7 @@ set_tests_properties(kernels.executed.control PROPERTIES LABELS cpu TIMEOUT 60)
 # A sample of the planted faults. tests/sim/README.md tells how to try them all.
 meshax_add_sim_test(kernels.planted_faults
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-faults --jobs 1 $<TARGET_FILE:test_lookup_sim>
-    --cases "a long batch of narrow rows*" --places "(claim_keys_kernel, (bar|atom.add)|move_rows_kernel, .* 1$)")
+    --cases "a long batch of narrow rows*" --places "(claim_firsts_kernel, bar|count_bins_kernel, (bar|atom.add)|move_rows_kernel, .* 1$)")
 
 add_test(NAME gpu_script.stand_ins COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rehearse_script stand_ins)
 set_tests_properties(gpu_script.stand_ins PROPERTIES LABELS cpu TIMEOUT 300)

@@ -44,28 +44,6 @@ SUITE_CASE("a partitioner of your own costs a second read-back only until the de
   }
 }
 
-SUITE_CASE("a training step reads back twice a device, with or without a cap that is far off") {
-  const line_mesh mesh = linked_by(link_kind::nccl, device_count);
-  std::vector<std::int64_t> groups;
-  for (mx::table_options options :
-       {mx::table_options{}, capped(1000, mx::full_policy::report), capped(1000, mx::full_policy::evict)}) {
-    options.capacity = 1000;
-    auto tables = mx::per_device(mesh, [&](auto& device) { return make_table(device, 1, options); });
-    auto rings = mx::per_device(mesh, [](auto& device) { return mx::make_ring<std::int64_t, float, x>(device, 1); });
-    const std::int64_t copies_before = sim::device_to_host_copies();
-    const std::int64_t groups_before = sim::calls_by_name()["ncclGroupEnd"];
-    on_each(mesh, [&](line_device& device) {
-      const auto routing = mx::route_ids(rings[device], mx::to_device(device, iota<std::int64_t>(30)));
-      const auto rows = mx::ring_lookup(rings[device], routing, tables[device].inserter());
-      mx::ring_push(rings[device], routing, rows, tables[device].updater());
-    });
-    CHECK(sim::device_to_host_copies() - copies_before == std::int64_t{2} * device_count);
-    groups.push_back(sim::calls_by_name()["ncclGroupEnd"] - groups_before);
-  }
-  // One group for the counts, four for the lookup's keys and rows, and three for the push.
-  CHECK(groups == std::vector<std::int64_t>(3, std::int64_t{8} * device_count));
-}
-
 SUITE_CASE("in steady state a lookup creates and frees nothing, and makes no blocking call") {
   const line_mesh mesh = linked_by(GENERATE(link_kind::nccl, link_kind::copies), device_count);
   auto rings = mx::per_device(
@@ -93,10 +71,10 @@ SUITE_CASE("in steady state a lookup creates and frees nothing, and makes no blo
 
 /// Keeps one call of the functor pending on every GPU, from when its turn comes until a transfer of that GPU has
 /// finished. Returns how many GPUs saw one, or nothing if the functor has no such call.
-std::optional<int> transfers_beside(link_kind how, int call, bool serialise) {
+std::optional<int> transfers_beside(link_kind how, int call, bool serialise, int peers) {
   sim::reset({.seed = static_cast<std::uint64_t>(call), .lazy_transfers = true});
   const line_mesh mesh = linked_by(how, device_count);
-  lookup_workload work(mesh);
+  lookup_workload work(mesh, 3, peers);
   std::map<cudaStream_t, cudaStream_t> awaited_by;
   sim::drop_waits([&](const sim::event_wait& wait) {
     awaited_by[wait.stream] = wait.recorded_on;
@@ -137,12 +115,23 @@ TEST_CASE("a transfer finishes while each call of the functor is pending, unless
   const link_kind how = GENERATE(link_kind::nccl, link_kind::copies);
   const bool serialise = GENERATE(false, true);
   int call = 0;
-  for (; const std::optional<int> gpus = transfers_beside(how, call, serialise); ++call) {
+  for (; const std::optional<int> gpus = transfers_beside(how, call, serialise, 1); ++call) {
     CAPTURE(name_of(how), serialise, call);
     CHECK(gpus == (serialise ? 0 : device_count));
     check_clean();
   }
   CHECK(call == 3 * device_count);
+}
+
+TEST_CASE("with all peers in one step, a transfer finishes while the call after each post is pending") {
+  const link_kind how = GENERATE(link_kind::nccl, link_kind::copies);
+  // These are the first calls after the posts of the keys and of the three ticks.
+  for (const int call : {0, 3, 5, 8}) {
+    CAPTURE(name_of(how), call);
+    CHECK(transfers_beside(how, call, false, 2) == device_count);
+    CHECK(transfers_beside(how, call, true, 2) == 0);
+    check_clean();
+  }
 }
 
 /// Stands in for a GPU, to see which kernel is launched.

@@ -23,6 +23,8 @@ site site_of(const line_mesh& mesh, const sim::event_wait& wait, std::map<cudaSt
   return own == wait.recorded_on ? site::own_work : site::senders_work;
 }
 
+enum class job { exchange, one_peer_lookup, all_peers_lookup };
+
 struct outcome {
   bool reached = false;  ///< some wait was chosen
   bool changed = false;  ///< and would have added an order
@@ -33,7 +35,7 @@ constexpr int every = -1;
 constexpr int none = -2;
 
 /// Runs the job with the n-th wait at `where` dropped on all devices.
-outcome run_without(link_kind how, bool lookup, site where, int n, std::uint64_t seed) {
+outcome run_without(link_kind how, job what, site where, int n, std::uint64_t seed) {
   sim::reset({.seed = seed});
   outcome result;
   std::map<cudaStream_t, cudaStream_t> compute_of;
@@ -46,7 +48,10 @@ outcome run_without(link_kind how, bool lookup, site where, int n, std::uint64_t
     return true;
   });
   try {
-    result.failed = !(lookup ? lookup_workload(mesh).run() : exchange_workload::run(mesh));
+    result.failed =
+        what == job::exchange
+            ? !exchange_workload::run(mesh)
+            : !lookup_workload(mesh, what == job::one_peer_lookup ? 3 : 5, what == job::one_peer_lookup ? 1 : 2).run();
   } catch (const std::exception&) {
     result.failed = true;
   }
@@ -56,11 +61,11 @@ outcome run_without(link_kind how, bool lookup, site where, int n, std::uint64_t
 }
 
 /// The first schedule that fails, or else the last.
-outcome search_without(link_kind how, bool lookup, site where, int n) {
+outcome search_without(link_kind how, job what, site where, int n) {
   outcome result;
   bool changed = false;
   for (std::uint64_t seed = 0; seed < 64; ++seed) {
-    result = run_without(how, lookup, where, n, seed);
+    result = run_without(how, what, where, n, seed);
     changed = result.changed = changed || result.changed;
     if (result.failed || !result.reached || (!changed && seed == 3)) break;
   }
@@ -68,10 +73,10 @@ outcome search_without(link_kind how, bool lookup, site where, int n) {
 }
 
 /// Drops the waits at `where` one at a time, and returns how many there were.
-int check_each_wait(link_kind how, bool lookup, site where) {
+int check_each_wait(link_kind how, job what, site where) {
   int needed = 0;
   for (int n = 0;; ++n) {
-    const outcome result = search_without(how, lookup, where, n);
+    const outcome result = search_without(how, what, where, n);
     if (!result.reached) return needed;
     CAPTURE(where, n);
     CHECK(result.failed == result.changed);
@@ -81,18 +86,19 @@ int check_each_wait(link_kind how, bool lookup, site where) {
 
 TEST_CASE("dropping any one of the ring's event waits fails") {
   const link_kind how = GENERATE(link_kind::nccl, link_kind::copies);
-  const bool lookup = GENERATE(true, false);
-  CAPTURE(name_of(how), lookup);
-  for (std::uint64_t seed = 0; seed < 4; ++seed) CHECK_FALSE(run_without(how, lookup, site::join, none, seed).failed);
+  const job what = GENERATE(job::exchange, job::one_peer_lookup, job::all_peers_lookup);
+  CAPTURE(name_of(how), what);
+  for (std::uint64_t seed = 0; seed < 4; ++seed) CHECK_FALSE(run_without(how, what, site::join, none, seed).failed);
 
-  CHECK(check_each_wait(how, lookup, site::join) >= 4);
-  if (how == link_kind::nccl && lookup) CHECK(check_each_wait(how, lookup, site::own_work) >= 8);
+  CHECK(check_each_wait(how, what, site::join) >= 4);
+  if (how == link_kind::nccl && what != job::exchange)
+    CHECK(check_each_wait(how, what, site::own_work) >= (what == job::one_peer_lookup ? 8 : 6));
   // Elsewhere some posts need no wait of their own: a ragged exchange's rows are all ready at its first post, and a
   // copy's three waits can imply one another. So each statement is also removed as a whole.
-  CHECK(search_without(how, lookup, site::own_work, every).failed);
+  CHECK(search_without(how, what, site::own_work, every).failed);
   if (how == link_kind::nccl) return;
-  CHECK(search_without(how, lookup, site::senders_work, every).failed);
-  CHECK(search_without(how, lookup, site::receivers_copy, every).failed);
+  CHECK(search_without(how, what, site::senders_work, every).failed);
+  CHECK(search_without(how, what, site::receivers_copy, every).failed);
 }
 
 TEST_CASE("a wrong count in any one ncclSend is reported") {

@@ -18,9 +18,10 @@ class lookup_workload {
   static constexpr mx::index_t width = 4;
   static constexpr mx::index_t chunk_rows = 2;
 
-  explicit lookup_workload(const line_mesh& mesh, int chunks = 3)
-      : mesh_(mesh), chunks_(chunks), rings_(mesh, [](auto& device) {
-          return mx::make_ring<std::int64_t, std::uint32_t, x>(device, width, {.chunk_rows = chunk_rows});
+  explicit lookup_workload(const line_mesh& mesh, int chunks = 3, int peers = 1)
+      : mesh_(mesh), chunks_(chunks), rings_(mesh, [peers](auto& device) {
+          return mx::make_ring<std::int64_t, std::uint32_t, x>(device, width,
+                                                               {.chunk_rows = chunk_rows, .peers_per_step = peers});
         }) {}
 
   /// Each batch has other keys, so that rows left from an earlier one are wrong.
@@ -96,7 +97,7 @@ struct exchange_workload {
       add_one(outgoing.view(), device.stream());
       return mx::ring_all_to_all_v<x>(device, outgoing, std::vector<mx::index_t>(n, rows),
                                       mx::on_stream([&](auto piece, auto stream) { add_one(piece.rows, stream); }),
-                                      {.chunk_rows = 2})
+                                      {.chunk_rows = 2, .peers_per_step = 1})
           .rows;
     })(deal(mesh, sent));
     return values_of(received) == expected;

@@ -83,6 +83,7 @@ class gpu_backend final : public device_backend {
   MESHAX_INLINE void check_pointer(const std::byte* data) const override;
   MESHAX_INLINE void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override;
   MESHAX_INLINE void copy(const strided_copy& plan) override;
+  MESHAX_INLINE const std::byte* preview(std::size_t slot, const std::byte* from) override;
   MESHAX_INLINE void upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) override;
   MESHAX_INLINE void download(std::byte* host, const std::byte* from, std::size_t bytes, watchdog watch) override;
   MESHAX_INLINE void synchronize(watchdog watch) override;

@@ -17,7 +17,7 @@ namespace detail {
 
 class gpu_recording;
 
-/// What code outside backend/ needs to run its kernels. All atomics but `arrive` are relaxed.
+/// What code outside backend/ needs to run its kernels. All atomics are relaxed.
 struct gpu_kernels {
   using warp = warp_group;
 
@@ -33,10 +33,6 @@ struct gpu_kernels {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).load(::cuda::memory_order_relaxed);
   }
   template <class T>
-  MESHAX_HOST_DEVICE static T exchange(T& value, T desired) {
-    return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).exchange(desired, ::cuda::memory_order_relaxed);
-  }
-  template <class T>
   MESHAX_HOST_DEVICE static T add(T& value, T amount) {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).fetch_add(amount, ::cuda::memory_order_relaxed);
   }
@@ -45,11 +41,9 @@ struct gpu_kernels {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_block>(value).fetch_add(amount, ::cuda::memory_order_relaxed);
   }
 
-  /// Adds to a count, and returns the new count. A thread sees what those that arrived before it had done.
   template <class T>
-  MESHAX_HOST_DEVICE static T arrive(T& count, T amount) {
-    return amount +
-           ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(count).fetch_add(amount, ::cuda::memory_order_acq_rel);
+  MESHAX_HOST_DEVICE static void lower(T& value, T most) {
+    ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).fetch_min(most, ::cuda::memory_order_relaxed);
   }
 
   /// Returns what `value` held, which is `expected` if it now holds `desired`.
@@ -58,6 +52,25 @@ struct gpu_kernels {
     ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).compare_exchange_strong(expected, desired,
                                                                                       ::cuda::memory_order_relaxed);
     return expected;
+  }
+
+  struct lane_count {
+    unsigned before;
+    unsigned all;
+  };
+
+  /// Counts the lanes that take part, and have this lane's `bits` lowest bits of `value`. The whole warp makes the
+  /// call. It votes on each bit, as CUB does: `__match_any_sync` slows down with the number of different values.
+  template <class T>
+  __device__ static lane_count lanes_alike(T value, int bits, bool takes_part) {
+    unsigned alike = __ballot_sync(~0U, takes_part);
+#pragma unroll 1
+    for (int bit = 0; bit < bits; ++bit) {
+      const bool set = (value >> bit & 1) != 0;
+      const unsigned votes = __ballot_sync(~0U, set);
+      alike &= set ? votes : ~votes;
+    }
+    return {static_cast<unsigned>(__popc(alike & ((1U << warp::rank()) - 1))), static_cast<unsigned>(__popc(alike))};
   }
 
   /// The sum of the values of this lane and the lanes before it. The whole warp makes the call. CUB's scans would give

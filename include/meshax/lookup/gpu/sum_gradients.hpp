@@ -1,186 +1,239 @@
 #pragma once
 
-// On a GPU, sums the gradients of the ids that share a key. A counting sort groups the ids by key. Each team of lanes
-// then takes the same number of ids, so a hot key is shared out, and only keys that span teams need atomics.
+// On a GPU, sums the rows that share a key, once they are sorted by key. Each team of lanes takes a tile of them, so a
+// hot key is shared out. A key that spans tiles leaves a partial row in each, which a second kernel adds up. Nothing is
+// atomic, so the bits repeat.
+//
+// A *sink* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched, sum)`,
+// so that what it needs from memory travels along with the rows.
 
 #include <meshax/lookup/id_gradients.hpp>
-#include <meshax/lookup/ring_state.hpp>
-#include <meshax/primitives/atomics.hpp>
 #include <meshax/primitives/columns.hpp>
-#include <meshax/primitives/for_each.hpp>
-#include <meshax/primitives/scan.hpp>
-#include <meshax/primitives/shared_sum.hpp>
+#include <meshax/primitives/counting_sort.hpp>
 #include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
 
-/// The ids in the order of their keys.
-struct grouped_ids {
-  static constexpr index_t tile = 1024;
+/// The keys that one launch has to finish: those that a tick sends. It may finish others early.
+///
+/// A step's chunks go last to first. The first has the hot keys and takes longest to sum, which transfers then hide.
+/// The keys that the device keeps come after the last tick.
+struct due_keys {
+  const id_index* starts = nullptr;  // of each owner's keys; null if all keys are due
+  int devices = 0;
+  int me = 0;
+  int peers = 0;
+  id_index chunk_rows = 0;
+  index_t chunks = 0;
+  index_t ticks = 0;
+  index_t tick = 0;
 
-  const id_index* positions;  // of each id's key
-  id_index* ranks;            // of each id, among those with its key
-  id_index* order;
-  id_index* starts;       // each key's count, and then its start within its tile of keys
-  id_index* tile_starts;  // each tile's count, and then its start
-
-  MESHAX_HOST_DEVICE index_t start(index_t key) const { return index_t{tile_starts[key / tile]} + starts[key]; }
-  MESHAX_HOST_DEVICE id_index key_at(index_t place) const { return positions[order[place]]; }
-};
-
-template <class Platform>
-struct rank_ids_step {
-  grouped_ids g;
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    g.ranks[i] = step_atomics<Platform>::increment(g.starts[g.positions[i]]);
+  /// Whether this is the first tick that needs one of the keys from `first` to `last`, or else tick 0 takes them.
+  MESHAX_DEVICE bool has(id_index first, id_index last) const {
+    if (starts == nullptr) return true;
+    const auto owner = static_cast<int>(first_where(1, devices, [&](index_t d) { return starts[d] > last; }) - 1);
+    if (first < starts[owner]) return tick == 0;
+    if (owner == me) return tick == ticks;
+    const int step = (owner - me - 1 + (owner < me ? devices : 0)) / peers;
+    return tick == (step + 1) * chunks - 1 - (last - starts[owner]) / chunk_rows;
   }
 };
 
-struct order_ids_step {
-  grouped_ids g;
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    g.order[g.start(g.positions[i]) + g.ranks[i]] = static_cast<id_index>(i);
+template <class Sum>
+struct summed_tiles {
+  static constexpr index_t tile = block_terms;
+
+  sorted_items sorted;
+  index_t width;
+  Sum* partials;  // two rows for each tile: of a key that began before it, and of one that begins in it and goes on
+  due_keys due;
+  int lane_bits = 0;
+
+  MESHAX_HOST_DEVICE index_t count() const { return (sorted.count + tile - 1) / tile; }
+  MESHAX_DEVICE bool has_at(index_t place, id_index key) const {
+    return place >= 0 && place < sorted.count && sorted.keys[place] == key;
   }
+  MESHAX_DEVICE Sum* partial(index_t t, bool begins) const { return partials + (2 * t + (begins ? 1 : 0)) * width; }
 };
 
-inline constexpr int ids_a_team = 32;
-
-inline constexpr index_t hot_ids = ids_a_team * block_terms;
-
-/// A key with `hot_ids` or more has a wider sum, which the last team to arrive rounds. Such keys start at least that
-/// far apart, which gives each a row here.
-template <class Platform, class Sum>
-struct hot_keys {
-  shared_sum<Platform, Sum>* sums;
-  id_index* arrived;  // the teams that have added to each column
-};
-
-template <class Platform, class T, int N>
-struct sum_ids_kernel {
+template <class T, int N, class Sink>
+struct sum_tiles_kernel {
   using sum = sum_of<T>;
-  using part = columns<sum, N>;
-  static constexpr int ids_in_flight = 4;
+  static constexpr int in_flight = 4;
 
-  grouped_ids g;
-  hot_keys<Platform, sum> hot;
+  summed_tiles<sum> tiles;
   id_gradients<T> from;
-  interval keys;
-  sum* sums;
-  int lane_bits;
+  Sink sink;
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
-    const index_t lanes = index_t{1} << lane_bits;
-    const index_t begin = g.start(keys.start);
-    const index_t end = g.start(keys.stop);
-    const index_t stride = (thread.size() >> lane_bits) * ids_a_team;
-    for (index_t first = begin + (thread.rank() >> lane_bits) * ids_a_team; first < end; first += stride) {
-      const index_t stop = lesser(first + ids_a_team, end);
-      const bool shares_first = first > begin && g.key_at(first - 1) == g.key_at(first);
-      const bool shares_last = stop < end && g.key_at(stop - 1) == g.key_at(stop);
-      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < from.width; j += lanes * N)
-        sum_columns(first, stop, j, shares_first, shares_last);
+    const index_t lanes = index_t{1} << tiles.lane_bits;
+    for (index_t t = thread.rank() >> tiles.lane_bits; t < tiles.count(); t += thread.size() >> tiles.lane_bits) {
+      const index_t first = t * tiles.tile;
+      const auto length = static_cast<int>(lesser(tiles.tile, tiles.sorted.count - first));
+      const id_index first_key = tiles.sorted.keys[first];
+      const id_index last_key = tiles.sorted.keys[first + length - 1];
+      if (!tiles.due.has(first_key, last_key)) continue;
+      const id_index began = tiles.has_at(first - 1, first_key) ? first_key : no_id;
+      const id_index goes_on = tiles.has_at(first + length, last_key) ? last_key : no_id;
+      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
+        sum_columns(t, length, j, began, goes_on);
     }
   }
 
-  MESHAX_DEVICE void sum_columns(index_t first, index_t stop, index_t j, bool shared, bool shares_last) const {
-    id_index key = g.key_at(first);
-    part total{};
-    for (index_t place = first; place < stop; place += ids_in_flight) {
-      id_index next_keys[ids_in_flight];
-      sum factors[ids_in_flight];
-      columns<T, N> values[ids_in_flight];
-      for (int r = 0; r < ids_in_flight; ++r) {
-        const id_index id = g.order[lesser(place + r, stop - 1)];
-        next_keys[r] = g.positions[id];
-        factors[r] = from.factor(id);
-        values[r] = columns<T, N>::load(from.row(id) + j);
+  MESHAX_DEVICE void sum_columns(index_t t, int length, index_t j, id_index began, id_index goes_on) const {
+    const id_index* tile_keys = tiles.sorted.keys + t * tiles.tile;
+    const id_index* tile_items = tiles.sorted.items + t * tiles.tile;
+    columns<sum, N> total{};
+    MESHAX_DETAIL_ROLLED
+    for (int done = 0; done < length; done += in_flight) {
+      id_index keys[in_flight + 1];
+      id_index items[in_flight];
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r <= in_flight; ++r) {
+        keys[r] = done + r < length ? tile_keys[done + r] : no_id;
+        if (r < in_flight) items[r] = done + r < length ? tile_items[done + r] : no_id;
       }
-      for (int r = 0; r < ids_in_flight; ++r) {
-        if (next_keys[r] != key) {
-          deposit(key, j, total, shared);
-          key = next_keys[r];
-          total = {};
-          shared = false;
+      id_index rows[in_flight];
+      id_index places[in_flight];  // in the sink, where a key ends that lies wholly in this tile
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) {
+        rows[r] = items[r] == no_id ? no_id : from.row_number(items[r]);
+        places[r] = keys[r] != keys[r + 1] && keys[r] != began && keys[r] != goes_on ? sink.locate(keys[r]) : no_id;
+      }
+      sum factors[in_flight];
+      columns<T, N> values[in_flight];
+      decltype(sink.template fetch<N>(0, 0)) fetched[in_flight] = {};
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) {
+        values[r] = rows[r] == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + rows[r] * tiles.width + j);
+        if (places[r] != no_id) fetched[r] = sink.template fetch<N>(places[r], j);
+        factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
+      }
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) {
+        for (int c = 0; c < N; ++c) total.at[c] += factors[r] * static_cast<sum>(values[r].at[c]);
+        if (keys[r] == keys[r + 1]) continue;
+        if (places[r] != no_id) {
+          sink.put(keys[r], places[r], j, fetched[r], total);
+        } else {
+          total.store(tiles.partial(t, keys[r] != began) + j);
         }
-        for (int c = 0; c < N; ++c)
-          total.at[c] += place + r < stop ? factors[r] * static_cast<sum>(values[r].at[c]) : sum{0};
+        total = {};
       }
     }
-    deposit(key, j, total, shared || shares_last);
-  }
-
-  MESHAX_DEVICE void deposit(id_index key, index_t j, part total, bool shared) const {
-    sum* to = sums + (key - keys.start) * from.width + j;
-    if (shared) {
-      const interval ids{g.start(key), g.start(index_t{key} + 1)};
-      if (ids.stop - ids.start < hot_ids) {
-        for (int c = 0; c < N; ++c) step_atomics<Platform>::add(to[c], total.at[c]);
-        return;
-      }
-      if (!add_to_hot_key(ids, j, total)) return;
-    }
-    part held = part::load(to);
-    for (int c = 0; c < N; ++c) held.at[c] += total.at[c];
-    held.store(to);
-  }
-
-  /// Says whether this team is the key's last. If so, `total` becomes that of all its teams.
-  MESHAX_DEVICE bool add_to_hot_key(interval ids, index_t j, part& total) const {
-    const index_t begin = g.start(keys.start);
-    const index_t teams = (ids.stop - 1 - begin) / ids_a_team - (ids.start - begin) / ids_a_team + 1;
-    const index_t cell = ids.start / hot_ids * from.width + j;
-    for (int c = 0; c < N; ++c) hot.sums[cell + c].add(total.at[c]);
-    if (Platform::kernels::arrive(hot.arrived[cell], id_index{1}) != teams) return false;
-    for (int c = 0; c < N; ++c) total.at[c] = hot.sums[cell + c].rounded();
-    return true;
   }
 };
 
-template <class Platform, class T>
-class kernel_gradient_sums {
- public:
-  kernel_gradient_sums(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
-      : backend_(ring.device->backend().get()), ids_(routing.ids), gradients_(gradients) {
-    if (ids_ == 0) return;
-    const index_t starts = routing.wanted.total() + 1;
-    const index_t tiles = ceil_div(starts, grouped_ids::tile);
-    // What starts as zeros comes first: the hot keys' sums and counts, and the keys' counts.
-    const index_t hot_cells = ids_ / hot_ids * gradients.width;
-    using hot_sum = shared_sum<Platform, sum_of<T>>;
-    const index_t sum_cells = hot_cells * index_t{sizeof(hot_sum)} / index_t{sizeof(id_index)};
-    auto* scratch = ring.grouping.reserve<id_index>(sum_cells + hot_cells + 3 * ids_ + 1 +
-                                                    ceil_div(ids_ + 1, grouped_ids::tile) + index_t{2} * warp_threads);
-    hot_ = {reinterpret_cast<hot_sum*>(scratch), scratch + sum_cells};
-    id_index* counts = scratch + round_up(sum_cells + hot_cells, warp_threads);
-    id_index* ranks = counts + round_up(starts + tiles, warp_threads);
-    grouped_ = {routing.links.as<id_index>(), ranks, ranks + ids_, counts, counts + starts};
-    auto& gpu = Platform::kernels::of(*backend_);
-    gpu.fill(as_bytes(scratch), 0, (counts + starts - scratch) * sizeof(id_index));
-    for_each_item<Platform>(gpu, ids_, rank_ids_step<Platform>{grouped_});
-    gpu.launch(gpu.grid_for(tiles * warp_threads),
-               scan_tiles_kernel<Platform>{grouped_.starts, starts, grouped_ids::tile, grouped_.tile_starts});
-    gpu.launch({1, warp_threads}, scan_tiles_kernel<Platform>{grouped_.tile_starts, tiles, tiles, nullptr});
-    for_each_item<Platform>(gpu, ids_, order_ids_step{grouped_});
+/// A team adds up the partial rows of a key. A whole block takes a key that covers a `stretch`, from one multiple of it
+/// to the next.
+template <class Sum, int N, class Sink>
+struct sum_partials_kernel {
+  using part = columns<Sum, N>;
+  static constexpr index_t tile = summed_tiles<Sum>::tile;
+  static constexpr index_t stretch = 16 * tile;
+  static constexpr int in_flight = 8;
+
+  summed_tiles<Sum> tiles;
+  Sink sink;
+
+  template <class Thread>
+  MESHAX_DEVICE void operator()(Thread thread) const {
+    const id_index* keys = tiles.sorted.keys;
+    const index_t lanes = index_t{1} << tiles.lane_bits;
+    for (index_t at = thread.block_index() * stretch; at < tiles.sorted.count; at += thread.block_count() * stretch) {
+      const id_index key = keys[at];
+      if (tiles.has_at(at + stretch, key) && !tiles.has_at(at - stretch, key) && tiles.due.has(key, key))
+        sum_in_block(thread, key, at);
+    }
+    for (index_t t = thread.rank() >> tiles.lane_bits; t + 1 < tiles.count(); t += thread.size() >> tiles.lane_bits) {
+      const id_index key = keys[(t + 1) * tile - 1];
+      if (keys[(t + 1) * tile] != key || tiles.has_at(t * tile - 1, key) || !tiles.due.has(key, key)) continue;
+      index_t at = (t * tile + stretch - 1) / stretch * stretch;
+      if (!tiles.has_at(at, key)) at += stretch;
+      if (tiles.has_at(at + stretch, key)) continue;
+      const interval span{t, tile_after(key, t + 2, lesser(tiles.count(), t + 2 * stretch / tile + 1))};
+      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
+        put(key, j, sum_of_share(span, 0, 1, j));
+    }
   }
 
-  /// Adds to `sums`, which has a row for each of `keys`.
-  void operator()(interval keys, sum_of<T>* sums) const {
-    auto& gpu = Platform::kernels::of(*backend_);
-    with_columns(gradients_.rows, gradients_.width, [&]<int N>(std::integral_constant<int, N>) {
-      using kernel_type = sum_ids_kernel<Platform, T, N>;
-      const int lane_bits = lane_bits_for(gradients_.width / N);
-      gpu.launch(gpu.grid_for(ceil_div(ids_, ids_a_team) << lane_bits),
-                 kernel_type{grouped_, hot_, gradients_, keys, sums, lane_bits});
-    });
+  template <class Thread>
+  MESHAX_DEVICE void sum_in_block(Thread thread, id_index key, index_t at) const {
+    const auto block = thread.block();
+    auto* shares = thread.template shared<part>();
+    const int lanes = 1 << tiles.lane_bits;
+    const int teams = block.size() >> tiles.lane_bits;
+    const auto ends_in_key = [&](index_t t) { return tiles.sorted.keys[(t + 1) * tile - 1] == key; };
+    const interval span{first_where(greater(0, at - stretch) / tile, at / tile, ends_in_key),
+                        tile_after(key, (at + stretch) / tile + 1, tiles.count())};
+    for (index_t first = 0; first < tiles.width; first += index_t{lanes} * N) {
+      const index_t j = first + index_t{block.rank() & (lanes - 1)} * N;
+      if (j < tiles.width) shares[block.rank()] = sum_of_share(span, block.rank() >> tiles.lane_bits, teams, j);
+      block.sync();
+      if (j < tiles.width && block.rank() < lanes) {
+        part total{};
+        part rest{};
+        for (int team = 0; team < lesser(teams, span.size()); ++team)
+          add(shares[team * lanes + block.rank()], rest, total);
+        put(key, j, total);
+      }
+      block.sync();
+    }
   }
 
- private:
-  device_backend* backend_;
-  index_t ids_;
-  id_gradients<T> gradients_;
-  grouped_ids grouped_{};
-  hot_keys<Platform, sum_of<T>> hot_{};
+  /// The first tile from `first` to `last` that starts with a later key.
+  MESHAX_DEVICE index_t tile_after(id_index key, index_t first, index_t last) const {
+    return first_where(first, last, [&](index_t t) { return tiles.sorted.keys[t * tile] != key; });
+  }
+
+  /// Of every `teams`-th tile of the span.
+  MESHAX_DEVICE part sum_of_share(interval span, int team, index_t teams, index_t j) const {
+    part total{};
+    part rest{};
+    MESHAX_DETAIL_ROLLED
+    for (index_t first = span.start + team; first < span.stop; first += in_flight * teams) {
+      part terms[in_flight];
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) {
+        const index_t t = first + r * teams;
+        terms[r] = t < span.stop ? part::load(tiles.partial(t, t == span.start) + j) : part{};
+      }
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 1; r < in_flight; ++r) {
+        for (int c = 0; c < N; ++c) terms[0].at[c] += terms[r].at[c];
+      }
+      add(terms[0], rest, total);
+    }
+    return total;
+  }
+
+  MESHAX_DEVICE static void add(const part term, part& rest, part& total) {
+    for (int c = 0; c < N; ++c) carry(rest.at[c] += term.at[c], total.at[c]);
+  }
+
+  MESHAX_DEVICE void put(id_index key, index_t j, const part& total) const {
+    const id_index place = sink.locate(key);
+    sink.put(key, place, j, sink.template fetch<N>(place, j), total);
+  }
 };
+
+/// Gives the sink the sum of each key that is due. Later launches need the `partials` that earlier ones leave.
+template <class Platform, class T, class Sink>
+void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer& partials, const due_keys& due,
+                const Sink& sink) {
+  if (sorted.count == 0) return;
+  using sum = sum_of<T>;
+  auto& gpu = Platform::kernels::of(*partials.backend());
+  summed_tiles<sum> tiles{sorted, from.width, nullptr, due};
+  tiles.partials = partials.reserve<sum>(2 * tiles.count() * from.width);
+  with_columns(from.rows, from.width, [&]<int N>(std::integral_constant<int, N>) {
+    tiles.lane_bits = lane_bits_for(from.width / N);
+    launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
+    gpu.launch(grid, sum_tiles_kernel<T, N, Sink>{tiles, from, sink});
+    grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
+    if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, sink});
+  });
+}
 
 }  // namespace meshax::detail

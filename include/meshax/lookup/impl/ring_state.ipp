@@ -7,6 +7,25 @@
 
 namespace meshax::detail {
 
+kept_entries& routing_state::entries_in(const std::shared_ptr<const void>& table, std::uint64_t order) const {
+  kept_entries* spare = nullptr;
+  for (kept_entries& each : kept) {
+    if (each.order == order && each.table.lock() == table) return each;
+    if (each.version == 0 || each.table.expired()) spare = &each;
+  }
+  if (spare == nullptr) spare = &kept.emplace_back(kept_entries{buffer(keys.backend())});
+  spare->table = table;
+  spare->order = order;
+  spare->version = 0;
+  return *spare;
+}
+
+std::size_t routing_state::bytes() const {
+  std::size_t total = keys.bytes() + links.bytes() + heads.bytes() + starts.bytes();
+  for (const kept_entries& each : kept) total += each.entries.bytes();
+  return total;
+}
+
 /// `serial` stands in for bytes that cannot be compared.
 inline std::uint64_t owners_fingerprint(const partitioner_facts& facts, const device_group& group,
                                         std::uint64_t serial) {
@@ -40,6 +59,9 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       fetched(on.backend()),
       grouping(on.backend()),
       merging(on.backend()),
+      partials(on.backend()),
+      labels(on.backend()),
+      arrival_order(on.backend()),
       stray(on.backend()),
       latest(on.backend()) {
   transfers.reserve(4 * group.members.size());

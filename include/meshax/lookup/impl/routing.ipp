@@ -1,6 +1,7 @@
 #pragma once
 
 #include <meshax/lookup/routing.hpp>
+#include <meshax/lookup/table_room.hpp>
 
 namespace meshax::detail {
 
@@ -11,8 +12,9 @@ count_header start_routing(const ring_state& ring, routing_state& routing, const
           most_ids);
   routing.ids = ids.shape[0];
   routing.members = 0;  // until the routing is complete
+  for (kept_entries& each : routing.kept) each.version = 0;
   return {.arguments = ring.kind,
-          .capped = ring.device->notes().capped.expired() ? 0 : 1,
+          .room = announce_room(ring, routing),
           .ring = ring.arguments,
           .partitioner = partitioner_token(ring)};
 }
@@ -21,10 +23,8 @@ void finish_routing(ring_state& ring, routing_state& routing) {
   const int n = ring.group.size();
   const int me = ring.group.me;
   const ring_counts& counts = ring.counts.on_host;
-  routing.capped = false;
   for (int i = 0; i < n; ++i) {
     const count_header& from = counts.from(i);
-    routing.capped = routing.capped || from.capped != 0;
     // Within a process, the device at fault throws and so ends the others' waits.
     if (from.misplaced != 0 && (i == me || !ring.devices->all_local())) {
       fail("ring_lookup: the partitioner gave owner ", from.owner, " for key ",
@@ -61,8 +61,10 @@ void finish_routings(std::initializer_list<pending_routing> all) {
   };
   exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1, ring_advice}, first.group,
                   std::ssize(all), counts_of, first.transfers);
+  index_t coming = 0;
   for (const pending_routing& each : all) {
     if (each.routing != nullptr) finish_routing(*each.ring, *each.routing);
+    if (each.routing != nullptr) note_room(*each.ring, *each.routing, coming);
   }
 }
 

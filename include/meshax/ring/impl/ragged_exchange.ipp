@@ -51,10 +51,9 @@ block_state ragged_exchange::make_result(const block_state* target) const {
 }
 
 void ragged_exchange::run(const block_state& result, piece_handler landed) {
-  const ring_schedule schedule(group_, options_, largest_);
+  const ring_schedule schedule(group_, options_, largest_, static_cast<index_t>(row_bytes_));
   exchange link(device_, op_);
-  const auto hand_over = [&](int source, index_t chunk) {
-    const interval rows = schedule.chunk_of(incoming_[source], chunk);
+  const auto hand_over = [&](int source, interval rows) {
     if (landed && rows.size() > 0) landed(source, rows, result);
   };
 
@@ -63,12 +62,14 @@ void ragged_exchange::run(const block_state& result, piece_handler landed) {
   input_.backend->copy_bytes(row(result, incoming_[group_.me].start), row(input_, own.start), own.size() * row_bytes_);
   // A post waits for the compute work before it, so each goes out ahead of the functor that it is to overlap.
   ticket next = post_tick(link, schedule, 1, result);
-  for (index_t chunk = 0; chunk < schedule.chunks_in(own); ++chunk) hand_over(group_.me, chunk);
+  for (index_t chunk = 0; chunk < schedule.own_chunks_in(own); ++chunk)
+    hand_over(group_.me, schedule.own_chunk_of(incoming_[group_.me], chunk));
   for (index_t tick = 0; tick < schedule.ticks(); ++tick) {
     if (landed) link.join(in_flight);
     in_flight = std::exchange(next, post_tick(link, schedule, tick + 2, result));
-    schedule.for_each_peer(tick / schedule.chunks_a_step(),
-                           [&](int /*ahead*/, int behind) { hand_over(behind, tick % schedule.chunks_a_step()); });
+    schedule.for_each_peer(tick / schedule.chunks_a_step(), [&](int /*ahead*/, int behind) {
+      hand_over(behind, schedule.chunk_of(incoming_[behind], tick % schedule.chunks_a_step()));
+    });
   }
   link.finish();
 }

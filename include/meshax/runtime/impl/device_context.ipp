@@ -14,13 +14,13 @@ void stream_watchdog::operator()() const {
 
 void device_context::download(std::byte* host, const std::byte* from, std::size_t bytes) {
   const traced span(tracing(), "download");
-  if (bytes != 0) backend_->download(host, from, bytes, watch());
+  if (bytes != 0) later_.ride_with(*backend_, [&] { backend_->download(host, from, bytes, watch()); });
   link_->check_health();
 }
 
 void device_context::synchronize() {
   const traced span(tracing(), "synchronize");
-  backend_->synchronize(watch());
+  later_.ride_with(*backend_, [&] { backend_->synchronize(watch()); });
   link_->check_health();
 }
 

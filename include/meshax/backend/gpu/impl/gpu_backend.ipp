@@ -18,7 +18,7 @@ gpu_backend::gpu_backend(int ordinal, std::span<const int> peers, copy_launcher 
       memory_(ordinal, stream(), *source_) {
   check_cuda(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, ordinal),
              "cudaDeviceGetAttribute");
-  pinned_ = allocate_pinned(pinned_bytes);
+  pinned_ = allocate_pinned(pinned_bytes + preview_slots * preview_bytes);
 }
 
 std::string gpu_backend::name() const {
@@ -70,6 +70,12 @@ void gpu_backend::copy(const strided_copy& plan) {
   if (plan.run_bytes == 0) return;
   if (plan.contiguous()) return enqueue_copy(plan.to, plan.from, plan.run_bytes, cudaMemcpyDeviceToDevice);
   launch_copy_(*this, plan);
+}
+
+const std::byte* gpu_backend::preview(std::size_t slot, const std::byte* from) {
+  std::byte* to = pinned_.get() + pinned_bytes + slot * preview_bytes;
+  enqueue_copy(to, from, preview_bytes, cudaMemcpyDeviceToHost);
+  return to;
 }
 
 void gpu_backend::upload(std::byte* to, const std::byte* host, std::size_t bytes, watchdog watch) {
