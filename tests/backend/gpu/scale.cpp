@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "backend/gpu/ranks.hpp"
+#include "gpu_costs/step_costs.hpp"
 
 namespace test::nccl_scale {
 
@@ -21,33 +22,46 @@ using job = std::function<void(const line_mesh&)>;
 
 inline bill bill_so_far() { return {sim::calls("ncclSend"), sim::calls("ncclAllReduce"), sim::counts()}; }
 
-/// What the second run of each job costs. Every rank has a GPU to itself if there are at most eight.
-inline std::vector<bill> bills_of(int ranks, const std::vector<job>& jobs) {
+/// Every rank has a GPU to itself if there are at most eight.
+class meter {
+ public:
+  explicit meter(int ranks) : all_(ranks) {}
+
+  /// Adds what the second run of `work` costs. Every rank calls it.
+  void count(const line_mesh& mesh, const std::function<void()>& work) {
+    work();
+    mesh.synchronize();
+    between_runs(mesh, [&] {
+      sim::reset_counts();
+      bills.push_back(bill_so_far());
+    });
+    work();
+    between_runs(mesh, [&] {
+      const bill now = bill_so_far();
+      bills.back() = {now.sends - bills.back().sends, now.reductions - bills.back().reductions, now.busiest};
+    });
+  }
+
   std::vector<bill> bills;
-  std::barrier all(ranks);
-  const auto messages = with_meshes(ranks, {}, [&](int rank, const line_mesh& mesh) {
-    const auto when_idle = [&](const auto& measure) {
-      mesh.synchronize();
-      all.arrive_and_wait();
-      if (rank == 0) measure();
-      all.arrive_and_wait();
-    };
-    for (const job& each : jobs) {
-      each(mesh);
-      when_idle([&] {
-        sim::reset_counts();
-        bills.push_back(bill_so_far());
-      });
-      each(mesh);
-      when_idle([&] {
-        const bill now = bill_so_far();
-        bills.back() = {now.sends - bills.back().sends, now.reductions - bills.back().reductions, now.busiest};
-      });
-    }
+
+ private:
+  void between_runs(const line_mesh& mesh, const std::function<void()>& measure) {
+    all_.arrive_and_wait();
+    if (mesh.first_local() == 0) measure();
+    all_.arrive_and_wait();
+  }
+
+  std::barrier<> all_;
+};
+
+inline std::vector<bill> bills_of(int ranks, const std::vector<job>& jobs) {
+  meter costs(ranks);
+  const auto messages = with_meshes(ranks, {}, [&](int /*rank*/, const line_mesh& mesh) {
+    for (const job& each : jobs) costs.count(mesh, [&] { each(mesh); });
   });
   REQUIRE(messages == std::vector(ranks, nothing_thrown));
   check_clean();
-  return bills;
+  return costs.bills;
 }
 
 inline job summing(mx::index_t count) {
@@ -96,23 +110,37 @@ TEST_CASE("the counts are one NCCL group within a node, and log2(N) across nodes
   CHECK(bills_of(8, {route})[0].busiest.nccl_groups == (processes_a_node == 8 ? 1 : 3));
 }
 
-inline void look_up(const line_mesh& mesh) {
-  lookup_workload work(mesh);
-  (void)work.look_up(work.next_ids());
-}
+TEST_CASE("a training step costs between processes what it does within one") {
+  namespace step = bench::step;
+  const step::workload work{.gpus = GENERATE(2, 8), .ids = 256};
+  const step::step_costs threads = step::count_step(work);
+  const auto batches = step::detail::draw_batches(work);
+  const mx::ring_options options = step::detail::scaled_options(work, batches);
 
-TEST_CASE("stamps add no group, launch or host wait to a lookup") {
   sim::reset({.patience = 10s});
-  const sim::costs processes = bills_of(4, {look_up})[0].busiest;
-  sim::reset();
-  const line_mesh mesh = linked_by(link_kind::nccl, 4);
-  look_up(mesh);
-  sim::reset_counts();
-  look_up(mesh);
-  const sim::costs threads = sim::counts();
+  meter costs(work.gpus);
+  const auto messages = with_meshes(work.gpus, {}, [&](int rank, const line_mesh& mesh) {
+    auto tables = mx::per_device(mesh, [&](auto& device) {
+      return mx::make_embedding_table<step::key, float>(device, step::width, mx::sgd{0.125},
+                                                        {.capacity = 4 * work.ids});
+    });
+    auto rings = mx::per_device(
+        mesh, [&](auto& device) { return mx::make_ring<step::key, float, x>(device, step::width, options); });
+    const auto ids = mx::per_device(mesh, [&](auto& device) { return mx::to_device(device, batches[rank]); });
+    const auto rows =
+        mx::per_device(mesh, [&](auto& device) { return mx::empty<float>(device, work.ids, step::width); });
+    costs.count(mesh, mx::shard_map(mesh, [&](auto& device) {
+                  const auto routing = mx::route_ids(rings[device], ids[device]);
+                  mx::ring_lookup(rings[device], routing, tables[device].inserter(), mx::into(rows[device]));
+                  mx::ring_push(rings[device], routing, rows[device], tables[device].updater());
+                }));
+  });
+  REQUIRE(messages == std::vector(work.gpus, nothing_thrown));
+  const sim::costs& processes = costs.bills.at(0).busiest;
   CHECK(processes.nccl_groups == threads.nccl_groups);
   CHECK(processes.launches == threads.launches);
   CHECK(processes.host_waits == threads.host_waits);
+  check_clean();
 }
 
 }  // namespace test::nccl_scale
