@@ -46,13 +46,15 @@ void report_steps() {
 }
 
 void report_maps() {
-  std::puts(
-      "# maps on one GPU; the budget is 1.1. It leaves out overwritten_rows: a function may read the rows that it");
-  std::puts("# gets from into(), so they are loaded too, which is 1.5 if it turns out only to write them");
+  std::puts("# maps on one GPU; the budget is 1.1, but for the cases that name their own, which the worst leaves out");
   double worst = 0;
   for (const auto& map : bench::maps::count_maps()) {
     bench::report("vmap_" + map.name + "_sectors_vs_least", map.sectors_vs_least);
-    if (map.has_target) worst = std::max(worst, map.sectors_vs_least);
+    if (map.budget == bench::maps::usual_budget) {
+      worst = std::max(worst, map.sectors_vs_least);
+    } else {
+      std::printf("# the budget of %s is %.2f\n", map.name.c_str(), map.budget);
+    }
   }
   bench::report("vmap_worst_sectors_vs_least", worst);
 }

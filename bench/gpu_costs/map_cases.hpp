@@ -7,9 +7,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include <meshax/gpu.hpp>
@@ -22,6 +23,15 @@ namespace bench::maps {
 using mx::index_t;
 using action = std::function<void()>;
 
+inline constexpr double usual_budget = 1.1;
+
+/// For rows that are loaded in case the function reads them, which it does not.
+inline constexpr double overwriting_budget = 1.51;
+
+/// For a sum over rows of odd length. Its runs are cut from the start of each row, so that the bits of the sum do not
+/// depend on addresses.
+inline constexpr double odd_sum_budget = 1.16;
+
 struct map_case {
   std::string name;
   index_t least_bytes = 0;  ///< that must be read, plus those that must be written
@@ -30,8 +40,8 @@ struct map_case {
   action reset = [] {};
   action peer;  ///< the same work in another library, if it has that
 
-  /// False for a map that loads an output which the function turns out not to need.
-  bool has_target = true;
+  /// The most sectors that it may touch, against the least. Only maps with the usual budget count towards the worst.
+  double budget = usual_budget;
 };
 
 using case_visitor = std::function<void(const map_case&)>;
@@ -191,6 +201,8 @@ class cases {
     using by_rows = mx::spec<device_axis, mx::none>;
     const auto map = mx::xmap<mx::in_names<matrix, matrix, mx::named<i>>, mx::out_names<matrix>>(
         [](auto a, auto b, auto scale) { return a * scale + 2.F * b; });
+    const auto row_dots = mx::xmap<mx::in_names<matrix, matrix>, mx::out_names<mx::named<i>>>(
+        [](auto a, auto b) { return mx::psum<j>(a * b); });
     const auto mesh = mx::make_mesh<device_axis>(mx::gpu::devices(1));
     for (const index_t width : {1024, 1001}) {
       const index_t rows = count_ / width;
@@ -205,6 +217,16 @@ class cases {
       visit_({"xmap_" + std::to_string(width), (3 * width + 1) * rows * index_t{sizeof(float)},
               [&] { map(on_a, on_b, on_scale, mx::into(out)); },
               [&] { return all_are(mx::to_host(out).to_vector(), expected); }});
+
+      auto dots = mx::empty<float, mx::spec<device_axis>>(mesh, {rows});
+      const auto dot = [&](index_t row) {
+        return std::inner_product(&a[row * width], &a[row * width] + width, &b[row * width], 0.F);
+      };
+      visit_({.name = "xmap_dots_" + std::to_string(width),
+              .least_bytes = (2 * width + 1) * rows * index_t{sizeof(float)},
+              .enqueue = [&] { row_dots(on_a, on_b, mx::into(dots)); },
+              .is_right = [&] { return all_are(mx::to_host(dots).to_vector(), dot); },
+              .budget = width % 2 == 0 ? usual_budget : odd_sum_budget});
     }
   }
 
@@ -245,7 +267,7 @@ class cases {
               .least_bytes = 2 * x.bytes(),
               .enqueue = [&] { overwrite(in, mx::into(out), stream); },
               .is_right = [&] { return y.now() == sums; },
-              .has_target = false});
+              .budget = overwriting_budget});
       y.reset();
       visit_({"added_rows" + suffix, 3 * x.bytes(), [&] { mx::vmap(running_sum<true>{})(in, mx::into(out), stream); },
               [&] { return all_are(y.now(), [&](index_t k) { return y[k] + sums[k]; }); }});

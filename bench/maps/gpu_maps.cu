@@ -93,7 +93,7 @@ class comparison {
     if (map.peer) report(map.name + "_cub_ms", median(peers));
     report(map.name + "_fraction_of_best", fraction);
     std::fflush(stdout);
-    if (!map.has_target) return;
+    if (map.budget == overwriting_budget) return;  // it moves more bytes than the copy
     worst_ = std::min(worst_.value_or(fraction), fraction);
     if (fraction < target) missed_ += " " + map.name;
   }

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "on_device.hpp"
@@ -155,6 +157,34 @@ SUITE_CASE("a large xmap expression with broadcast operands and an index") {
   }
 }
 
+SUITE_CASE("xmap folds long rows at every alignment, and their addresses do not change a sum's bits") {
+  using mx::named;
+  const auto mesh = line(1);
+  const auto map = mx::xmap<mx::in_names<named<i, j>, named<j>>, mx::out_names<named<i>, named<>>>(
+      [](auto u, auto w) { return std::tuple{mx::psum<j>(u * w), mx::psum<i, j>(u > w)}; });
+  for (const index_t columns : {63, 64, 129, 256, 2503}) {
+    CAPTURE(columns);
+    constexpr index_t rows = 5;
+    std::vector<float> row = mirrored<float>::draw(columns, 1);
+    const std::vector<byte> weights = mirrored<byte>::draw(columns, 2);
+    double sum = 0;
+    int larger = 0;
+    for (index_t k = 0; k < columns; ++k) {
+      row[k] = 110 + row[k] / 7;
+      sum += double{row[k]} * weights[k];
+      larger += row[k] > static_cast<float>(weights[k]) ? 1 : 0;
+    }
+    std::vector<float> same_rows;
+    for (index_t k = 0; k < rows; ++k) same_rows.insert(same_rows.end(), row.begin(), row.end());
+    const auto [sums, count] = map(mx::shard<mx::spec<x, mx::none>>(mesh, matrix(same_rows, rows, columns)),
+                                   mx::shard<mx::spec<mx::none>>(mesh, weights));
+    const std::vector<float> got = values_of(sums);
+    CHECK(std::abs(got[0] - sum) <= 1e-6 * sum);
+    CHECK(got == std::vector(rows, got[0]));
+    CHECK(values_of(count) == std::vector{static_cast<int>(rows) * larger});
+  }
+}
+
 /// It reads some of its output row, and leaves some as it is.
 struct edit_row {
   template <class Row, class Out>
@@ -210,8 +240,8 @@ struct rotate {
 
 SUITE_CASE("structs that fill no word are mapped like rows") {
   const std::vector<int> values = random_ints(1002, 1);
-  std::vector<point> points;
-  for (std::size_t k = 0; k < 1000; ++k) points.push_back({values[k], values[k + 1], values[k + 2]});
+  std::vector<point> points(1000);
+  for (std::size_t k = 0; k < points.size(); ++k) points[k] = {values[k], values[k + 1], values[k + 2]};
   const auto rotated = mx::pmap<x>(line(1), rotate{}, {.chunk_elements = 333})(points);
   std::ranges::transform(points, points.begin(), rotate{});
   CHECK((values_of(rotated) == points));

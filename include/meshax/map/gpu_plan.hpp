@@ -84,6 +84,12 @@ struct run_plan {
 MESHAX_INLINE run_plan plan_runs(std::span<const array_walk> arrays, dims& sizes, int length, bool indexed,
                                  int multiprocessors);
 
+/// In shorter rows, too few runs are whole.
+inline constexpr index_t least_runs_a_row = 16;
+
+/// The margin for runs of `length` elements that are cut from the start of each row.
+MESHAX_INLINE int margin_from_start(std::span<const array_walk> arrays, const dims& sizes, int length);
+
 /// When something is done. Only a kernel can tell whether a __device__ lambda returns its results, or takes its
 /// outputs, in which case it may read them or leave some as they are.
 enum class when : unsigned char { never, results_are_returned, outputs_are_taken, always };

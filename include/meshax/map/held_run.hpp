@@ -6,7 +6,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include <meshax/core/group.hpp>
 #include <meshax/core/half.hpp>
+#include <meshax/core/layout.hpp>
 #include <meshax/core/word.hpp>
 #include <meshax/map/operand.hpp>
 
@@ -76,6 +78,15 @@ struct input_runs {
   bool straddles;     ///< whether a run may lie in two words; the same for the warp
   bool next_follows;  ///< whether the next lane loads the next run
   Warp warp;
+
+  /// The run goes from `first` up to `end`, within `row`. Runs may straddle words if there is a `margin`, which
+  /// keeps those words within the row.
+  MESHAX_DEVICE input_runs(Warp lanes, const nest_index<Depth>& first, index_t end, interval row, int margin)
+      : index(first),
+        whole(end - first.at[Depth - 1] == Length && end - Length - margin >= row.start && end + margin <= row.stop),
+        straddles(margin != 0),
+        next_follows(end + Length + margin <= row.stop && lanes.rank() + 1 < warp_threads),
+        warp(lanes) {}
 
   template <class Array>
   MESHAX_DEVICE auto operator()(const Array& array) const {

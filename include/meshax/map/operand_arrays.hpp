@@ -26,6 +26,9 @@ struct array_mix {
   bool pointers =
       false;  ///< one holds pointers or views. As outputs they may point to the inputs, so those are not copied.
 
+  /// The elements that fill 16 bytes of the widest array, or zero if the arrays have no such runs.
+  constexpr int run_length() const { return scattered || widest == 0 ? 0 : int{sizeof(word16)} / widest; }
+
   friend constexpr array_mix operator+(array_mix a, array_mix b) {
     return {a.arrays + b.arrays,    a.widest > b.widest ? a.widest : b.widest,
             a.bulky || b.bulky,     a.scattered || b.scattered,

@@ -65,8 +65,7 @@ template <class F, class Ins, class Outs, int Depth>
 struct run_kernel {
   static constexpr int inner = Depth - 1;
   static constexpr array_mix mix = mix_of<Ins>::value + mix_of<Outs>::value;
-  static constexpr bool has_words = !mix.scattered && mix.widest != 0 && !mix_of<Outs>::value.pointers;
-  static constexpr int length = has_words ? int{sizeof(word16)} / mix.widest : 0;
+  static constexpr int length = mix_of<Outs>::value.pointers ? 0 : mix.run_length();
 
   F f;
   Ins ins;
@@ -100,16 +99,12 @@ struct run_kernel {
     }
   }
 
-  /// False if the run is not whole. The margin keeps the words that a run straddles within its row.
+  /// False if the run is not whole.
   template <class Warp>
   MESHAX_DEVICE bool map_whole_run(Warp warp, const nest_index<Depth>& index, index_t end) const {
-    const int margin = runs.plan.margin;
-    const index_t left = runs.stop - margin - end;
-    const bool whole = end - index.at[inner] == length && index.at[inner] - margin >= runs.start && left >= 0;
-    const input_runs<length, Depth, Warp> load_input{index, whole, margin != 0,
-                                                     left >= length && warp.rank() + 1 < warp_threads, warp};
+    const input_runs<length, Depth, Warp> load_input(warp, index, end, {runs.start, runs.stop}, runs.plan.margin);
     const auto inputs = with_arrays(ins, load_input);
-    if (!whole) return false;
+    if (!load_input.whole) return false;
     const output_runs<length, Depth, !returns_results<F, Ins, nest_index<Depth>>::value> load_output{index};
     const auto outputs = with_arrays(outs, load_output);
     run_index<Depth> element{index, {0}};

@@ -2,7 +2,7 @@
 
 No kernel may spill or use local memory, by ptxas's report. A kernel that copies 16-byte words must load and store
 them whole. Each --require names a kernel that must be among those. Each --wide is a pattern for the
-readable names of kernels that must have some 16-byte loads and stores, and --only leaves out those that do not match it.
+readable names of kernels that must have some 16-byte loads and stores; --wide-loads asks only for the loads.
 """
 
 import argparse
@@ -55,13 +55,12 @@ def check(ptxas, ptx, only, faults, wide):
     return bodies
 
 
-def check_wide(pattern, kernels):
+def check_wide(pattern, kinds, kernels):
     matching = [(name, body) for name, body in kernels if re.search(pattern, name)]
     if not matching:
         yield f"no kernel matches {pattern}"
     for name, body in matching:
-        if 16 not in access_bytes(body, "ld") & access_bytes(body, "st"):
-            yield f"no 16-byte load or no 16-byte store: {name}"
+        yield from (f"no 16-byte {kind}: {name}" for kind in kinds if 16 not in access_bytes(body, kind))
 
 
 def main():
@@ -70,14 +69,16 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--require", action="append", default=[])
     parser.add_argument("--wide", action="append", default=[])
+    parser.add_argument("--wide-loads", action="append", default=[])
     parser.add_argument("--only", default="", help="a part of a mangled name")
     arguments = parser.parse_args()
     faults, wide = [], []
     files = sorted(arguments.folder.glob("*.ptx"))
     kernels = [kernel for ptx in files for kernel in check(arguments.ptxas, ptx, arguments.only, faults, wide).items()]
     names = readable("\n".join(name for name, _ in kernels)).splitlines()
-    for pattern in arguments.wide:
-        faults += check_wide(pattern, zip(names, (body for _, body in kernels)))
+    named = list(zip(names, (body for _, body in kernels)))
+    for patterns, kinds in (arguments.wide, ("ld", "st")), (arguments.wide_loads, ("ld",)):
+        faults += [fault for pattern in patterns for fault in check_wide(pattern, kinds, named)]
     if not files:
         faults.append(f"{arguments.folder} holds no PTX")
     faults += [f"no 16-byte {part}" for part in arguments.require if not any(part in name for name in wide)]

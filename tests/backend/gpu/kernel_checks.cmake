@@ -27,17 +27,18 @@ meshax_keep_ptx(bad_kernels ${PROJECT_BINARY_DIR}/ptx/bad)
 set(check python3 ${CMAKE_CURRENT_LIST_DIR}/check_kernels.py ${CUDAToolkit_BIN_DIR}/ptxas)
 add_test(NAME kernels.suite
   COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/suite --require move_rows_kernel --require strided_copy_kernel
-    --wide "run_kernel.*test::alignments")
+    --wide "run_kernel.*test::alignments::(difference|mixed_sizes|scale_and_add)")
 add_test(NAME kernels.bad COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/bad --wide copies_in_pieces)
 set_tests_properties(kernels.suite kernels.bad PROPERTIES LABELS gpu-build TIMEOUT 300)
 set_tests_properties(kernels.bad PROPERTIES PASS_REGULAR_EXPRESSION
-  " 256 bytes of local memory[^\n]*indexes_a_local_array.*narrower than 16 bytes[^\n]*copies_in_pieces.*of spills[^\n]*crowds_a_wide_block.*no 16-byte store[^\n]*copies_in_pieces")
+  " 256 bytes of local memory[^\n]*indexes_a_local_array.*narrower than 16 bytes[^\n]*copies_in_pieces.*of spills[^\n]*crowds_a_wide_block.*no 16-byte st[^\n]*copies_in_pieces")
 
 # The maps of bench_gpu_costs. Where sizes differ, only the widest array has 16-byte accesses.
 if(TARGET test_gpu_backend)
   meshax_keep_ptx(test_gpu_backend ${PROJECT_BINARY_DIR}/ptx/backend)
   add_test(NAME kernels.maps COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/backend --only 5bench4maps
-    --wide tile_kernel --wide maps::add --wide saxpy --wide sum_and_product --wide evaluated_operand
+    --wide tile_kernel --wide maps::add --wide saxpy --wide sum_and_product --wide "run_kernel.*plus_function"
+    --wide-loads "fold_share_step.*times_function"
     --wide "affine<float>.*<float const" --wide "affine<unsigned char>" --wide "affine<meshax::half>.*half const")
   set_tests_properties(kernels.maps PROPERTIES LABELS gpu-build TIMEOUT 300)
 endif()

@@ -11,14 +11,13 @@ namespace test::map_costs {
 namespace detail = mx::detail;
 using mx::index_t;
 
-SUITE_CASE("maps touch at most 1.1 times the sectors that they must") {
+SUITE_CASE("maps touch few more sectors than they must") {
   const auto all = bench::maps::count_maps();
-  CHECK(all.size() == 43);
+  CHECK(all.size() == 45);
   for (const auto& map : all) {
     CAPTURE(map.name);
     CHECK(map.sectors_vs_least >= 1);
-    // Rows that may be read are loaded too.
-    CHECK(map.sectors_vs_least <= (map.has_target ? 1.1 : 1.51));
+    CHECK(map.sectors_vs_least <= map.budget);
   }
 }
 
@@ -68,7 +67,7 @@ struct reverse_in_own_memory {
   template <class Group>
   __device__ void operator()(Group group, mx::view<const int, 1> in, mx::view<int, 1> out) const {
     __shared__ int rows[12'200];
-    int* row = rows + 40 * threadIdx.x - 40 * group.rank();
+    int* row = rows + 40 * (index_t{threadIdx.x} - group.rank());
     row[group.rank()] = in(group.rank());
     group.sync();
     out(group.rank()) = row[group.size() - 1 - group.rank()];

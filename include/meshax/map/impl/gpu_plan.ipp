@@ -76,7 +76,7 @@ inline run_plan plan_words(std::span<const array_walk> arrays, const dims& sizes
   // One long row gives each warp whole lines.
   align_runs(plan, output, sizes, sizes[inner] == sizes.product() ? warp_threads * length : length);
   const bool all_whole = plan.margin == 0 && greatest_phase(plan) == 0 && sizes[inner] % length == 0;
-  return all_whole || sizes[inner] >= index_t{16} * length ? plan : run_plan{};
+  return all_whole || sizes[inner] >= least_runs_a_row * length ? plan : run_plan{};
 }
 
 /// A block's tiles. Smaller ones leave room for more blocks, some of which load while the others compute.
@@ -147,6 +147,13 @@ run_plan plan_runs(std::span<const array_walk> arrays, dims& sizes, int length, 
   }
   plan.shape = grid_of(ceil_div(plan.runs, plan.rounds), most_map_blocks);
   return plan;
+}
+
+int margin_from_start(std::span<const array_walk> arrays, const dims& sizes, int length) {
+  const auto is_aligned = [&](const array_walk& array) {
+    return !array.moves || gpu_planning::is_aligned_like(array, {.bytes = 1}, sizes, length);
+  };
+  return std::ranges::all_of(arrays, is_aligned) ? 0 : length;
 }
 
 tile_plan plan_tiles(std::span<const array_walk> arrays, const dims& sizes, const tile_options& options,
