@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include <meshax/collective/fold.hpp>
 #include <meshax/map/gpu_plan.hpp>
 #include <meshax/map/held_run.hpp>
 #include <meshax/primitives/grid_stride.hpp>
