@@ -53,6 +53,7 @@
 #include <meshax/embedding/impl/held_batches.ipp>
 #include <meshax/embedding/impl/optimizers.ipp>
 #include <meshax/embedding/impl/records.ipp>
+#include <meshax/embedding/impl/sparse_optimizer.ipp>
 #include <meshax/lookup/cpu/impl/ids_by_key.ipp>
 #include <meshax/lookup/impl/bag_offsets.ipp>
 #include <meshax/lookup/impl/leg.ipp>

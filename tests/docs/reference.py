@@ -19,7 +19,8 @@ from declarations import read, read_all, tokenize
 
 # Members that only the library reads, and that cannot be private: traits look at them, or the type must stay plain.
 INTERNAL = re.compile(
-    r".*::space|ring::other_axes|embedding_table::optional_stream|(sgd|adagrad|adam)::(name|state_rows)"
+    r".*::space|ring::other_axes|embedding_table::optional_stream"
+    r"|(sgd|adagrad|rowwise_adagrad|adam)::(name|element_state|row_state|rule|initial_state)"
     r"|pack::(width|part|parts|part_type)|mask::(bits|bits_type)"
 )
 

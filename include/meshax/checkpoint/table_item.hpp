@@ -59,7 +59,7 @@ class typed_table_port final : public table_port {
   std::vector<block_state> blocks() const override {
     const index_t size = table_.size();
     const auto arrays = access::state(table_).arrays();
-    const record_layout layout = record_layout::of(table_.width(), sizeof(value), optimizer_type::state_rows);
+    const record_layout layout = record_layout::of(table_.width(), sizeof(value), table_.state_width());
     const auto in_records = [&](index_t offset, std::size_t bytes) {
       return block_state{backend_, nullptr, size == 0 ? nullptr : arrays.records + offset,
                          make_dims(size, layout.bytes / static_cast<index_t>(bytes)), bytes};
@@ -105,14 +105,14 @@ class typed_table_port final : public table_port {
   void reset(std::optional<index_t> steps) override {
     table_.clear();
     table_.set_steps(steps.value_or(0));
-    table_.steps_lost_ = !steps && std::is_same_v<optimizer_type, adam>;
+    table_.steps_lost_ = !steps && counts_steps<optimizer_type>;
     access::state(table_).meet_ring(access::state(ring_), /*inserts=*/true);
   }
 
   void assign(const std::vector<block_state>& blocks) override {
     const view<const key, 1> keys = view_as<key, 1>(blocks[0]);
     const view<const value, 2> rows = view_as<value, 2>(blocks[1]);
-    if constexpr (optimizer_type::state_rows == 0) {
+    if constexpr (state_width_of<optimizer_type>(1) == 0) {
       table_.assign(keys, rows);
     } else {
       table_.assign(keys, rows, view_as<float, 2>(blocks[2]));

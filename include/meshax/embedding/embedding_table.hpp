@@ -158,7 +158,7 @@ class embedding_table {
     const float* values = matrix_in<const float>("update", "gradients", gradients, given.count, width());
     ordered_on(stream, [&] {
       state_.agree_on_step(given.first, given.count);
-      update_keys(given, values, /*distinct=*/false);
+      update_keys(given, values, /*distinct=*/false, detail::gradient_limit(optimizer_));
       ++steps_;
     });
   }
@@ -178,7 +178,7 @@ class embedding_table {
 
   embedding_table(const detail::device_state& on, index_t row_width, const Optimizer& settings,
                   const table_options& given)
-      : layout_(detail::record_layout::of(row_width, sizeof(T), Optimizer::state_rows)),
+      : layout_(detail::record_layout::of(row_width, sizeof(T), detail::state_width_of<Optimizer>(row_width))),
         optimizer_(settings),
         options_(given),
         state_(on.mesh.devices, on.context, layout_.bytes, given),
@@ -186,7 +186,7 @@ class embedding_table {
         joined_sums_(on.context.backend()) {
     detail::check_summand<Platform, T>();
     detail::require_not_negative("table_options::initial_range", given.initial_range);
-    detail::rule_at(settings, 1);
+    detail::check_function<Platform>(state_.backend(), next_rule());
   }
 
   template <class K>
@@ -290,34 +290,40 @@ class embedding_table {
   std::int64_t known_steps() const {
     detail::require(!steps_lost_,
                     "the embedding table was restored from another tool's folder, which lacks the count of updates "
-                    "that Adam depends on; call set_steps after the restore");
+                    "that its optimiser depends on; call set_steps after the restore");
     return steps_;
   }
 
   /// The next step's rule. It throws if the settings are wrong.
-  auto next_rule() const { return detail::rule_at(optimizer_, known_steps() + 1); }
+  auto next_rule() const {
+    detail::gradient_limit(optimizer_);
+    return detail::rule_at(optimizer_, known_steps() + 1);
+  }
+
+  using stepper = detail::row_stepper<Optimizer, Platform::on_host>;
 
   auto record_update(const Key* keys, const detail::id_index* entries) const {
-    return detail::record_update<Key, T, decltype(next_rule())>{
-        layout_, records(), keys, entries, next_rule(), detail::fingerprint(options_.seed, steps_)};
+    return detail::record_update<Key, T, stepper>{layout_, records(),     keys,
+                                                  entries, {next_rule()}, detail::fingerprint(options_.seed, steps_)};
   }
 
   void update_entries(key_list<const Key> keys, const detail::id_index* entries, const detail::id_index* repeats,
-                      const float* gradients) {
+                      const float* gradients, float limit) {
+    const detail::host_call_scope scope;
     using update_type = decltype(record_update(keys.first, entries));
     const update_type rule = record_update(keys.first, entries);
     detail::with_columns(gradients, width(), [&]<int N>(std::integral_constant<int, N>) {
       detail::for_each_row<Platform>(state_.backend(), keys.count, width() / N,
-                                     detail::update_step<update_type, N>{rule, repeats, gradients});
+                                     detail::update_step<update_type, N>{rule, repeats, gradients, limit});
     });
   }
 
-  void update_keys(key_list<const Key> keys, const float* gradients, bool distinct) {
+  void update_keys(key_list<const Key> keys, const float* gradients, bool distinct, float limit) {
     next_rule();  // before any key is inserted
     const detail::key_batch<Key> batch = admit(keys);
     const bool repeats = !distinct && keys.count > 1;
     update_entries(keys, batch.entries, repeats ? state_.scratch().chain_repeats(batch, keys.count) : nullptr,
-                   gradients);
+                   gradients, limit);
   }
 
   detail::record_layout layout_;
@@ -331,11 +337,13 @@ class embedding_table {
 };
 
 /// An empty table on this device, for rows of `width` elements. Not collective.
-template <ring_key Key, embedding_element T, device_mesh Mesh, sparse_optimizer Optimizer = sgd>
-embedding_table<Key, T, typename Mesh::platform_type, Optimizer> make_embedding_table(
-    const device<Mesh>& self, index_t width, const Optimizer& optimizer = {}, const table_options& options = {}) {
-  return detail::access::make<embedding_table<Key, T, typename Mesh::platform_type, Optimizer>>(
-      detail::access::state(self), width, optimizer, options);
+template <ring_key Key, embedding_element T, device_mesh Mesh, class Optimizer = sgd>
+auto make_embedding_table(const device<Mesh>& self, index_t width, const Optimizer& optimizer = {},
+                          const table_options& options = {}) {
+  if constexpr (detail::check_optimizer<Optimizer>()) {
+    return detail::access::make<embedding_table<Key, T, typename Mesh::platform_type, Optimizer>>(
+        detail::access::state(self), width, optimizer, options);
+  }
 }
 
 }  // namespace meshax

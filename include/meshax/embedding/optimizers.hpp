@@ -1,134 +1,185 @@
 #pragma once
 
-// Sparse optimisers: a step changes only the rows that have a gradient. Formulas and defaults are PyTorch's.
+// The library's optimisers. Formulas and defaults are PyTorch's, and for row-wise Adagrad FBGEMM's. All have:
+//
+//   weight_decay, decay   applied to the rows that a step changes
+//   max_gradient          clamps each element of the gradients that a caller gives, as in FBGEMM
+//   max_summed_gradient   clamps each element of a key's sum, before weight decay, as torch's clip_grad_value_
 
-#include <cmath>
-#include <concepts>
 #include <cstdint>
 #include <string_view>
 
-#if defined(__SSE2__) && !defined(__CUDA_ARCH__)
-#include <emmintrin.h>
-#endif
-
-#include <meshax/core/error.hpp>
-#include <meshax/primitives/columns.hpp>
+#include <meshax/embedding/sparse_optimizer.hpp>
+#include <meshax/simd/math.hpp>
 
 namespace meshax {
 
-struct sgd {
-  static constexpr std::string_view name = "sgd";
-  static constexpr int state_rows = 0;
-
-  double learning_rate = 0.001;
+enum class decay_mode {
+  l2,         // adds weight_decay * weight to the gradient
+  decoupled,  // takes learning_rate * weight_decay * weight from the weight, as AdamW
 };
-
-/// The state is each element's sum of squared gradients.
-struct adagrad {
-  static constexpr std::string_view name = "adagrad";
-  static constexpr int state_rows = 1;
-
-  double learning_rate = 0.01;
-  double initial_accumulator = 0;
-  double epsilon = 1e-10;
-};
-
-/// As torch.optim.SparseAdam. The state is the first moments, then the second.
-struct adam {
-  static constexpr std::string_view name = "adam";
-  static constexpr int state_rows = 2;
-
-  double learning_rate = 0.001;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
-};
-
-template <class O>
-concept sparse_optimizer = std::same_as<O, sgd> || std::same_as<O, adagrad> || std::same_as<O, adam>;
 
 namespace detail {
 
 MESHAX_INLINE void require_not_negative(std::string_view setting, double value);
 
-/// Compilers leave std::sqrt scalar, since it may set errno.
-template <int N>
-MESHAX_HOST_DEVICE columns<float, N> square_roots(columns<float, N> values) {
-#if defined(__SSE2__) && !defined(__CUDA_ARCH__)
-  if constexpr (N == 4) {
-    _mm_store_ps(values.at, _mm_sqrt_ps(_mm_load_ps(values.at)));
-    return values;
-  }
-#endif
-  for (float& value : values.at) value = sqrtf(value);
-  return values;
-}
+/// What the rules share: the bound on a sum, and weight decay.
+struct regularizer {
+  bool active;
+  float limit;
+  float l2;
+  float kept;
 
-// A rule is an optimiser at one step. It advances the state of N columns, and returns what to subtract from them.
+  template <class V>
+  MESHAX_HOST_DEVICE void operator()(V& weight, V& gradient) const {
+    if (!active) return;
+    gradient = meshax::select(gradient > limit, limit, meshax::select(gradient < -limit, -limit, gradient));
+    gradient += l2 * weight;
+    weight = kept * weight;
+  }
+};
 
 struct sgd_rule {
-  float rate;
+  static constexpr bool lanewise = true;
 
-  template <int N>
-  MESHAX_HOST_DEVICE columns<float, N> operator()(columns<float, N> g, float* /*state*/, index_t /*width*/) const {
-    for (float& value : g.at) value *= rate;
-    return g;
+  float rate;
+  regularizer regularize;
+
+  template <class V>
+  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* /*state*/) const {
+    regularize(weight, gradient);
+    return weight - rate * gradient;
   }
 };
 
 struct adagrad_rule {
+  static constexpr bool lanewise = true;
+
   float rate;
   float epsilon;
+  regularizer regularize;
 
-  template <int N>
-  MESHAX_HOST_DEVICE columns<float, N> operator()(columns<float, N> g, float* state, index_t /*width*/) const {
-    auto squares = columns<float, N>::load(state);
-    for (int c = 0; c < N; ++c) squares.at[c] += g.at[c] * g.at[c];
-    squares.store(state);
-    const auto roots = square_roots(squares);
-    for (int c = 0; c < N; ++c) g.at[c] = rate * (g.at[c] / (roots.at[c] + epsilon));
-    return g;
+  template <class V>
+  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* state) const {
+    regularize(weight, gradient);
+    state[0] += gradient * gradient;
+    return weight - rate * (gradient / (meshax::sqrt(state[0]) + epsilon));
+  }
+};
+
+struct rowwise_adagrad_rule {
+  static constexpr bool lanewise = true;
+
+  float rate;
+  float epsilon;
+  regularizer regularize;
+
+  template <class V>
+  MESHAX_HOST_DEVICE V row_term(V weight, V gradient) const {
+    regularize(weight, gradient);
+    return gradient * gradient;
+  }
+
+  MESHAX_HOST_DEVICE float row_factor(float mean, float* state) const {
+    state[0] += mean;
+    return rate / (meshax::sqrt(state[0]) + epsilon);
+  }
+
+  template <class V>
+  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* /*state*/, float factor) const {
+    regularize(weight, gradient);
+    return weight - factor * gradient;
   }
 };
 
 struct adam_rule {
+  static constexpr bool lanewise = true;
+
   float rate;  // with both bias corrections
   float first_share;
   float second_share;
   float epsilon;
+  regularizer regularize;
 
-  template <int N>
-  MESHAX_HOST_DEVICE columns<float, N> operator()(columns<float, N> g, float* state, index_t width) const {
-    auto first = columns<float, N>::load(state);
-    auto second = columns<float, N>::load(state + width);
-    for (int c = 0; c < N; ++c) first.at[c] += first_share * (g.at[c] - first.at[c]);
-    for (int c = 0; c < N; ++c) second.at[c] += second_share * (g.at[c] * g.at[c] - second.at[c]);
-    first.store(state);
-    second.store(state + width);
-    const auto roots = square_roots(second);
-    for (int c = 0; c < N; ++c) g.at[c] = rate * (first.at[c] / (roots.at[c] + epsilon));
-    return g;
+  template <class V>
+  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* state) const {
+    regularize(weight, gradient);
+    state[0] += first_share * (gradient - state[0]);
+    state[1] += second_share * (gradient * gradient - state[1]);
+    return weight - rate * (state[0] / (meshax::sqrt(state[1]) + epsilon));
   }
 };
 
-// Steps count from 1. The settings are checked here, because callers may change them between steps.
-
-inline sgd_rule rule_at(const sgd& settings, std::int64_t /*step*/) {
-  require_not_negative("sgd::learning_rate", settings.learning_rate);
-  return {static_cast<float>(settings.learning_rate)};
-}
-
-MESHAX_INLINE float checked_epsilon(std::string_view setting, double epsilon);
-MESHAX_INLINE adagrad_rule rule_at(const adagrad& settings, std::int64_t step);
-MESHAX_INLINE adam_rule rule_at(const adam& settings, std::int64_t step);
-
-template <sparse_optimizer Optimizer>
-float initial_state(const Optimizer& settings) {
-  if constexpr (std::same_as<Optimizer, adagrad>) return static_cast<float>(settings.initial_accumulator);
-  return 0;
-}
-
 }  // namespace detail
+
+struct sgd {
+  static constexpr std::string_view name = "sgd";
+  static constexpr int element_state = 0;
+  static constexpr int row_state = 0;
+
+  double learning_rate = 0.001;
+  double weight_decay = 0;
+  decay_mode decay = decay_mode::l2;
+  double max_gradient = detail::no_limit;
+  double max_summed_gradient = detail::no_limit;
+
+  MESHAX_INLINE detail::sgd_rule rule() const;
+};
+
+/// The state is each element's sum of squared gradients.
+struct adagrad {
+  static constexpr std::string_view name = "adagrad";
+  static constexpr int element_state = 1;
+  static constexpr int row_state = 0;
+
+  double learning_rate = 0.01;
+  double initial_accumulator = 0;
+  double epsilon = 1e-10;
+  double weight_decay = 0;
+  decay_mode decay = decay_mode::l2;
+  double max_gradient = detail::no_limit;
+  double max_summed_gradient = detail::no_limit;
+
+  double initial_state() const { return initial_accumulator; }
+  MESHAX_INLINE detail::adagrad_rule rule() const;
+};
+
+/// As FBGEMM's EXACT_ROWWISE_ADAGRAD. The state is one float: the sum, over steps, of the row's mean squared gradient.
+struct rowwise_adagrad {
+  static constexpr std::string_view name = "rowwise_adagrad";
+  static constexpr int element_state = 0;
+  static constexpr int row_state = 1;
+
+  double learning_rate = 0.01;
+  double initial_accumulator = 0;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  decay_mode decay = decay_mode::l2;
+  double max_gradient = detail::no_limit;
+  double max_summed_gradient = detail::no_limit;
+
+  double initial_state() const { return initial_accumulator; }
+  MESHAX_INLINE detail::rowwise_adagrad_rule rule() const;
+};
+
+/// As torch.optim.SparseAdam, with the weight decay of FBGEMM's Adam. The state is the first moments, then the second.
+struct adam {
+  static constexpr std::string_view name = "adam";
+  static constexpr int element_state = 2;
+  static constexpr int row_state = 0;
+
+  double learning_rate = 0.001;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  decay_mode decay = decay_mode::decoupled;
+  double max_gradient = detail::no_limit;
+  double max_summed_gradient = detail::no_limit;
+
+  MESHAX_INLINE detail::adam_rule rule(std::int64_t step) const;
+};
+
 }  // namespace meshax
 
 #ifndef MESHAX_SEPARATE_COMPILATION

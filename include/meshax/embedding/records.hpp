@@ -14,7 +14,7 @@ struct record_layout {
   index_t bytes;
 
   /// A width that is a multiple of four keeps every four columns aligned.
-  static MESHAX_INLINE record_layout of(index_t width, std::size_t element_bytes, int state_rows);
+  static MESHAX_INLINE record_layout of(index_t width, std::size_t element_bytes, index_t state_width);
 
   MESHAX_HOST_DEVICE float* state_in(std::byte* record) const {
     return reinterpret_cast<float*>(record + state_offset);

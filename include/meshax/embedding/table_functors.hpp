@@ -10,6 +10,7 @@
 #include <meshax/core/into.hpp>
 #include <meshax/core/view.hpp>
 #include <meshax/embedding/optimizers.hpp>
+#include <meshax/lookup/id_gradients.hpp>
 #include <meshax/lookup/table_push.hpp>
 #include <meshax/primitives/move_rows.hpp>
 
@@ -71,6 +72,7 @@ class table_updater final : public table_step {
 
  public:
   using updated_table = Table;
+  static constexpr bool whole_rows = row_rule<rule_of<typename Table::optimizer_type>>;
 
   explicit table_updater(Table& table) : table_(&table) {}
 
@@ -89,6 +91,9 @@ class table_updater final : public table_step {
     table_->next_rule();
     return table_;
   }
+
+  /// The senders clip their gradients to this.
+  float limit() const { return gradient_limit(table_->optimizer_); }
 
   bool has_room(std::span<const pushed_sums> legs) const override {
     bool known = true;
@@ -109,10 +114,10 @@ class table_updater final : public table_step {
   }
 
   void update_entries(const std::byte* keys, const id_index* entries, const float* sums, index_t count) const override {
-    table_->update_entries({reinterpret_cast<const key*>(keys), count}, entries, nullptr, sums);
+    table_->update_entries({reinterpret_cast<const key*>(keys), count}, entries, nullptr, sums, unclipped);
   }
 
-  /// The same as a sink for sum_by_key.
+  /// The same as a sink for sum_by_key, unless it needs whole rows.
   auto sink_for(const std::byte* keys, const id_index* entries) const {
     return table_->record_update(reinterpret_cast<const key*>(keys), entries);
   }
@@ -122,7 +127,8 @@ class table_updater final : public table_step {
       const std::byte* keys = join(legs, keys_of, sizeof(key), table_->joined_keys_);
       const std::byte* sums = join(legs, sums_of, table_->width() * sizeof(float), table_->joined_sums_);
       table_->update_keys({reinterpret_cast<const key*>(keys), count_in(legs, keys_of)},
-                          reinterpret_cast<const float*>(sums), /*distinct=*/only_leg(legs, keys_of) != nullptr);
+                          reinterpret_cast<const float*>(sums), /*distinct=*/only_leg(legs, keys_of) != nullptr,
+                          unclipped);
     }
     ++table_->steps_;
     for (const pushed_sums& leg : legs) {

@@ -57,6 +57,7 @@ template <class Leg>
 auto push_arguments_of(const Leg& one) {
   using T = typename gradients_of<Leg>::value_type;
   id_gradients<T> gradients{one.rest.first.data(), one.on.width()};
+  if constexpr (table_update<update_of<Leg>>) gradients.limit = one.rest.others.first.function.limit();
   if constexpr (Leg::pooled) {
     gradients.bag_of = label_ids<typename Leg::platform_type>(*one.bags, one.routing().ids, one.state().labels);
     gradients.factors = one.bags->factors.template as<float>();

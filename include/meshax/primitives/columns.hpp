@@ -33,6 +33,7 @@ struct alignas(sizeof(T) * N) columns {
 };
 
 /// Calls `f` with the constant 4 if rows of that width at that address allow `columns<T, 4>`, and otherwise with 1.
+/// For rows that lie apart, give `width | stride`.
 template <class T, class F>
 void with_columns(const T* rows, index_t width, const F& f) {
   if (width % 4 == 0 && address_of(rows) % (4 * sizeof(T)) == 0) return f(std::integral_constant<int, 4>{});

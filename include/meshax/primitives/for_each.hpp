@@ -27,6 +27,10 @@ struct counted_step {
   MESHAX_DEVICE void operator()(index_t i) const { step(i); }
 };
 
+struct solo_team {
+  static constexpr solo_group value{};
+};
+
 /// The step is a copy, so that the compiler knows that stores leave it alone.
 template <class Step, class... Lanes>
 auto loop_on_host(index_t count, const Step step, Lanes... /*lanes*/) {
@@ -58,11 +62,13 @@ auto for_each_item([[maybe_unused]] device_backend& backend, index_t count, cons
 }
 
 /// `step(i, lane, lanes)`, where the lanes share row i's `parts` parts. If only the device knows the number of rows,
-/// `counted` points to it and `count` is a bound.
+/// `counted` points to it and `count` is a bound. A step with `takes_team` is called as `step(i, group)`.
 template <class Platform, class Step>
 auto for_each_row([[maybe_unused]] device_backend& backend, index_t count, [[maybe_unused]] index_t parts,
                   const Step& step, const id_index* counted = nullptr) {
-  if constexpr (Platform::on_host) {
+  if constexpr (Platform::on_host && team_step<Step>) {
+    loop_on_host(counted == nullptr ? count : *counted, step, solo_team{});
+  } else if constexpr (Platform::on_host) {
     loop_on_host(counted == nullptr ? count : *counted, step, std::integral_constant<index_t, 0>{},
                  std::integral_constant<index_t, 1>{});
   } else {

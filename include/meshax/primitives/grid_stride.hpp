@@ -38,6 +38,10 @@ void launch_items(Gpu& gpu, index_t most_blocks, const Step& step) {
   gpu.launch(grid_of(count, most_blocks), for_each_item_kernel<Step>{step});
 }
 
+/// A step for rows whose lanes talk to each other.
+template <class Step>
+concept team_step = Step::takes_team;
+
 template <class Step>
 struct for_each_row_kernel {
   index_t count;
@@ -49,8 +53,13 @@ struct for_each_row_kernel {
   MESHAX_DEVICE void operator()(Thread thread) const {
     const index_t lanes = index_t{1} << lane_bits;
     const index_t rows = counted == nullptr ? count : *counted;
-    for (index_t i = thread.rank() >> lane_bits; i < rows; i += thread.size() >> lane_bits)
-      step(i, thread.rank() & (lanes - 1), lanes);
+    for (index_t i = thread.rank() >> lane_bits; i < rows; i += thread.size() >> lane_bits) {
+      if constexpr (team_step<Step>) {
+        step(i, thread.lanes(static_cast<int>(lanes)));
+      } else {
+        step(i, thread.rank() & (lanes - 1), lanes);
+      }
+    }
   }
 };
 

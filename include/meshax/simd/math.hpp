@@ -8,6 +8,10 @@
 #include <cstring>
 #include <type_traits>
 
+#if defined(__SSE2__) && !defined(__CUDA_ARCH__)
+#include <emmintrin.h>
+#endif
+
 #include <meshax/simd/pack.hpp>
 
 namespace meshax {
@@ -48,6 +52,25 @@ MESHAX_HOST_DEVICE pack<T, Lanes> each_lane(const pack<T, Lanes>& x, F f) {
   x.store(values);
   for (T& value : values) value = f(value);
   return pack<T, Lanes>::load(values);
+}
+
+/// Compilers leave std::sqrt scalar where it may set errno. Elsewhere they use the widest vectors.
+template <class T, int Lanes>
+MESHAX_HOST_DEVICE pack<T, Lanes> square_roots(const pack<T, Lanes>& x) {
+#if defined(__SSE2__) && !defined(__CUDA_ARCH__)
+#ifdef __NO_MATH_ERRNO__
+  constexpr bool by_fours = Lanes == 4;
+#else
+  constexpr bool by_fours = Lanes % 4 == 0;
+#endif
+  if constexpr (by_fours && std::is_same_v<T, float>) {
+    float values[Lanes];
+    x.store(values);
+    for (int l = 0; l < Lanes; l += 4) _mm_storeu_ps(values + l, _mm_sqrt_ps(_mm_loadu_ps(values + l)));
+    return pack<T, Lanes>::load(values);
+  } else
+#endif
+    return each_lane(x, [](auto value) { return std::sqrt(value); });
 }
 
 }  // namespace detail
@@ -126,7 +149,7 @@ MESHAX_HOST_DEVICE auto abs(const X& x) {
 template <detail::real X>
 MESHAX_HOST_DEVICE auto sqrt(const X& x) {
   if constexpr (detail::any_pack<X>) {
-    return detail::each_lane(x, [](auto value) { return std::sqrt(value); });
+    return detail::square_roots(x);
   } else {
     return std::sqrt(x);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <meshax/core/arithmetic.hpp>
+#include <meshax/lookup/id_gradients.hpp>
 #include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
@@ -16,6 +17,17 @@ void add_scaled(Sum* __restrict to, const T* __restrict from, Sum factor, index_
     for (int c = 0; c < block; ++c) to[j + c] += factor * static_cast<Sum>(from[j + c]);
   }
   for (; j < width; ++j) to[j] += factor * static_cast<Sum>(from[j]);
+}
+
+/// The same with each element of `from` clipped.
+template <class Sum, class T>
+void add_clipped(Sum* __restrict to, const T* __restrict from, Sum factor, index_t width, float limit) {
+  constexpr int block = 4;
+  index_t j = 0;
+  for (; j + block <= width; j += block) {
+    for (int c = 0; c < block; ++c) to[j + c] += factor * clipped(static_cast<Sum>(from[j + c]), limit);
+  }
+  for (; j < width; ++j) to[j] += factor * clipped(static_cast<Sum>(from[j]), limit);
 }
 
 /// `carry` for each column.

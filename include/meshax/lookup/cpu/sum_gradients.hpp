@@ -27,7 +27,11 @@ class host_gradient_sums {
     const auto add_rows = [&](sum* to, index_t first, index_t stop) {
       for (index_t j = first; j < stop; ++j) {
         prefetch_bytes(from.row(ids[lesser(j + ahead, last)]), row_bytes);
-        add_scaled(to, from.row(ids[j]), from.factor(ids[j]), from.width);
+        if (from.limit == unclipped) [[likely]] {
+          add_scaled(to, from.row(ids[j]), from.factor(ids[j]), from.width);
+        } else {
+          add_clipped(to, from.row(ids[j]), from.factor(ids[j]), from.width, from.limit);
+        }
       }
     };
     for (index_t k = keys.start; k < keys.stop; ++k, sums += from.width)

@@ -50,6 +50,14 @@ struct list_keys_step {
   }
 };
 
+struct first_entries_step {
+  first_positions firsts;
+  const id_index* entries;
+  id_index* due;
+
+  MESHAX_DEVICE void operator()(index_t i) const { due[i] = firsts.is_first(i) ? entries[i] : no_id; }
+};
+
 /// `Updater` is a table's, or void. `ring.staging` has the sums that leave, and then a row for each arrival.
 template <class Platform, class Key, class T, class Updater>
 class kernel_push final : public push_pipeline {
@@ -113,7 +121,7 @@ class kernel_push final : public push_pipeline {
     const index_t cells = claim_cells(count);
     auto* claims =
         ring_.merging.reserve<id_index>((key_cells + 1) * count + cells + listing_cells(count) + 1) + key_cells * count;
-    const first_positions firsts{claims, claims + cells};
+    const first_positions firsts = firsts_ = {claims, claims + cells};
     const auto* keys = reinterpret_cast<const Key*>(leg_->arrived.keys);
     backend().fill(as_bytes(claims), 0xff, cells * sizeof(id_index));
     claim_firsts<Platform>(backend(), keys, count, firsts);
@@ -129,8 +137,11 @@ class kernel_push final : public push_pipeline {
     if constexpr (!std::is_void_v<Updater>) {
       if (leg_->fused) {
         const traced span(ring_.device->tracing(), "update keys");
-        const auto sink = static_cast<const Updater&>(*leg_->step).sink_for(leg_->arrived.keys, entries_);
-        return direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, sink) : merge_into(sink);
+        if constexpr (Updater::whole_rows) {
+          return update_whole_rows();
+        } else {
+          return total_into(static_cast<const Updater&>(*leg_->step).sink_for(leg_->arrived.keys, entries_));
+        }
       }
     }
     leg_->keys = leg_->arrived.keys;
@@ -143,6 +154,21 @@ class kernel_push final : public push_pipeline {
     leg_->count = read_back<Platform>(*ring_.device, found_);
   }
 
+  /// A sink sees a sum a few columns at a time, so the sums are stored first, each in the row of its first arrival.
+  void update_whole_rows() {
+    const index_t count = plan_.arrivals();
+    if (count == 0) return;
+    total_into(sum_store<sum>{ring_.fetched.reserve<sum>(count * width_), width_});
+    auto* due = ring_.merging.as<id_index>();
+    if (!direct()) for_each_item<Platform>(backend(), count, first_entries_step{firsts_, entries_, due});
+    leg_->step->update_entries(leg_->arrived.keys, direct() ? entries_ : due, ring_.fetched.as<sum>(), count);
+  }
+
+  template <class Sink>
+  void total_into(const Sink& sink) {
+    direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, sink) : merge_into(sink);
+  }
+
   template <class Sink>
   void merge_into(const Sink& sink) {
     sum_by_key<Platform>(arrivals_, id_gradients<sum>{arrival_row(0), width_}, ring_.partials, {}, sink);
@@ -153,6 +179,7 @@ class kernel_push final : public push_pipeline {
   index_t leaving_;
   bool distinct_;  // whether the arrivals are known to be
   sorted_items ids_;
+  first_positions firsts_{};
   sorted_items arrivals_;              // by the first arrival with their key
   const id_index* entries_ = nullptr;  // of the arrivals, in a fused step
   id_index* numbers_ = nullptr;        // of the first arrivals, in another

@@ -106,13 +106,13 @@ struct sum_tiles_kernel {
       decltype(sink.template fetch<N>(0, 0)) fetched[in_flight] = {};
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        values[r] = rows[r] == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + rows[r] * tiles.width + j);
+        values[r] = rows[r] == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + rows[r] * from.stride + j);
         if (places[r] != no_id) fetched[r] = sink.template fetch<N>(places[r], j);
         factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
       }
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        for (int c = 0; c < N; ++c) total.at[c] += factors[r] * static_cast<sum>(values[r].at[c]);
+        for (int c = 0; c < N; ++c) total.at[c] += factors[r] * clipped(static_cast<sum>(values[r].at[c]), from.limit);
         if (keys[r] == keys[r + 1]) continue;
         if (places[r] != no_id) {
           sink.put(keys[r], places[r], j, fetched[r], total);
@@ -227,7 +227,7 @@ void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer&
   auto& gpu = Platform::kernels::of(*partials.backend());
   summed_tiles<sum> tiles{sorted, from.width, nullptr, due};
   tiles.partials = partials.reserve<sum>(2 * tiles.count() * from.width);
-  with_columns(from.rows, from.width, [&]<int N>(std::integral_constant<int, N>) {
+  with_columns(from.rows, from.width | from.stride, [&]<int N>(std::integral_constant<int, N>) {
     tiles.lane_bits = lane_bits_for(from.width / N);
     launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
     gpu.launch(grid, sum_tiles_kernel<T, N, Sink>{tiles, from, sink});

@@ -1,0 +1,199 @@
+#pragma once
+
+// An optimiser's step on one row, by a CPU thread or by a team of a GPU's lanes.
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include <meshax/core/arithmetic.hpp>
+#include <meshax/core/call_on.hpp>
+#include <meshax/core/element_types.hpp>
+#include <meshax/embedding/sparse_optimizer.hpp>
+#include <meshax/primitives/columns.hpp>
+#include <meshax/primitives/group_reduce.hpp>
+#include <meshax/primitives/unroll.hpp>
+#include <meshax/simd/pack.hpp>
+
+namespace meshax::detail {
+
+/// One of the two 16-bit floats around `value`, with chances that make `value` the mean. `noise` has 16 random bits,
+/// as many as a float has beyond a bfloat16.
+template <short_float T>
+MESHAX_HOST_DEVICE T round_stochastically(float value, std::uint32_t noise) {
+  T rounded = static_cast<T>(value);
+  const auto nearest = static_cast<float>(rounded);
+  std::uint16_t bits = 0;
+  memcpy(&bits, static_cast<const void*>(&rounded), sizeof(bits));
+  const auto other_bits = static_cast<std::uint16_t>(bits + (fabsf(value) > fabsf(nearest) ? 1 : -1));
+  memcpy(static_cast<void*>(&rounded), &other_bits, sizeof(bits));
+  // This is zero or NaN if either neighbour is not finite, which keeps the nearest.
+  const float chance = (value - nearest) / (static_cast<float>(rounded) - nearest);
+  if (chance * 0x1p16F > static_cast<float>(noise) + 0.5F) bits = other_bits;
+  memcpy(static_cast<void*>(&rounded), &bits, sizeof(bits));
+  return rounded;
+}
+
+/// What rounds a key's row. `salt` is the fingerprint of the table's seed and its count of steps.
+template <class T>
+MESHAX_HOST_DEVICE std::uint64_t rounding_noise(std::uint64_t key, std::uint64_t salt) {
+  return short_float<T> ? mix(mix(key) + salt) : 0;
+}
+
+/// Where a step finds a row. With N columns at a time, a GPU needs both pointers aligned to N of their elements.
+template <class T>
+struct stepped_row {
+  T* weights;
+  float* state;  // as state_width_of describes it
+  index_t width;
+  std::uint64_t noise;  // from rounding_noise
+};
+
+/// A rule's members, from a function for one side, where nvcc checks the call.
+template <bool OnHost>
+struct row_calls {
+  template <class Rule, class V>
+  static V term(const Rule& rule, const V& weight, const V& gradient) {
+    return static_cast<V>(rule.row_term(weight, gradient));
+  }
+  template <class Rule>
+  static float factor(const Rule& rule, float mean, float* state) {
+    return static_cast<float>(rule.row_factor(mean, state));
+  }
+};
+
+template <>
+struct row_calls<false> {
+  template <class Rule>
+  MESHAX_DEVICE static float term(const Rule& rule, float weight, float gradient) {
+    return static_cast<float>(rule.row_term(weight, gradient));
+  }
+  template <class Rule>
+  MESHAX_DEVICE static float factor(const Rule& rule, float mean, float* state) {
+    return static_cast<float>(rule.row_factor(mean, state));
+  }
+};
+
+/// An optimiser at one step, N columns at a time. N divides the width, and is a power of two: at most 4 on a GPU, and
+/// up to the SIMD width on a CPU. It is trivially copyable. Put a host_call_scope around a CPU's loop over rows.
+template <class Optimizer, bool OnHost>
+struct row_stepper {
+  using rule_type = rule_of<Optimizer>;
+
+  /// Whether a step needs the whole row's gradient at once. If not, step_columns can take each part as it comes.
+  static constexpr bool whole_rows = row_rule<rule_type>;
+
+  rule_type rule;
+
+  /// `gradient(j)` gives the summed gradient's `columns<float, N>` from column j on, and may be asked twice. Every
+  /// member of the team makes the call: a solo_group, or a lane_group.
+  MESHAX_PICKS_SIDE
+  template <int N, class Team, class T, class Gradient>
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void step_row(const Team& team, const stepped_row<T>& row,
+                                                          const Gradient& gradient) const {
+    const index_t first = index_t{team.rank()} * N;
+    const index_t stride = index_t{team.size()} * N;
+    if constexpr (whole_rows) {
+      float total = sum_of_terms<N>(row, gradient, first, stride);
+      total = reduce_over(team, total, sum_op{});
+      float factor = 0;
+      if (team.rank() == 0) {
+        factor = row_calls<OnHost>::factor(rule, total / static_cast<float>(row.width),
+                                           row.state + Optimizer::element_state * row.width);
+      }
+      factor = team.shuffle(factor, 0);
+      for (index_t j = first; j < row.width; j += stride)
+        step_columns(row, j, columns<T, N>::load(row.weights + j), gradient(j), factor);
+    } else {
+      for (index_t j = first; j < row.width; j += stride)
+        step_columns(row, j, columns<T, N>::load(row.weights + j), gradient(j));
+    }
+  }
+
+  /// The step for the columns from j on, whose weights the caller has loaded.
+  MESHAX_PICKS_SIDE
+  template <class T, int N, class... Factor>
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void step_columns(const stepped_row<T>& row, index_t j,
+                                                              columns<T, N> weights, columns<float, N> gradient,
+                                                              Factor... factor) const {
+    constexpr int kept = Optimizer::element_state;
+    constexpr int room = kept == 0 ? 1 : kept;
+    columns<float, N> values = widened(weights);
+    if constexpr (in_packs<N>) {
+      using part = pack<float, N>;
+      part state[room] = {};
+      for (int s = 0; s < kept; ++s) state[s] = part::load(row.state + s * row.width + j);
+      const part result = call_on<OnHost>(rule, part::load(values.at), part::load(gradient.at), &state[0], factor...);
+      result.store(values.at);
+      for (int s = 0; s < kept; ++s) state[s].store(row.state + s * row.width + j);
+    } else {
+      columns<float, N> stored[room] = {};
+      MESHAX_DETAIL_UNROLLED
+      for (int s = 0; s < kept; ++s) stored[s] = columns<float, N>::load(row.state + s * row.width + j);
+      MESHAX_DETAIL_UNROLLED
+      for (int c = 0; c < N; ++c) {
+        float state[room] = {};
+        for (int s = 0; s < kept; ++s) state[s] = stored[s].at[c];
+        values.at[c] = static_cast<float>(call_on<OnHost>(rule, values.at[c], gradient.at[c], &state[0], factor...));
+        for (int s = 0; s < kept; ++s) stored[s].at[c] = state[s];
+      }
+      MESHAX_DETAIL_UNROLLED
+      for (int s = 0; s < kept; ++s) stored[s].store(row.state + s * row.width + j);
+    }
+    if constexpr (short_float<T>) {
+      std::uint64_t noise = 0;
+      for (int c = 0; c < N; ++c, noise >>= 16) {
+        // Four columns share a hash, whatever N is.
+        if (c % 4 == 0) noise = mix(row.noise + static_cast<std::uint64_t>((j + c) / 4)) >> (j % 4 * 16);
+        weights.at[c] = round_stochastically<T>(values.at[c], static_cast<std::uint32_t>(noise & 0xffff));
+      }
+      weights.store(row.weights + j);
+    } else {
+      values.store(row.weights + j);
+    }
+  }
+
+ private:
+  template <int N>
+  static constexpr bool in_packs = OnHost && N > 1 && requires { requires rule_type::lanewise; };
+
+  template <class T, int N>
+  MESHAX_HOST_DEVICE static columns<float, N> widened(const columns<T, N>& weights) {
+    columns<float, N> values;
+    for (int c = 0; c < N; ++c) values.at[c] = static_cast<float>(weights.at[c]);
+    return values;
+  }
+
+  MESHAX_PICKS_SIDE
+  template <int N, class T, class Gradient>
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE float sum_of_terms(const stepped_row<T>& row, const Gradient& gradient,
+                                                               index_t first, index_t stride) const {
+    columns<float, N> sums{};
+    for (index_t j = first; j < row.width; j += stride) {
+      const columns<float, N> values = widened(columns<T, N>::load(row.weights + j));
+      const columns<float, N> given = gradient(j);
+      if constexpr (in_packs<N>) {
+        using part = pack<float, N>;
+        (part::load(sums.at) + row_calls<OnHost>::term(rule, part::load(values.at), part::load(given.at)))
+            .store(sums.at);
+      } else {
+        for (int c = 0; c < N; ++c) sums.at[c] += row_calls<OnHost>::term(rule, values.at[c], given.at[c]);
+      }
+    }
+    return folded(sums);
+  }
+
+  /// By halves, which keeps the chain of additions short.
+  template <int N>
+  MESHAX_HOST_DEVICE static float folded(const columns<float, N>& sums) {
+    if constexpr (N == 1) {
+      return sums.at[0];
+    } else {
+      columns<float, N / 2> halved;
+      for (int c = 0; c < N / 2; ++c) halved.at[c] = sums.at[c] + sums.at[c + N / 2];
+      return folded(halved);
+    }
+  }
+};
+
+}  // namespace meshax::detail
