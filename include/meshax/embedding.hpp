@@ -1,6 +1,7 @@
 #pragma once
 
-// The embedding table and its sparse optimisers.
+// Embedding tables, collections of them, and their sparse optimisers.
 
 #include <meshax/core/half.hpp>
+#include <meshax/embedding/embedding_collection.hpp>
 #include <meshax/embedding/embedding_table.hpp>

@@ -16,6 +16,8 @@ namespace detail {
 
 template <class Table, class Ring>
 class typed_table_port;
+template <class Key, class T, class Platform, class Optimizer>
+class table_set;
 
 }  // namespace detail
 
@@ -173,6 +175,7 @@ class embedding_table {
   template <class Table>
   friend class detail::table_reader;
   friend detail::table_updater<embedding_table>;
+  friend detail::table_set<Key, T, Platform, Optimizer>;
   template <class Table, class Ring>
   friend class detail::typed_table_port;
 

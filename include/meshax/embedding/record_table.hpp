@@ -248,9 +248,27 @@ class record_table {
     return erased;
   }
 
- private:
-  table_counters* counters() const { return gauge_->counters.as<table_counters>(); }
+  // For a collection, whose kernels insert into all its tables at once.
 
+  table_counters* counters() const { return gauge_->counters.as<table_counters>(); }
+  std::uint64_t version() const { return version_; }
+
+  /// Makes room for `count` keys as if all were new, unless that would pass the cap.
+  bool set_aside(index_t count) {
+    if (gauge_->size + count > most_) return false;
+    if (gauge_->size + count > capacity_) reserve(lesser(most_, greater(gauge_->size + count, 2 * capacity_)));
+    gauge_->size += count;
+    gauge_->exact = false;
+    return true;
+  }
+
+  /// What the counters hold after all the work so far.
+  void learn_size(index_t size) {
+    gauge_->size = size;
+    gauge_->exact = true;
+  }
+
+ private:
   index_t slot_count() const { return 2 * capacity_; }
 
   std::size_t bytes_a_key() const {

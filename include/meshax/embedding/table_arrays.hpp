@@ -47,8 +47,9 @@ struct table_arrays {
     id_index entry;  // no_id for a missing key
   };
 
-  MESHAX_HOST_DEVICE location probe(Key key) const {
-    for (index_t slot = home(key);; slot = after(slot)) {
+  MESHAX_HOST_DEVICE location probe(Key key) const { return probe(key, home(key)); }
+  MESHAX_HOST_DEVICE location probe(Key key, index_t its_home) const {
+    for (index_t slot = its_home;; slot = after(slot)) {
       const index_slot held = slots[slot];
       if (held.entry == no_id || (held.key == static_cast<std::uint64_t>(key) && held.entry != erased_entry))
         return {slot, held.entry};

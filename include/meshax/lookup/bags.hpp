@@ -12,7 +12,8 @@
 
 namespace meshax {
 
-enum class pooling { sum, mean };
+/// A `sequence` keeps its rows apart, and is only for the features of an embedding_collection.
+enum class pooling { sum, mean, sequence };
 
 namespace detail {
 
@@ -88,6 +89,7 @@ bags_state build_bags(const device_state& on, const Offsets& given, pooling mode
   using offset_type = typename Offsets::value_type;
   static_assert(Offsets::rank == 1 && std::integral<offset_type>, "meshax: offsets are a block of integers of rank 1");
   require_on(on.context, access::state(given), "make_bags");
+  require(mode != pooling::sequence, "make_bags: a bag is a sum or a mean; for a row for each id, use no bags");
   const index_t count = given.extent(0);
   const auto offsets = std::make_shared<bag_offsets>(on.context, count, std::is_signed_v<offset_type>);
   for_each_item<platform_type>(*on.context.backend(), count,

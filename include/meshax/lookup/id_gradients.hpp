@@ -3,6 +3,7 @@
 #include <limits>
 
 #include <meshax/lookup/summand.hpp>
+#include <meshax/primitives/columns.hpp>
 #include <meshax/primitives/id_index.hpp>
 
 namespace meshax::detail {
@@ -19,6 +20,8 @@ MESHAX_HOST_DEVICE Sum clipped(Sum value, float limit) {
 /// Each id's gradient: a row of its own, or a multiple of its bag's.
 template <class T>
 struct id_gradients {
+  using value_type = T;
+
   const T* rows;
   index_t width;
   const id_index* bag_of = nullptr;
@@ -30,6 +33,10 @@ struct id_gradients {
   /// On a GPU, no_id if the bags' offsets are wrong, which the host has yet to learn.
   MESHAX_HOST_DEVICE id_index row_number(id_index i) const { return bag_of == nullptr ? i : bag_of[i]; }
   MESHAX_HOST_DEVICE const T* row(id_index i) const { return rows + row_number(i) * stride; }
+  template <int N>
+  MESHAX_HOST_DEVICE columns<T, N> load(id_index number, index_t j) const {
+    return columns<T, N>::load(rows + number * stride + j);
+  }
   MESHAX_HOST_DEVICE sum_of<T> factor(id_index i) const {
     if (mean_offsets != nullptr)
       return 1 / static_cast<sum_of<T>>(mean_offsets[bag_of[i] + 1] - mean_offsets[bag_of[i]]);

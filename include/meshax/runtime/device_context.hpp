@@ -59,6 +59,7 @@ class stream_watchdog {
 struct served_batch;
 struct running_push;
 struct table_room;
+struct table_window;
 
 /// What a device knows of one of its rings, for as long as that lives.
 struct ring_mark {
@@ -82,6 +83,7 @@ struct lookup_notes {
   std::vector<std::weak_ptr<const table_room>> capped;
   std::vector<std::weak_ptr<index_t>> expected_keys;  // that each routing may bring to those tables
   std::vector<room_outlook> outlooks;
+  std::shared_ptr<table_window> window;  // through which other threads read a collection's tables
 };
 
 class device_context;

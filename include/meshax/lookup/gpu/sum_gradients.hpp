@@ -56,13 +56,14 @@ struct summed_tiles {
   MESHAX_DEVICE Sum* partial(index_t t, bool begins) const { return partials + (2 * t + (begins ? 1 : 0)) * width; }
 };
 
-template <class T, int N, class Sink>
+template <class Gradients, int N, class Sink>
 struct sum_tiles_kernel {
+  using T = typename Gradients::value_type;
   using sum = sum_of<T>;
   static constexpr int in_flight = 4;
 
   summed_tiles<sum> tiles;
-  id_gradients<T> from;
+  Gradients from;
   Sink sink;
 
   template <class Thread>
@@ -106,7 +107,7 @@ struct sum_tiles_kernel {
       decltype(sink.template fetch<N>(0, 0)) fetched[in_flight] = {};
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        values[r] = rows[r] == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + rows[r] * from.stride + j);
+        values[r] = rows[r] == no_id ? columns<T, N>{} : from.template load<N>(rows[r], j);
         if (places[r] != no_id) fetched[r] = sink.template fetch<N>(places[r], j);
         factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
       }
@@ -218,21 +219,27 @@ struct sum_partials_kernel {
   }
 };
 
-/// Gives the sink the sum of each key that is due. Later launches need the `partials` that earlier ones leave.
+/// Gives the sink the sum of each key that is due, N columns at a time. Later launches need the `partials` that earlier
+/// ones leave. `from` is like id_gradients.
+template <class Platform, int N, class Gradients, class Sink>
+void sum_sorted(const sorted_items& sorted, const Gradients& from, index_t width, buffer& partials, const due_keys& due,
+                const Sink& sink) {
+  if (sorted.count == 0) return;
+  using sum = sum_of<typename Gradients::value_type>;
+  auto& gpu = Platform::kernels::of(*partials.backend());
+  summed_tiles<sum> tiles{sorted, width, nullptr, due, lane_bits_for(width / N)};
+  tiles.partials = partials.reserve<sum>(2 * tiles.count() * width);
+  launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
+  gpu.launch(grid, sum_tiles_kernel<Gradients, N, Sink>{tiles, from, sink});
+  grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
+  if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, sink});
+}
+
 template <class Platform, class T, class Sink>
 void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer& partials, const due_keys& due,
                 const Sink& sink) {
-  if (sorted.count == 0) return;
-  using sum = sum_of<T>;
-  auto& gpu = Platform::kernels::of(*partials.backend());
-  summed_tiles<sum> tiles{sorted, from.width, nullptr, due};
-  tiles.partials = partials.reserve<sum>(2 * tiles.count() * from.width);
   with_columns(from.rows, from.width | from.stride, [&]<int N>(std::integral_constant<int, N>) {
-    tiles.lane_bits = lane_bits_for(from.width / N);
-    launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
-    gpu.launch(grid, sum_tiles_kernel<T, N, Sink>{tiles, from, sink});
-    grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
-    if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, sink});
+    sum_sorted<Platform, N>(sorted, from, from.width, partials, due, sink);
   });
 }
 

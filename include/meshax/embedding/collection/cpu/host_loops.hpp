@@ -1,0 +1,172 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include <meshax/core/host_call.hpp>
+#include <meshax/embedding/collection/cpu/find_rows.hpp>
+#include <meshax/embedding/collection/cpu/number_keys.hpp>
+#include <meshax/embedding/collection/cpu/peer_tables.hpp>
+#include <meshax/embedding/collection/cpu/pool_features.hpp>
+#include <meshax/embedding/collection/cpu/read_input.hpp>
+#include <meshax/embedding/collection/cpu/sum_features.hpp>
+
+namespace meshax::detail {
+
+/// A collection's inner loops on a CPU, and their scratch memory.
+template <class Platform, class Key, class T>
+class host_loops {
+  using facts = table_facts<Key, T>;
+
+ public:
+  explicit host_loops(const std::shared_ptr<device_backend>& backend)
+      : distinct_(backend), pooling_(backend), summing_(backend) {}
+
+  static batch_fault read_input(batch_state& batch, const jagged_input& input) {
+    return read_on_host<Key>(batch, input);
+  }
+
+  /// Swaps the records, with counts or only with the header.
+  void announce(batch_state& batch, batch_header header, bool with_keys) {
+    batch.reserve_records(0);
+    const piece_layout& pieces = batch.host_pieces;
+    const plan_arrays& plan = pieces.plan;
+    if (with_keys) {
+      const std::vector<index_t>& counts = distinct_.count(batch);
+      for (int peer = 0; peer < plan.devices; ++peer) {
+        index_t sharded = 0;
+        for (index_t slot = 0; slot < plan.slot_count; ++slot) {
+          const index_t count = counts[plan.bin_of(slot, plan.positions[peer])];
+          piece_layout::counts(pieces.to(peer))[slot] = static_cast<id_index>(count);
+          sharded += slot < plan.sharded ? count : 0;
+        }
+        if (plan.positions[peer] != plan.position) header.largest = greater(header.largest, sharded);
+      }
+    }
+    for (int peer = 0; peer < plan.devices; ++peer) *pieces.to(peer) = header;
+    batch.swap_records();
+  }
+
+  void place_keys(batch_state& batch) { distinct_.place(batch); }
+
+  static void list_arrivals(const batch_state& batch, const Key* received) {
+    const auto arrivals = arrival_arrays<Key>::of(batch);
+    for (index_t number = 0; number < batch.pieces.pieces(); ++number) {
+      const auto piece = arrived_piece<Key>::of(batch.pieces, number, batch.keys.as<Key>(), received);
+      const index_t stop = batch.pieces[piece_layout::table_starts][number + 1];
+      for (index_t arrival = piece.first; arrival < stop; ++arrival) piece.list(arrival, arrivals);
+    }
+  }
+
+  void chain(const batch_state& batch) { distinct_.chain(batch); }
+
+  static void serve_tick(const batch_state& batch, const row_server<Key, T>& server, const ring_schedule& schedule,
+                         index_t tick) {
+    schedule.for_each_peer(tick / schedule.chunks_a_step(), [&](int /*ahead*/, int behind) {
+      serve(server,
+            schedule.chunk_of(batch.asked_by(batch.plan->ring.members[behind]), tick % schedule.chunks_a_step()));
+    });
+  }
+
+  static void serve_own(const batch_state& batch, const row_server<Key, T>& server) {
+    serve(server, batch.asked_by(batch.plan->all.me));
+  }
+
+  void pool(const batch_state& batch, const T* fetched, const batch_floats<float>& out) {
+    const bag_arrays bags = batch.bags();
+    const auto find = [&](index_t /*feature*/, interval ids, const T* zeros, const T** rows) {
+      for (index_t i = ids.start; i < ids.stop; ++i)
+        *rows++ = bags.links[i] == no_id ? zeros : fetched + bags.key_rows[bags.links[i]].place();
+    };
+    pooling_.prepare(batch);
+    pooling_.run(batch, find, out);
+  }
+
+  void pool_in_place(const operation& op, const batch_state& batch, const facts* tables,
+                     const batch_floats<float>& out) {
+    pooling_.prepare(batch);
+    read_peer_tables(*batch.plan, op, tables, [&](std::span<const void* const> all) {
+      const rows_in_place<Key, T> find(batch, all, bases_);
+      pooling_.run(batch, find, out);
+    });
+  }
+
+  void sum_gradients(const batch_state& batch, const batch_floats<const float>& gradients, const float* limits,
+                     float* sums) {
+    summing_.run(batch, gradients, limits, sums);
+  }
+
+  template <class Optimizer, class Rule>
+  static void update(const batch_state& batch, const facts* tables, const Rule* rules, const id_index* rule_of,
+                     const float* sums) {
+    const host_call_scope scope;
+    const auto arrivals = arrival_arrays<Key>::of(batch);
+    for (index_t slot = 0; slot < batch.pieces.plan.slot_count; ++slot) {
+      const index_t width = tables[slot].width();
+      const auto step = width % 16 == 0  ? step_rows<16, Rule>
+                        : width % 4 == 0 ? step_rows<4, Rule>
+                                         : step_rows<1, Rule>;
+      step(arrivals, batch.pieces.arrivals_of(slot), tables[slot], rules[rule_of[slot]], sums,
+           state_width_of<Optimizer>(width));
+    }
+  }
+
+ private:
+  static void serve(const row_server<Key, T> server, interval wire) {
+    constexpr index_t run = 32;
+    const arrival_arrays<Key>& arrivals = server.arrivals;
+    for (index_t first = wire.start; first < wire.stop; first += run) {
+      const id_index* listed = arrivals.of_wire + first;
+      const index_t count = lesser(run, wire.stop - first);
+      const auto table_of = [&](index_t i) -> const facts& { return server.tables[arrivals.slots[listed[i]]]; };
+      for (index_t i = 0; i < count && !server.has_entries; ++i) {
+        if (table_of(i).is_hashed()) __builtin_prefetch(table_of(i).index.slots_of(arrivals.keys[listed[i]]).first);
+      }
+      const T* rows[run];
+      for (index_t i = 0; i < count; ++i) {
+        rows[i] = server.row_of(listed[i], table_of(i));
+        if (rows[i] != nullptr) prefetch_bytes(rows[i], table_of(i).width() * index_t{sizeof(T)});
+      }
+      for (index_t i = 0; i < count; ++i) {
+        T* to = server.rows + arrivals.places[listed[i]];
+        rows[i] == nullptr ? std::fill_n(to, table_of(i).width(), T{}) : std::copy_n(rows[i], table_of(i).width(), to);
+      }
+    }
+  }
+
+  template <int N, class Rule>
+  static void step_rows(const arrival_arrays<Key> arrivals, interval range, const facts table, const Rule rule,
+                        const float* sums, index_t state_width) {
+    constexpr index_t run = 256;
+    constexpr index_t ahead = 12;
+    const arrival_update<Key, T, N> update{arrivals, sums};
+    const index_t width = table.width();
+    for (index_t first = range.start; first < range.stop; first += run) {
+      id_index firsts[run];
+      index_t count = 0;
+      for (index_t a = first; a < lesser(first + run, range.stop); ++a) {
+        firsts[count] = static_cast<id_index>(a);
+        count += arrivals.firsts[a] != no_id ? 1 : 0;
+      }
+      for (index_t i = -ahead; i < count; ++i) {
+        if (i + ahead < count) {
+          const id_index later = firsts[i + ahead];
+          const id_index entry = arrivals.entries[later];
+          prefetch_bytes(table.row(entry), width * index_t{sizeof(T)});
+          if (state_width != 0) prefetch_bytes(table.state_of(entry), state_width * index_t{sizeof(float)});
+          prefetch_bytes(sums + arrivals.places[later], width * index_t{sizeof(float)});
+          if (arrivals.next[later] != no_id)
+            prefetch_bytes(sums + arrivals.places[arrivals.next[later]], width * index_t{sizeof(float)});
+        }
+        if (i >= 0) update.step(firsts[i], solo_group{}, table, rule);
+      }
+    }
+  }
+
+  distinct_keys<Key> distinct_;
+  host_pooling<T> pooling_;
+  host_summing summing_;
+  std::vector<const T*> bases_;
+};
+
+}  // namespace meshax::detail

@@ -1,0 +1,198 @@
+#pragma once
+
+// On a CPU, pools a *tile* at a time: some samples of a *strip* of neighbouring features. It first lists the address
+// of each id's row, so that the sums can fetch far ahead. A large result goes past the cache, in whole lines.
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include <meshax/core/streaming_stores.hpp>
+#include <meshax/embedding/collection/batch_state.hpp>
+#include <meshax/embedding/collection/cpu/row_parts.hpp>
+#include <meshax/lookup/cpu/add_scaled.hpp>
+
+namespace meshax::detail {
+
+/// `find(feature, ids, zeros, rows)` gives the address of each id's row, or `zeros` for one that has none.
+template <class T>
+using row_finder = function_ref<void(index_t, interval, const T*, const T**)>;
+
+/// One feature's part of a tile.
+template <class T>
+struct pooled_part {
+  static constexpr index_t most_ahead = 48;
+
+  const T* const* rows;     // of its first id; those of most_ahead more ids follow its last
+  const id_index* offsets;  // null if each id has a row of `out` to itself
+  const float* weights;     // of its first id, or null
+  const float* scales;
+  index_t samples;
+  index_t width;
+  index_t length;  // of a sequence; zero for a bag
+  float* out;
+  index_t stride;
+};
+
+template <class T>
+[[gnu::noinline]] void pool_long_bag(const T* const* rows, const float* weights, index_t count, index_t first_column,
+                                     index_t span, float scale, float* out) {
+  float block[128];
+  std::fill_n(out, span, 0.0F);
+  add_in_blocks(out, block, span, 0, count, [&](float* to, index_t first, index_t stop) {
+    for (index_t i = first; i < stop; ++i) {
+      prefetch_bytes(rows[i + 16] + first_column, span * index_t{sizeof(T)});
+      add_scaled(to, rows[i] + first_column, weights == nullptr ? 1.0F : weights[i], span);
+    }
+  });
+  for (index_t j = 0; j < span; ++j) out[j] *= scale;
+}
+
+template <class Row, class T>
+[[gnu::noinline]] void pool_columns(const pooled_part<T> part, index_t first, index_t span) {
+  constexpr index_t ahead = sizeof(Row) <= 64 ? pooled_part<T>::most_ahead : sizeof(Row) <= 128 ? 32 : 16;
+  const auto row = [&](index_t i) __attribute__((always_inline)) {
+    Row::prefetch(part.rows[i + ahead] + first, span);
+    return Row::load(part.rows[i] + first, span);
+  };
+  const auto weighted = [&](index_t i) __attribute__((always_inline)) {
+    return part.weights == nullptr ? row(i) : row(i).times(part.weights[i]);
+  };
+  float* out = part.out + first;
+  if (part.offsets == nullptr) {
+    for (index_t i = 0; i < part.samples; ++i, out += part.stride) weighted(i).store(out, span);
+    return;
+  }
+  index_t i = 0;
+  for (index_t b = 0; b < part.samples; ++b, out += part.stride) {
+    const index_t count = part.offsets[b + 1] - part.offsets[b];
+    const index_t stop = i + count;
+    if (part.length != 0) {
+      for (index_t j = 0; j < count; ++j) weighted(i + j).store(out + j * part.width, span);
+      for (index_t j = count; j < part.length; ++j) Row{}.store(out + j * part.width, span);
+    } else if (count > block_terms) {
+      pool_long_bag(part.rows + i, part.weights == nullptr ? nullptr : part.weights + i, count, first, span,
+                    part.scales == nullptr ? 1.0F : part.scales[b], out);
+    } else {
+      Row total{};
+      if (part.weights == nullptr) {
+        for (; i < stop; ++i) total.add(row(i));
+      } else {
+        for (; i < stop; ++i) total.add(row(i).times(part.weights[i]));
+      }
+      (part.scales == nullptr ? total : total.times(part.scales[b])).store(out, span);
+    }
+    i = stop;
+  }
+}
+
+/// The ends that are not whole lines go through the cache.
+inline void stream_row(float* to, const float* from, index_t count) {
+  constexpr index_t line = cache_line_bytes / sizeof(float);
+  const index_t head = lesser(count, static_cast<index_t>((0 - address_of(to)) % cache_line_bytes / sizeof(float)));
+  const index_t body = (count - head) / line * line;
+  std::copy_n(from, head, to);
+  stream_lines(as_bytes(to + head), as_bytes(from + head), body * sizeof(float));
+  std::copy_n(from + head + body, count - head - body, to + head + body);
+}
+
+template <class T>
+class host_pooling {
+ public:
+  explicit host_pooling(const std::shared_ptr<device_backend>& backend) : rows_(backend), tile_(backend) {}
+
+  /// Allocates all that `run` needs.
+  void prepare(const batch_state& batch) {
+    zeros_.resize(batch.plan->widest);
+    rows_.reserve<const T*>(batch.ids + pooled_part<T>::most_ahead);
+    tile_.reserve<float>(greater(tile_floats, batch.plan->columns));
+  }
+
+  void run(const batch_state& batch, row_finder<T> find, const batch_floats<float>& out) {
+    const bag_arrays bags = batch.bags();
+    const bool streams = batch.samples * out.columns * index_t{sizeof(float)} >= index_t{4} << 20;
+    for (interval strip{0, 0}; strip.stop < bags.plan.feature_count;) {
+      strip = next_strip(bags.plan, strip.stop, out);
+      const index_t first_column = bags.plan.features[strip.start].column;
+      const index_t columns = column_after(bags.plan.features[strip.stop - 1]) - first_column;
+      const index_t height = std::clamp<index_t>(tile_floats / greater(columns, 1), 1, 256);
+      for (index_t first = 0; first < batch.samples; first += height) {
+        const interval samples{first, lesser(first + height, batch.samples)};
+        float* corner = out.matrix + first * out.stride + first_column;
+        if (!streams) {
+          pool_tile(bags, find, strip, samples, corner, out.stride, out.sequences.data);
+          continue;
+        }
+        for (index_t b = 0; b < samples.size() && columns > 0; ++b) prefetch_ends(corner + b * out.stride, columns);
+        pool_tile(bags, find, strip, samples, tile_.as<float>(), columns, out.sequences.data);
+        for (index_t b = 0; b < samples.size(); ++b)
+          stream_row(corner + b * out.stride, tile_.as<float>() + b * columns, columns);
+      }
+    }
+    if (streams) finish_streaming();
+  }
+
+ private:
+  static constexpr index_t tile_floats = 8192;
+  static constexpr index_t strip_columns = 128;
+
+  static index_t column_after(const feature_facts& feature) {
+    return feature.column + index_t{feature.length} * feature.width;
+  }
+
+  /// Narrow, so that few tables share the cache, and if possible ending with a line.
+  static interval next_strip(const plan_arrays& plan, index_t first, const batch_floats<float>& out) {
+    for (index_t f = first; f < plan.feature_count; ++f) {
+      const index_t stop = column_after(plan.features[f]);
+      const bool ends_line = (address_of(out.matrix + stop) | out.stride * sizeof(float)) % cache_line_bytes == 0;
+      if (stop - plan.features[first].column >= (ends_line ? 1 : 2) * strip_columns) return {first, f + 1};
+    }
+    return {first, plan.feature_count};
+  }
+
+  [[gnu::always_inline]] static void prefetch_ends(float* row, index_t columns) {
+    if (address_of(row) % cache_line_bytes != 0) __builtin_prefetch(row, 1);
+    if (address_of(row + columns) % cache_line_bytes != 0) __builtin_prefetch(row + columns - 1, 1);
+  }
+
+  void pool_tile(const bag_arrays& bags, row_finder<T> find, interval strip, interval samples, float* corner,
+                 index_t stride, float* sequences) {
+    const auto ids_of = [&](index_t f) {
+      const id_index* offsets = bags.offsets + f * bags.samples;
+      return interval{offsets[samples.start], offsets[samples.stop]};
+    };
+    const T** rows = rows_.as<const T*>();
+    const T** next = rows;
+    for (index_t f = strip.start; f < strip.stop; next += ids_of(f++).size()) find(f, ids_of(f), zeros_.data(), next);
+    std::fill_n(next, pooled_part<T>::most_ahead, zeros_.data());
+    for (index_t f = strip.start; f < strip.stop; rows += ids_of(f++).size()) {
+      const feature_facts& feature = bags.plan.features[f];
+      const interval ids = ids_of(f);
+      const index_t first_bag = f * bags.samples + samples.start;
+      pooled_part<T> part{.rows = rows,
+                          .offsets = bags.offsets + first_bag,
+                          .weights = feature.weighted ? bags.weights + ids.start : nullptr,
+                          .scales = feature.kind == feature_kind::mean ? bags.scales + first_bag : nullptr,
+                          .samples = samples.size(),
+                          .width = feature.width,
+                          .length = feature.kind == feature_kind::padded ? feature.length : 0,
+                          .out = corner + (feature.column - bags.plan.features[strip.start].column),
+                          .stride = stride};
+      if (feature.kind == feature_kind::jagged) {
+        part.offsets = nullptr;
+        part.samples = ids.size();
+        part.out = bags.row_in(batch_floats<float>{.sequences = {sequences}}, f, 0, ids.start);
+        part.stride = feature.width;
+      }
+      for_each_part(feature.width, [&]<class Row>(std::type_identity<Row>, index_t first, index_t span) {
+        pool_columns<Row>(part, first, span);
+      });
+    }
+  }
+
+  buffer rows_;
+  buffer tile_;
+  std::vector<T> zeros_;
+};
+
+}  // namespace meshax::detail

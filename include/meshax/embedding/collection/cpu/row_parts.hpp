@@ -1,0 +1,97 @@
+#pragma once
+
+// Keeps a row of any width in a CPU's registers.
+
+#include <type_traits>
+
+#include <meshax/core/arithmetic.hpp>
+#include <meshax/primitives/prefetch.hpp>
+#include <meshax/simd/pack.hpp>
+
+namespace meshax::detail {
+
+/// Some adjacent columns as `Count` packs. The last pack ends with the last column, so it may overlap the one before.
+/// Both then hold the same values there, and no access needs a mask or goes past the row.
+template <class Pack, int Count>
+struct row_parts {
+  using pack_type = Pack;
+
+  Pack part[Count];
+
+  static constexpr index_t start_of(int p, index_t span) {
+    return p == Count - 1 ? span - Pack::lanes : index_t{p} * Pack::lanes;
+  }
+
+  template <class T>
+  [[gnu::always_inline]] static row_parts load(const T* from, index_t span) {
+    row_parts row;
+    each([&](int p) __attribute__((always_inline)) {
+      if constexpr (std::is_same_v<T, float>) {
+        row.part[p] = Pack::load(from + start_of(p, span));
+      } else {
+        float wide[Pack::lanes];
+        for (int l = 0; l < Pack::lanes; ++l) wide[l] = static_cast<float>(from[start_of(p, span) + l]);
+        row.part[p] = Pack::load(wide);
+      }
+    });
+    return row;
+  }
+
+  [[gnu::always_inline]] void store(float* to, index_t span) const {
+    each([&](int p) __attribute__((always_inline)) { part[p].store(to + start_of(p, span)); });
+  }
+
+  [[gnu::always_inline]] void add(const row_parts& other) {
+    each([&](int p) __attribute__((always_inline)) { part[p] = part[p] + other.part[p]; });
+  }
+
+  [[gnu::always_inline]] row_parts times(float factor) const {
+    row_parts row;
+    each([&](int p) __attribute__((always_inline)) { row.part[p] = part[p] * factor; });
+    return row;
+  }
+
+  template <class T>
+  [[gnu::always_inline]] static void prefetch(const T* row, index_t span) {
+    constexpr index_t bytes = index_t{Count} * Pack::lanes * index_t{sizeof(T)};
+    for (index_t at = 0; at < bytes - 32; at += 64) __builtin_prefetch(reinterpret_cast<const char*>(row) + at);
+    __builtin_prefetch(row + span - 1);
+  }
+
+ private:
+  /// Unrolled at any level of optimisation, or the packs would be kept in memory.
+  template <int P = 0, class F>
+  [[gnu::always_inline]] static void each(const F& f) {
+    f(P);
+    if constexpr (P + 1 < Count) each<P + 1>(f);
+  }
+};
+
+template <int Lanes, int Most, class F>
+void with_parts(index_t first, index_t span, const F& f) {
+  if constexpr (Most > 1) {
+    if (span <= index_t{Most - 1} * Lanes) return with_parts<Lanes, Most - 1>(first, span, f);
+  }
+  f(std::type_identity<row_parts<pack<float, Lanes>, Most>>{}, first, span);
+}
+
+/// Calls `f(type, first, span)` for ranges of columns that make up a row, with the row_parts that holds each.
+template <class F>
+void for_each_part(index_t width, const F& f) {
+  constexpr int lanes = pack<float, 16>::width;
+  constexpr int most = 8;
+  if (width < 4) return with_parts<1, 3>(0, width, f);
+  if constexpr (lanes > 4) {
+    if (width < 8) return with_parts<4, 2>(0, width, f);
+  }
+  if constexpr (lanes > 8) {
+    if (width < 16) return with_parts<8, 2>(0, width, f);
+  }
+  for (index_t first = 0, span = 0; first < width; first += span) {
+    span = lesser(width - first, index_t{most} * lanes);
+    if (const index_t rest = width - first - span; rest > 0 && rest < lanes) span -= lanes;
+    with_parts<lanes, most>(first, span, f);
+  }
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+// What loops and kernels know of a collection's tables. They read an array of these, so that one launch serves all.
+
+#include <cstdint>
+
+#include <meshax/embedding/collection/row_spread.hpp>
+#include <meshax/embedding/records.hpp>
+#include <meshax/lookup/partitioner.hpp>
+
+namespace meshax::detail {
+
+/// A key's position on the ring.
+template <class Key>
+MESHAX_HOST_DEVICE std::uint32_t owner_of(Key key, bool declared, row_spread spread) {
+  if (declared) return spread.owner(static_cast<std::uint32_t>(key));
+  return static_cast<std::uint32_t>(hash_partitioner{}(key, static_cast<int>(spread.shards)));
+}
+
+template <class Key, class T>
+struct table_facts {
+  /// A declared table has only the records, which are its rows. `now` is ahead of the collection's clock by this much.
+  table_arrays<Key> index;
+  std::byte* state;
+  index_t state_stride;
+  table_counters* counters;
+  record_initialiser<T> initialise;
+
+  MESHAX_HOST_DEVICE bool is_hashed() const { return index.slots != nullptr; }
+  MESHAX_HOST_DEVICE index_t width() const { return initialise.layout.width; }
+  MESHAX_HOST_DEVICE T* row(id_index entry) const { return reinterpret_cast<T*>(index.record(entry)); }
+  MESHAX_HOST_DEVICE float* state_of(id_index entry) const {
+    return reinterpret_cast<float*>(state + entry * state_stride);
+  }
+};
+
+/// A declared row starts as a hashed table's would for its id.
+template <class T>
+struct initialise_rows_step {
+  record_initialiser<T> initialise;  // with no state in its layout
+  T* rows;
+  float* state;
+  index_t state_width;
+  row_spread spread;
+  std::uint32_t position;
+
+  MESHAX_HOST_DEVICE void operator()(index_t row, index_t lane, index_t lanes) const {
+    initialise(static_cast<std::uint64_t>(spread.id_at(static_cast<std::uint32_t>(row), position)),
+               reinterpret_cast<std::byte*>(rows + row * initialise.layout.width), lane, lanes);
+    for (index_t j = lane; j < state_width; j += lanes) state[row * state_width + j] = initialise.state;
+  }
+};
+
+}  // namespace meshax::detail

@@ -1,0 +1,219 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <meshax/embedding/collection/arrivals.hpp>
+#include <meshax/embedding/collection/device_copy.hpp>
+#include <meshax/embedding/collection_table.hpp>
+
+namespace meshax::detail {
+
+/// One device's tables, by slot: their descriptors, their new keys, and the rules of their next step.
+template <class Key, class T, class Platform, class Optimizer>
+class table_set {
+ public:
+  using table_type = collection_table<Key, T, Platform, Optimizer>;
+  using rule_type = step_rule<row_stepper<Optimizer, Platform::on_host>>;
+
+  /// In the device's memory. Tables with the same settings share a rule, so that a step sends a GPU few of them.
+  struct step_arrays {
+    const rule_type* rules;
+    const id_index* rule_of;
+    const float* limits;
+  };
+
+  table_set(const device_state& on, const collection_plan& plan, std::span<const Optimizer> optimizers)
+      : plan_(&plan),
+        facts_copy_(on.context.backend()),
+        rules_copy_(on.context.backend()),
+        rule_of_copy_(on.context.backend()),
+        limits_copy_(on.context.backend()),
+        joined_(on.context.backend()) {
+    require(optimizers.size() == plan.tables.size(), "make_embedding_collection: there are ", optimizers.size(),
+            " optimisers for ", plan.tables.size(), " tables");
+    tables_.reserve(plan.tables.size());
+    for (const table_config& table : plan.tables) {
+      const bool sharded = table.placement == table_placement::sharded;
+      const Optimizer& settings = optimizers[tables_.size()];
+      check_function<Platform>(*on.context.backend(), rule_at(settings, 1));
+      gradient_limit(settings);
+      tables_.push_back(table_type(on, table, sharded ? plan.ring.size() : 1, sharded ? plan.ring.me : 0, settings));
+    }
+  }
+
+  std::span<table_type> all() { return tables_; }
+
+  /// Valid until a table next gains keys.
+  const table_facts<Key, T>* facts() {
+    const bool first_time = facts_.empty();
+    facts_.resize(tables_.size());
+    for (index_t slot = 0; slot < slots() && (first_time || plan_->any_hashed); ++slot) facts_[slot] = facts_of(slot);
+    return facts_copy_.of(facts_);
+  }
+
+  std::uint64_t clock() const { return clock_; }
+
+  /// Changes when any table's entries move.
+  std::uint64_t version() {
+    std::uint64_t sum = 0;
+    for_each_hashed([&](index_t /*slot*/, auto& records) { sum += records.version(); });
+    return sum;
+  }
+
+  template <class F>
+  void for_each_hashed(const F& f) {
+    for (index_t slot = 0; slot < slots() && plan_->any_hashed; ++slot) {
+      if (auto& hashed = part(slot).hashed) f(slot, hashed->state_);
+    }
+  }
+
+  /// Gives the arrivals of hashed tables their entries, or on a GPU only makes room for those of a table that they
+  /// surely fit. Returns whether there is such a table, for which admit_in_kernels is to follow.
+  bool admit(const batch_state& batch) {
+    bool any_left = false;
+    ++clock_;
+    for_each_hashed([&](index_t slot, auto& records) {
+      const index_t count = batch.host_pieces.arrivals_of(slot).size();
+      if (!Platform::on_host && records.set_aside(count)) {
+        records.next_use();
+        any_left = true;
+        return;
+      }
+      try {
+        admit_alone(batch, slot);
+      } catch (const table_full& cause) {
+        throw table_full(concat(cause.what(), " (table \"", part(slot).config.name, "\")"));
+      }
+    });
+    return any_left;
+  }
+
+  /// No table evicts a held batch's keys.
+  void hold(const std::shared_ptr<batch_state>& batch) {
+    release(*batch);
+    if (plan_->any_evicts) held_.emplace_back(batch);
+  }
+  void release(const batch_state& batch) {
+    std::erase_if(held_, [&](const auto& each) { return each.expired() || each.lock().get() == &batch; });
+  }
+
+  /// It throws if any table's settings are wrong.
+  step_arrays next_step() {
+    rules_.clear();
+    rule_of_.clear();
+    limits_.clear();
+    std::vector<index_t> examples;  // a slot for each rule
+    for (index_t slot = 0; slot < slots(); ++slot) {
+      const table_type& table = table_at(slot);
+      const auto& state = table.state_;
+      require(!(state.hashed ? state.hashed->steps_lost_ : state.steps_lost),
+              "embedding_collection::backward: table \"", state.config.name,
+              "\" was restored without the count of steps that its optimiser depends on; call its set_steps");
+      limits_.push_back(gradient_limit(table.optimizer()));
+      const rule_type rule{{rule_at(table.optimizer(), table.steps() + 1)}, table.steps()};
+      std::size_t same = Platform::on_host ? rules_.size() : 0;
+      while (same < rules_.size() && !same_bytes(rule, rules_[same]) && !is_set_alike(table, table_at(examples[same])))
+        ++same;
+      rule_of_.push_back(static_cast<id_index>(same));
+      if (same < rules_.size()) continue;
+      rules_.push_back(rule);
+      examples.push_back(slot);
+    }
+    return {rules_copy_.of(rules_), rule_of_copy_.of(rule_of_), limits_copy_.of(limits_)};
+  }
+
+  void count_step() {
+    for (table_type& table : tables_) table.set_steps(table.steps() + 1);
+  }
+
+ private:
+  index_t slots() const { return plan_->on_host.slot_count; }
+  table_type& table_at(index_t slot) { return tables_[plan_->on_host.slots[slot].table]; }
+  auto& part(index_t slot) { return table_at(slot).state_; }
+
+  template <class Value>
+  static bool same_bytes(const Value& a, const Value& b) {
+    return std::ranges::equal(std::as_bytes(std::span(&a, 1)), std::as_bytes(std::span(&b, 1)));
+  }
+
+  /// Equal rules may differ in their padding, which copies of one optimiser do not.
+  static bool is_set_alike(const table_type& a, const table_type& b) {
+    return std::is_trivially_copyable_v<Optimizer> && a.steps() == b.steps() &&
+           same_bytes(a.optimizer(), b.optimizer());
+  }
+
+  table_facts<Key, T> facts_of(index_t slot) {
+    auto& table = part(slot);
+    const table_config& config = table.config;
+    if (!table.hashed) {
+      return {{.records = table.rows.data(), .record_bytes = config.width * index_t{sizeof(T)}},
+              table.state.data(),
+              table.state_width() * index_t{sizeof(float)},
+              nullptr,
+              {{config.width}, config.options.seed}};
+    }
+    const record_layout& layout = table.hashed->layout_;
+    table_arrays<Key> index = table.hashed->state_.arrays();
+    index.now = index.last_use == nullptr ? 0 : index.now - clock_;
+    return {index,
+            index.records + layout.state_offset,
+            layout.bytes,
+            table.hashed->state_.counters(),
+            {layout, config.options.seed, config.options.initial_range, initial_state(table.hashed->optimizer())}};
+  }
+
+  /// A table spares the keys of the call that makes it evict, so those of the held batches join that call.
+  void admit_alone(const batch_state& batch, index_t slot) {
+    auto& hashed = part(slot).hashed;
+    if (!hashed) return;
+    const interval own = batch.host_pieces.arrivals_of(slot);
+    const auto arrivals = arrival_arrays<Key>::of(batch);
+    std::vector<std::shared_ptr<const batch_state>> others;
+    index_t count = own.size();
+    if (hashed->options().when_full == full_policy::evict) {
+      for (const auto& each : held_) {
+        if (auto other = each.lock(); other != nullptr && other.get() != &batch)
+          count += others.emplace_back(std::move(other))->host_pieces.arrivals_of(slot).size();
+      }
+    }
+    if (count == own.size()) {
+      hashed->admit({arrivals.keys + own.start, count}, arrivals.entries + own.start);
+      return;
+    }
+    require(count <= most_ids, "embedding_collection: the batches that await their backward bring a table ", count,
+            " keys, over the limit of ", most_ids);
+    device_backend& backend = *joined_.backend();
+    Key* next = joined_.reserve<Key>(count);
+    const auto join = [&](const batch_state& from) {
+      const interval keys = from.host_pieces.arrivals_of(slot);
+      if (keys.size() == 0) return;
+      backend.copy_bytes(as_bytes(next), as_bytes(arrival_arrays<Key>::of(from).keys + keys.start),
+                         keys.size() * sizeof(Key));
+      next += keys.size();
+    };
+    join(batch);
+    for (const auto& other : others) join(*other);
+    const id_index* entries = hashed->admit({joined_.as<Key>(), count}).entries;
+    if (own.size() > 0)
+      backend.copy_bytes(as_bytes(arrivals.entries + own.start), as_bytes(entries), own.size() * sizeof(id_index));
+  }
+
+  const collection_plan* plan_;
+  std::vector<table_type> tables_;
+  std::uint64_t clock_ = 0;  // advances as the evicting tables' do, so that their descriptors stay as they are
+  std::vector<std::weak_ptr<const batch_state>> held_;
+  std::vector<table_facts<Key, T>> facts_;
+  std::vector<rule_type> rules_;
+  std::vector<id_index> rule_of_;
+  std::vector<float> limits_;
+  device_copy<Platform> facts_copy_;
+  device_copy<Platform> rules_copy_;
+  device_copy<Platform> rule_of_copy_;
+  device_copy<Platform> limits_copy_;
+  buffer joined_;
+};
+
+}  // namespace meshax::detail

@@ -1,0 +1,231 @@
+// Collections train as a plain model does.
+
+#include <cuda/std/array>
+
+#include "embedding/collection_model.hpp"
+
+namespace test::collections {
+
+struct trial {
+  int steps = 3;
+  index_t samples = 5;  // on the first device
+  index_t margin = 0;   // columns on either side of the collection's
+  bool narrow = false;  // ids and offsets have 32 bits
+  double limit = std::numeric_limits<double>::infinity();
+  mx::collection_options options{};
+};
+
+template <class Float>
+auto some_columns(Float* first, index_t rows, index_t columns, index_t stride) {
+  using extents = cuda::std::dextents<index_t, 2>;
+  const cuda::std::array<index_t, 2> strides{stride, 1};
+  return cuda::std::mdspan<Float, extents, cuda::std::layout_stride>(first, {extents(rows, columns), strides});
+}
+
+/// One device's batch, and room for its results.
+template <class Layer, class Device>
+class driver {
+ public:
+  driver(Device& device, Layer& layer, const model_config& config, const jagged_batch& input, const trial& how)
+      : device_(device), layer_(layer), config_(config), margin_(how.margin), batch_(route(input, how.narrow)) {}
+
+  double error_of(const by_feature& expected, bool trains) {
+    const auto whole = mx::to_device(device_, floats(batch_.samples() * stride(), untouched));
+    const auto sequences = mx::empty<float>(device_, batch_.sequence_floats());
+    const auto part = columns_in(whole);
+    trains ? layer_.forward(batch_, mx::into(part), mx::into(sequences))
+           : std::as_const(layer_).evaluate(batch_, mx::into(part), mx::into(sequences));
+    const floats found = mx::to_host(device_, whole).to_vector();
+    const floats wanted = matrix_of(expected);
+    double error = distance({found.begin(), found.end()}, {wanted.begin(), wanted.end()});
+    for (index_t f = 0; f < std::ssize(expected); ++f) {
+      if (!config_.is_jagged(f)) continue;
+      const floats rows = mx::to_host(device_, batch_.sequence(f, sequences)).to_vector();
+      error = std::max(error, distance({rows.begin(), rows.end()}, expected[f]));
+    }
+    return error;
+  }
+
+  /// Returns the gradients of the weights.
+  doubles backward(const by_feature& gradients) {
+    const auto whole = mx::to_device(device_, matrix_of(gradients));
+    const auto sequences = mx::empty<float>(device_, batch_.sequence_floats());
+    for (index_t f = 0; f < std::ssize(gradients); ++f) {
+      if (!config_.is_jagged(f)) continue;
+      const auto rows = batch_.sequence(f, sequences);
+      const floats values(gradients[f].begin(), gradients[f].end());
+      mx::copy(mx::to_device(device_, matrix(values, rows.extent(0), rows.extent(1))), mx::into(rows));
+    }
+    const auto of_weights = mx::empty<float>(device_, batch_.ids());
+    layer_.backward(batch_, columns_in(whole), sequences, mx::into(of_weights));
+    const floats found = mx::to_host(device_, of_weights).to_vector();
+    return {found.begin(), found.end()};
+  }
+
+ private:
+  static constexpr float untouched = -77;
+
+  index_t stride() const { return layer_.columns() + 2 * margin_; }
+
+  template <class Block>
+  auto columns_in(const Block& whole) const {
+    return some_columns(whole.data() + (whole.size() == 0 ? 0 : margin_), batch_.samples(), layer_.columns(), stride());
+  }
+
+  /// The arguments are gone, or spoilt, before the batch is used.
+  mx::embedding_batch route(const jagged_batch& input, bool narrow) {
+    const auto weights = mx::to_device(device_, input.weights);
+    const auto routed = [&](const auto& ids, const auto& offsets) {
+      const mx::embedding_batch made = layer_.route(ids, offsets, weights);
+      mx::copy(mx::zeros_like(ids), mx::into(ids));
+      mx::copy(mx::zeros_like(offsets), mx::into(offsets));
+      mx::copy(mx::zeros_like(weights), mx::into(weights));
+      return made;
+    };
+    if constexpr (sizeof(typename Layer::key_type) == 8) {
+      if (!narrow) return routed(mx::to_device(device_, input.ids), mx::to_device(device_, input.offsets));
+    }
+    return routed(mx::to_device(device_, std::vector<std::int32_t>(input.ids.begin(), input.ids.end())),
+                  mx::to_device(device_, std::vector<std::int32_t>(input.offsets.begin(), input.offsets.end())));
+  }
+
+  floats matrix_of(const by_feature& values) const {
+    floats all(batch_.samples() * stride(), untouched);
+    for (index_t f = 0; f < std::ssize(values); ++f) {
+      const index_t columns = config_.columns_of(f);
+      for (index_t i = 0; i < batch_.samples() * columns; ++i)
+        all[i / columns * stride() + margin_ + layer_.column_of(f) + i % columns] = static_cast<float>(values[f][i]);
+    }
+    return all;
+  }
+
+  Device& device_;
+  Layer& layer_;
+  const model_config& config_;
+  index_t margin_;
+  mx::embedding_batch batch_;
+};
+
+/// The greatest error of any result. Each device runs the whole plain model for itself, and routes a step ahead. The
+/// second device has no samples in the first step.
+template <class Key, class T, class Mesh, class Optimizer>
+double error_in_training(const Mesh& mesh, const model_config& config, const std::vector<Optimizer>& optimizers,
+                         const plain_model::optimizer& plain_step, const trial& how) {
+  doubles errors(mesh.size());
+  mx::shard_map<>(mesh, [&](mx::device<Mesh>& device) {
+    auto layer =
+        mx::make_embedding_collection<Key, T, x>(device, config.tables, config.features, optimizers, how.options);
+    model_config seeded = config;
+    for (mx::table_config& table : seeded.tables) table = layer.table(table.name).config();
+    plain_model model(seeded, plain_step);
+    const int me = device.id();
+    const auto draw = [&](int step, int d) {
+      return draw_batch(config, step == 0 && d == 1 ? 0 : how.samples + d % 3, 100 * step + d);
+    };
+    using driver_type = driver<decltype(layer), mx::device<Mesh>>;
+    auto next = std::make_unique<driver_type>(device, layer, config, draw(0, me), how);
+    double& error = errors[me];
+    for (int step = 0; step < how.steps; ++step) {
+      const auto now =
+          std::exchange(next, std::make_unique<driver_type>(device, layer, config, draw(step + 1, me), how));
+      std::vector<jagged_batch> all;
+      all.reserve(mesh.size());
+      for (int d = 0; d < mesh.size(); ++d) all.push_back(draw(step, d));
+      error = std::max(error, now->error_of(model.look_up(all[me], true), true));
+      error = std::max(error,
+                       distance(now->backward(model.gradients(all[me])), model.weight_gradients(all[me], how.limit)));
+      model.train(all, how.limit);
+    }
+    error = std::max(error, next->error_of(model.look_up(draw(how.steps, me), false), false));
+  })();
+  return std::ranges::max(errors);
+}
+
+/// Each table has a rate of its own.
+double rate_of(const std::string& table) { return 0.01 * static_cast<double>(1 + table.size() % 4); }
+
+template <class Mesh>
+double rowwise_error(const Mesh& mesh, const model_config& config, const trial& how = {}) {
+  std::vector<mx::rowwise_adagrad> optimizers;
+  optimizers.reserve(config.tables.size());
+  for (const mx::table_config& table : config.tables)
+    optimizers.push_back({.learning_rate = rate_of(table.name), .initial_accumulator = 0.5, .max_gradient = how.limit});
+  const auto step = [](const std::string& table, int /*step*/, doubles& row, const doubles& sum, doubles& state) {
+    state.resize(1, 0.5);
+    for (const double g : sum) state[0] += g * g / static_cast<double>(sum.size());
+    for (std::size_t j = 0; j < row.size(); ++j) row[j] -= rate_of(table) * sum[j] / (std::sqrt(state[0]) + 1e-8);
+  };
+  return error_in_training<std::int64_t, float>(mesh, config, optimizers, step, how);
+}
+
+SUITE_CASE("a collection with every kind of feature trains as a plain model does", "[collection]") {
+  const int devices = GENERATE(1, 3, 8);
+  const bool weighted = GENERATE(false, true);
+  CAPTURE(devices, weighted);
+  const model_config config = weighted ? every_kind(4) : unweighted(every_kind(4));
+  CHECK(rowwise_error(line(devices), config, {.steps = simulated ? 2 : 10, .narrow = weighted}) < 1e-5);
+}
+
+SUITE_CASE("a collection fills its columns of a wider matrix, at any alignment and for odd widths", "[collection]") {
+  const auto [unit, margin] = GENERATE(std::pair(4, 4), std::pair(4, 1), std::pair(1, 2), std::pair(7, 0));
+  CAPTURE(unit, margin);
+  CHECK(rowwise_error(line(2), every_kind(unit), {.steps = 2, .margin = margin, .limit = 0.75}) < 1e-5);
+  if (!simulated) CHECK(rowwise_error(line(2), unweighted(every_kind(unit)), {.margin = margin}) < 1e-5);
+}
+
+SUITE_CASE("the replicas of a collection train as one on a data x model mesh", "[collection]") {
+  const auto [shards, replicas] = GENERATE(std::pair(2, 2), std::pair(1, 3), std::pair(3, 2));
+  CAPTURE(shards, replicas);
+  CHECK(rowwise_error(grid(shards, replicas), every_kind(4), {.steps = 2}) < 1e-5);
+  if (!simulated) CHECK(rowwise_error(grid(shards, replicas), unweighted(every_kind(4))) < 1e-5);
+}
+
+SUITE_CASE("a collection's rows may travel in many ticks and steps", "[collection]") {
+  const int peers = GENERATE(1, 2);
+  const trial how{.steps = 2, .options = {.chunk_rows = 3, .peers_per_step = peers}};
+  CHECK(rowwise_error(line(4), every_kind(4), how) < 1e-5);
+}
+
+SUITE_CASE("a collection pools rows of every width, long bags and large batches", "[collection]") {
+  model_config config;
+  const auto add = [&](index_t width, index_t rows, mx::pooling how, index_t longest) {
+    const std::string name = "t" + std::to_string(config.tables.size());
+    config.tables.push_back({.name = name, .width = width, .rows = rows, .placement = mx::table_placement::sharded});
+    config.features.push_back({.table = name, .pooling = how, .length = how == mx::pooling::sequence ? longest : 0});
+    config.longest.push_back(longest);
+  };
+  add(12, 2, mx::pooling::mean, 200);
+  add(140, 0, mx::pooling::sum, simulated ? 3 : 100);
+  if (simulated) {
+    CHECK(rowwise_error(line(2), config, {.steps = 1, .samples = 20}) < 1e-5);
+    return;
+  }
+  for (index_t width = 1; width <= 132; width += width < 20 ? 1 : 7)
+    add(width, width % 3 * 50000, width % 5 == 0 ? mx::pooling::sequence : mx::pooling::sum, width % 4 + 1);
+  CHECK(rowwise_error(line(3), config, {.steps = 2}) < 1e-5);
+
+  // So large that a CPU streams the result.
+  config = {};
+  add(200, 7, mx::pooling::sum, 1);
+  add(56, 0, mx::pooling::sequence, 12);
+  add(3, 7, mx::pooling::mean, 3);
+  CHECK(rowwise_error(line(1), config, {.steps = 1, .samples = 1250, .margin = 3}) < 1e-5);
+}
+
+SUITE_CASE("a collection takes 32-bit keys, 16-bit rows, and an optimiser that counts its steps", "[collection]") {
+  const index_t unit = GENERATE(4, 3);
+  const model_config config = every_kind(unit);
+  const auto step = [](const std::string& /*table*/, int t, doubles& row, const doubles& sum, doubles& state) {
+    state.resize(2 * row.size());
+    for (std::size_t j = 0; j < row.size(); ++j) {
+      const double first = state[2 * j] += 0.1 * (sum[j] - state[2 * j]);
+      const double second = state[2 * j + 1] += 0.001 * (sum[j] * sum[j] - state[2 * j + 1]);
+      row[j] -= 0.02 * std::sqrt(1 - std::pow(0.999, t)) / (1 - std::pow(0.9, t)) * first / (std::sqrt(second) + 1e-3);
+    }
+  };
+  const std::vector optimizers(config.tables.size(), mx::adam{.learning_rate = 0.02, .epsilon = 1e-3});
+  // A half's step here is 6e-5, and a wrong count of steps would be off by 5e-3.
+  CHECK(error_in_training<std::int32_t, mx::half>(line(2), config, optimizers, step, {}) < 1e-3);
+}
+
+}  // namespace test::collections
