@@ -97,7 +97,7 @@ class blocking_lookup {
 
   void scatter(float* out) const {
     const mx::trace_scope scope(self_, "unpack");
-    const mx::detail::row_scatter land(*routing_, mx::detail::as_bytes(out), row_bytes);
+    const mx::detail::row_scatter land(*routing_, mx::detail::as_bytes(out), row_bytes, row_bytes);
     land({0, routing_->wanted.total()}, mx::detail::as_bytes(fetched_.data()));
   }
 

@@ -67,6 +67,7 @@
 #include <meshax/lookup/impl/routing.ipp>
 #include <meshax/lookup/impl/served_batch.ipp>
 #include <meshax/lookup/impl/statistics.ipp>
+#include <meshax/lookup/impl/strided_rows.ipp>
 #include <meshax/lookup/impl/table_push.ipp>
 #include <meshax/lookup/impl/table_room.ipp>
 #include <meshax/lookup/impl/tick_plan.ipp>

@@ -6,6 +6,7 @@
 #include <random>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <meshax/checkpoint.hpp>
@@ -26,6 +27,25 @@ const auto mesh = mx::make_mesh<data, model>(mx::cpu::devices(4));  // data beco
 // [mesh]
 
 struct i : mx::axis<"i"> {};
+
+// [own_optimizer]
+struct momentum {
+  static constexpr std::string_view name = "momentum";
+  static constexpr int element_state = 1;  // the velocity
+  static constexpr int row_state = 0;
+
+  float learning_rate = 0.01F;
+  float beta = 0.9F;
+
+  momentum rule() const { return *this; }  // These settings are their own rule.
+
+  /// Returns the new weight.
+  MESHAX_HOST_DEVICE float operator()(float weight, float gradient, float* state) const {
+    state[0] = beta * state[0] + gradient;
+    return weight - learning_rate * state[0];
+  }
+};
+// [own_optimizer]
 
 struct scratch_folder {
   std::filesystem::path path =
@@ -207,6 +227,40 @@ TEST_CASE("training") {
       // [legs]
     })(all_ids);
     CHECK(mx::to_host(look_up(all_ids), {0, 2}).to_vector() == std::vector<float>{-2, -0.5});
+  }
+
+  SECTION("a list of legs") {
+    std::vector<std::vector<float>> first_rows(mesh.size());
+    mx::shard_map([&](auto& device, auto ids) {
+      const std::vector<mx::index_t> starts{0, 2, 3};
+      std::vector<decltype(mx::make_ring<std::int64_t, float, all>(device, 1))> ring_of;
+      std::vector<decltype(mx::make_embedding_table<std::int64_t, float>(device, 1, momentum{}))> table_of;
+      for (const mx::index_t width : {2, 1}) {
+        ring_of.push_back(mx::make_ring<std::int64_t, float, all>(device, width));
+        table_of.push_back(
+            mx::make_embedding_table<std::int64_t, float>(device, width, momentum{0.5F, 0.25F}, {.initial_range = 0}));
+      }
+      const std::vector ids_of{ids, ids};
+      const auto gradients = mx::to_device(device, std::vector<float>{0, 1, 2, 0, 1, 2}).reshaped(2, 3);
+      for (int step = 0; step < 2; ++step) {
+        mx::ring_push(ring_of[0], ids, gradients.columns(0, 2), table_of[0].updater());
+        mx::ring_push(ring_of[1], ids, gradients.columns(2, 3), table_of[1].updater());
+      }
+      const mx::index_t samples = ids.size();
+      // [leg_list]
+      const auto matrix = mx::empty<float>(device, samples, starts.back());
+      const auto leg_of = [&](std::size_t t) {
+        return mx::leg(ring_of[t], ids_of[t], table_of[t].inserter(),
+                       mx::into(matrix.columns(starts[t], starts[t + 1])));
+      };
+      std::vector<decltype(leg_of(0))> legs;
+      for (std::size_t t = 0; t < table_of.size(); ++t) legs.push_back(leg_of(t));
+      mx::ring_lookup(legs);
+      // [leg_list]
+      first_rows[device.id()] = mx::to_host(device, matrix.rows(0, 1)).to_vector();
+    })(all_ids);
+    // Four devices bring the first id. Its two steps have velocities of 4 and 5 gradients.
+    CHECK(first_rows[0] == std::vector<float>{0, -4.5F, -9});
   }
 
   SECTION("routing ahead, under a trace") {

@@ -7,7 +7,6 @@
 
 namespace test::own_optimizer {
 
-// [optimizer]
 struct next_velocity {
   float momentum;
   MESHAX_HOST_DEVICE float operator()(float velocity, float gradient) const { return momentum * velocity + gradient; }
@@ -25,7 +24,6 @@ auto momentum_update(const Device& device, Table& weights, Table& velocities, fl
     weights.update(keys, velocity);  // Subtracts the learning rate times the velocity.
   });
 }
-// [optimizer]
 
 SUITE_CASE("an update with a table of its own is an optimiser with state") {
   const auto mesh = line(2);
@@ -41,9 +39,7 @@ SUITE_CASE("an update with a table of its own is an optimiser with state") {
       floats each;
       for (mx::index_t i = 0; i < ids.size(); ++i) each.insert(each.end(), {1, -2});
       const auto gradients = upload_rows<float>(device, each, ids.size(), 2);
-      // [push]
       mx::ring_push(ring, ids, gradients, momentum_update(device, weights, velocities, 0.5F));
-      // [push]
     }
     const auto asked = mx::to_device(device, key_list{0, 1, 2, 4});
     rows[device.id()] = download_rows(device, mx::ring_lookup(ring, asked, weights.finder()));

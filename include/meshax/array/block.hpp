@@ -98,6 +98,7 @@ class block {
   void end() const&& = delete;
   void data() const&& = delete;
   void view() const&& = delete;
+  void columns(index_t start, index_t stop) const&& = delete;
 
   /// Rows `start` to `stop` of the first dimension, without a copy.
   block rows(index_t start, index_t stop) const
@@ -109,6 +110,15 @@ class block {
     part.shape[0] = stop - start;
     part.data += start * detail::dense_strides(state_.shape, sizeof(T))[0];
     return block(std::move(part));
+  }
+
+  /// A view of columns `start` to `stop` of a matrix, whose rows therefore lie apart.
+  auto columns(index_t start, index_t stop) const&
+    requires(Rank == 2)
+  {
+    detail::require(0 <= start && start <= stop && stop <= extent(1), "columns ", start, " to ", stop,
+                    " are outside a block of shape ", state_.shape);
+    return detail::columns_view(size() == 0 ? data() : data() + start, extent(0), stop - start, extent(1));
   }
 
   /// The same elements under other extents, without a copy.

@@ -195,6 +195,13 @@ auto make_view(T* data, const dims& shape) {
 }
 
 template <class T>
+auto columns_view(T* first, index_t rows, index_t columns, index_t stride) {
+  using extents_type = cuda::std::dextents<index_t, 2>;
+  const cuda::std::array<index_t, 2> strides{stride > 0 ? stride : 1, 1};  // An mdspan's are positive.
+  return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(first, {extents_type(rows, columns), strides});
+}
+
+template <class T>
 auto* as_bytes(T* data) {
   return reinterpret_cast<std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>*>(data);
 }

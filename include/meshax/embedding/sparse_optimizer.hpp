@@ -1,6 +1,6 @@
 #pragma once
 
-// What a table asks of an optimiser. docs/training.md shows how to write one.
+// What a table asks of an optimiser. docs/optimizers.md shows how to write one.
 
 #include <concepts>
 #include <cstdint>

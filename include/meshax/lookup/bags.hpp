@@ -35,6 +35,7 @@ struct pool_arrays {
   const id_index* offsets;
   const float* factors;
   bool averages;
+  index_t out_stride;
 };
 
 template <class Platform, class Offset>

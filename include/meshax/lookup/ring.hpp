@@ -137,7 +137,8 @@ auto route_ids(Ring& on, const Ids& ids) {
     detail::ring_state& state = detail::access::state(on);
     state.begin_call();
     detail::routing_state routing(state.device->backend());
-    detail::finish_routings({detail::partition_for(on, routing, ids)});
+    const detail::pending_routing pending = detail::partition_for(on, routing, ids);
+    detail::finish_routings(std::span(&pending, 1));
     return detail::access::make<
         ring_routing<typename Ring::key_type, typename Ids::varying_type, typename Ring::platform_type>>(
         std::move(routing), state.group);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-#include <tuple>
+#include <span>
 
 #include <meshax/array/block_use.hpp>
 #include <meshax/lookup/cpu/pool_rows.hpp>
@@ -16,6 +15,8 @@
 namespace meshax {
 namespace detail {
 
+inline constexpr std::string_view lookup_output = "ring_lookup: the rows given to into()";
+
 template <class Leg>
 using rows_of_leg =
     block<typename Leg::ring_type::value_type, 2, typename Leg::varying_type, typename Leg::platform_type>;
@@ -23,41 +24,55 @@ using rows_of_leg =
 template <class Leg>
 constexpr bool check_lookup() {
   if constexpr (Leg::rest_size == 2) {
-    return check_target<rows_of_leg<Leg>,
-                        std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first.target)>>();
+    using target = std::remove_cvref_t<decltype(std::declval<Leg>().rest.others.first.target)>;
+    if constexpr (matrix_view<target>) {
+      constexpr bool fits =
+          target::rank() == 2 && std::is_same_v<typename target::element_type, typename Leg::ring_type::value_type>;
+      static_assert(fits, "meshax: the view given to into() must be writable, with the ring's element type and rank 2");
+      return fits;
+    } else {
+      return check_target<rows_of_leg<Leg>, target>();
+    }
   } else {
     static_assert(Leg::rest_size == 1, "meshax: ring_lookup takes leg(ring, ids, [bags,] lookup [, into(rows)])");
     return Leg::rest_size == 1;
   }
 }
 
-/// The block that a leg's rows go to: a new one, or the caller's.
+/// Where a leg's rows go: a new block, or the caller's block or view.
 template <class Leg>
 auto lookup_target(const Leg& one) {
   const dims shape = one.shape("ring_lookup");
+  const device_context& device = *one.state().device;
   if constexpr (Leg::rest_size == 1) {
     return access::make<rows_of_leg<Leg>>(
-        allocate_block(one.state().device->backend(), shape, sizeof(typename Leg::ring_type::value_type)));
+        allocate_block(device.backend(), shape, sizeof(typename Leg::ring_type::value_type)));
   } else {
     auto target = one.rest.others.first.target;
-    const block_state& out = access::state(target);
-    require_on(*one.state().device, out, "ring_lookup");
-    require(out.shape == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ", out.shape);
-    begin_write("ring_lookup", out);
+    if constexpr (device_block<decltype(target)>) require_on(device, access::state(target), "ring_lookup");
+    require(matrix_shape(target) == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ",
+            matrix_shape(target));
+    if constexpr (device_block<decltype(target)>) {
+      begin_write("ring_lookup", access::state(target));
+    } else {
+      note_learnt<typename Leg::varying_type>();  // The memory may be that of a block whose type claims replication.
+      begin_writing_rows(device, rows_in(device, target, lookup_output));
+    }
     return target;
   }
 }
 
 template <class Platform, class T>
-void pool_rows(ring_state& ring, const routing_state& routing, const bags_state& bags, T* out, index_t width,
+void pool_rows(ring_state& ring, const routing_state& routing, const bags_state& bags, const strided_rows& out,
                [[maybe_unused]] const row_detour& own) {
-  const pool_arrays<T> arrays{out,
+  const pool_arrays<T> arrays{reinterpret_cast<T*>(out.first),
                               ring.fetched.as<T>(),
-                              width,
+                              out.bytes / index_t{sizeof(T)},
                               routing.links.as<id_index>(),
                               bags.offsets->arrays().offsets,
                               bags.factors.as<float>(),
-                              bags.averages};
+                              bags.averages,
+                              out.stride / index_t{sizeof(T)}};
   if constexpr (Platform::on_host) {
     pool_on_host(ring, routing, bags.bags, arrays);
   } else {
@@ -88,57 +103,68 @@ class functor_server {
   const Leg& one_;
 };
 
-/// Sets up the first leg's pipeline on the stack, and goes on to the others. The last one runs them all.
-template <std::size_t N, class Leg, class... Others>
-auto look_up_legs(lookup_pipeline* (&pipelines)[N], std::byte* const* targets, const Leg& one,
-                  const Others&... others) {
+/// One leg's part in a lookup.
+template <class Leg>
+class leg_lookup {
   using platform_type = typename Leg::platform_type;
-  using T = typename Leg::ring_type::value_type;
-  using functor = std::remove_cvref_t<decltype(one.rest.first)>;
-  constexpr std::size_t position = N - 1 - sizeof...(Others);
-  ring_state& ring = one.state();
-  const routing_state& routing = one.routing();
-  std::byte* out = targets[position];
+  using value_type = typename Leg::ring_type::value_type;
+  using functor = std::remove_cvref_t<decltype(std::declval<Leg>().rest.first)>;
+  static constexpr bool scatters = platform_type::on_host && !Leg::pooled;
 
-  const row_scatter scatter(routing, out, ring.row_bytes);
-  const std::conditional_t<table_functor<functor>, table_server<Leg>, functor_server<Leg>> server(one, scatter);
-  constexpr bool scatters = platform_type::on_host && !Leg::pooled;
-  lookup_calls calls = server.calls();
-  if constexpr (scatters) calls.land = scatter;
-  lookup_pipeline pipeline(ring, routing, calls);
-  pipelines[position] = &pipeline;
-  if constexpr (sizeof...(Others) == 0) {
-    lookup_pipeline::run_together(pipelines);
-  } else {
-    look_up_legs(pipelines, targets, others...);
+  const Leg& one_;
+  strided_rows out_;
+  row_scatter scatter_;
+  std::conditional_t<table_functor<functor>, table_server<Leg>, functor_server<Leg>> server_;
+
+  lookup_calls calls() const {
+    lookup_calls all = server_.calls();
+    if constexpr (scatters) all.land = scatter_;
+    return all;
   }
-  if constexpr (Leg::pooled) {
-    if constexpr (check_summand<platform_type, T>())
-      pool_rows<platform_type>(ring, routing, *one.bags, reinterpret_cast<T*>(out), one.on.width(), server.own_rows());
-  } else if constexpr (!scatters) {
-    move_rows<platform_type>(*ring.device->backend(),
-                             {{out, ring.row_bytes},
-                              {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
-                              routing.ids,
-                              ring.row_bytes,
-                              server.own_rows()});
+
+ public:
+  leg_lookup(const Leg& one, std::size_t position, std::span<const strided_rows> targets)
+      : one_(one),
+        out_(targets[position]),
+        scatter_(one.routing(), out_.first, out_.bytes, out_.stride),
+        server_(one, scatter_),
+        pipeline(one.state(), one.routing(), calls()) {}
+
+  auto finish() const {
+    [[maybe_unused]] ring_state& ring = one_.state();
+    [[maybe_unused]] const routing_state& routing = one_.routing();
+    if constexpr (Leg::pooled) {
+      if constexpr (check_summand<platform_type, value_type>())
+        pool_rows<platform_type, value_type>(ring, routing, one_.bags(), out_, server_.own_rows());
+    } else if constexpr (!scatters) {
+      move_rows<platform_type>(*ring.device->backend(),
+                               {{out_.first, out_.stride},
+                                {ring.fetched.data(), ring.row_bytes, routing.links.as<id_index>()},
+                                routing.ids,
+                                ring.row_bytes,
+                                server_.own_rows()});
+    }
   }
-}
+
+  lookup_pipeline pipeline;
+};
 
 /// Every lookup comes through here. `targets` has the memory for each leg's rows.
-template <class... Legs>
-auto run_lookups(std::byte* const* targets, const Legs&... legs) {
-  const traced whole(detail::device_of(legs...).tracing(), "ring_lookup");
-  route_legs("ring_lookup", legs...);
-  lookup_pipeline* pipelines[sizeof...(Legs)] = {};
-  look_up_legs(pipelines, targets, legs...);
+template <class... Parts>
+auto run_lookups(const device_context& device, std::span<const strided_rows> targets, const Parts&... parts) {
+  const traced whole(device.tracing(), "ring_lookup");
+  route_legs("ring_lookup", parts...);
+  auto pipelines = collect_legs<lookup_pipeline*>([](const auto&) { return nullptr; }, parts...);
+  run_legs<leg_lookup>(pipelines, 0, targets, [&] { lookup_pipeline::run_together(pipelines); }, parts...);
 }
 
 template <class Leg>
 auto look_up_alone(const Leg& one) {
   if constexpr (check_lookup<Leg>()) {
+    const device_context& device = *begin_legs("ring_lookup", one);
     auto rows = lookup_target(one);
-    detail::run_lookups(&access::state(rows).data, one);
+    const strided_rows target = rows_in(device, rows, lookup_output);
+    detail::run_lookups(device, std::span(&target, 1), one);
     return rows;
   }
 }
@@ -146,20 +172,21 @@ auto look_up_alone(const Leg& one) {
 }  // namespace detail
 
 /// The lookups of several rings over the same axes, which may differ in width and types, in one exchange: each step
-/// carries the transfers of all. Returns a tuple with each leg's rows. Collective.
-template <ring_leg... Legs>
+/// carries the transfers of all. Returns each leg's rows, arranged as route_ids arranges its routings. Collective.
+template <ring_legs... Legs>
   requires(sizeof...(Legs) > 0)
 auto ring_lookup(const Legs&... legs) {
-  if constexpr ((detail::check_lookup<Legs>() && ...)) {
-    std::tuple<decltype(detail::lookup_target(legs))...> targets{detail::lookup_target(legs)...};
-    const auto memory = std::apply(
-        [](const auto&... rows) {
-          detail::require_apart({&detail::access::state(rows)...});
-          return std::array<std::byte*, sizeof...(Legs)>{detail::access::state(rows).data...};
-        },
-        targets);
-    detail::run_lookups(memory.data(), legs...);
-    return targets;
+  if constexpr ((detail::check_lookup<detail::leg_of<Legs>>() && ...)) {
+    const detail::device_context* device = detail::begin_legs("ring_lookup", legs...);
+    auto results = detail::map_legs([](const auto& one) { return detail::lookup_target(one); }, legs...);
+    auto targets =
+        detail::collect_legs<detail::strided_rows>([](const auto&) { return detail::strided_rows{}; }, legs...);
+    std::size_t next = 0;
+    detail::for_each_result(
+        results, [&](const auto& rows) { targets[next++] = detail::rows_in(*device, rows, detail::lookup_output); });
+    detail::require_apart(targets);
+    if (device != nullptr) detail::run_lookups(*device, targets, legs...);
+    return results;
   }
 }
 
@@ -180,7 +207,7 @@ auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup) {
   return detail::look_up_alone(leg(on, ids, lookup));
 }
 
-/// The same into the caller's block.
+/// The same into the caller's block, or into a view whose rows may lie apart.
 template <lookup_ring Ring, ring_request Request, std::destructible Lookup, class Target>
 auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup, detail::into_argument<Target> to) {
   detail::look_up_alone(leg(on, ids, lookup, to));
@@ -193,7 +220,7 @@ auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& l
   return detail::look_up_alone(leg(on, ids, bags, lookup));
 }
 
-/// The same into the caller's block.
+/// The same into the caller's block, or into a view whose rows may lie apart.
 template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup, class Target>
 auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup,
                  detail::into_argument<Target> to) {

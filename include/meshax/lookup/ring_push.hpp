@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
-#include <tuple>
+#include <cstddef>
+#include <type_traits>
 
 #include <meshax/lookup/cpu/host_push.hpp>
 #include <meshax/lookup/gpu/kernel_push.hpp>
@@ -33,38 +33,56 @@ constexpr bool check_push() {
   if constexpr (Leg::rest_size != 2) {
     static_assert(Leg::rest_size == 2, "meshax: ring_push takes leg(ring, routing, [bags,] gradients, update)");
     return false;
-  } else if constexpr (!device_block<gradients_of<Leg>>) {
+  } else if constexpr (!device_block<gradients_of<Leg>> && !matrix_view<gradients_of<Leg>>) {
     static_assert(device_block<gradients_of<Leg>>,
-                  "meshax: the gradients must be a block; wrap your own memory with borrow(device, memory)");
+                  "meshax: the gradients must be a block, or an mdspan of the device's memory");
     return false;
   } else {
-    constexpr bool matrix = gradients_of<Leg>::rank == 2;
+    constexpr bool matrix = view_of<const gradients_of<Leg>>::rank() == 2;
     static_assert(matrix, "meshax: the gradients must have rank 2, with a row for each id or bag");
     return matrix && check_summand<typename Leg::platform_type, typename gradients_of<Leg>::value_type>();
   }
 }
 
+inline constexpr std::string_view push_input = "ring_push: the gradients";
+
 template <class Leg>
 void require_gradients(const Leg& one) {
-  const block_state& given = access::state(one.rest.first);
-  require_on(*one.state().device, given, "ring_push");
+  if constexpr (device_block<gradients_of<Leg>>) {
+    require_on(*one.state().device, access::state(one.rest.first), "ring_push");
+  } else {
+    rows_in(*one.state().device, one.rest.first, push_input);
+  }
+  const dims given = matrix_shape(one.rest.first);
   const dims shape = one.shape("ring_push");
-  require(given.shape == shape, "ring_push: the gradients have shape ", given.shape, ", but ", shape[0],
+  require(given == shape, "ring_push: the gradients have shape ", given, ", but ", shape[0],
           Leg::pooled ? " bags" : " ids", " need ", shape);
 }
 
 template <class Leg>
 auto push_arguments_of(const Leg& one) {
   using T = typename gradients_of<Leg>::value_type;
-  id_gradients<T> gradients{one.rest.first.data(), one.on.width()};
+  if constexpr (device_block<gradients_of<Leg>>) note_learnt<typename gradients_of<Leg>::varying_type>();
+  const strided_rows given = rows_in(*one.state().device, one.rest.first, push_input);
+  id_gradients<T> gradients{reinterpret_cast<const T*>(given.first), one.on.width()};
+  gradients.stride = given.stride / index_t{sizeof(T)};
   if constexpr (table_update<update_of<Leg>>) gradients.limit = one.rest.others.first.function.limit();
   if constexpr (Leg::pooled) {
-    gradients.bag_of = label_ids<typename Leg::platform_type>(*one.bags, one.routing().ids, one.state().labels);
-    gradients.factors = one.bags->factors.template as<float>();
-    if (one.bags->averages) gradients.mean_offsets = one.bags->offsets->arrays().offsets;
+    gradients.bag_of = label_ids<typename Leg::platform_type>(one.bags(), one.routing().ids, one.state().labels);
+    gradients.factors = one.bags().factors.template as<float>();
+    if (one.bags().averages) gradients.mean_offsets = one.bags().offsets->arrays().offsets;
   }
   return push_arguments<T>{one.state(), one.routing(), gradients};
 }
+
+/// One leg's part in a push.
+template <class Leg>
+struct leg_push {
+  leg_push(const Leg& one, std::size_t /*position*/, std::nullptr_t) : pipeline(push_arguments_of(one)) {}
+  void finish() const {}
+
+  push_of<Leg> pipeline;
+};
 
 template <class Leg>
 pushed_sums describe_push(const Leg& one) {
@@ -93,24 +111,28 @@ auto apply_own_update([[maybe_unused]] const Leg& one, [[maybe_unused]] const pu
 
 /// The pushes of several rings over the same axes in one exchange. The updates then run in the legs' order. Legs with
 /// the `updater()` of one table make one step, on the sums of them all.
-template <ring_leg... Legs>
+template <ring_legs... Legs>
   requires(sizeof...(Legs) > 0)
 auto ring_push(const Legs&... legs) {
-  if constexpr ((detail::check_push<Legs>() && ...)) {
-    (detail::require_gradients(legs), ...);
-    const detail::traced whole(detail::device_of(legs...).tracing(), "ring_push");
+  if constexpr ((detail::check_push<detail::leg_of<Legs>>() && ...)) {
+    const detail::device_context* device = detail::begin_legs("ring_push", legs...);
+    if (device == nullptr) return;
+    detail::for_each_leg([](const auto& one) { detail::require_gradients(one); }, legs...);
+    const detail::traced whole(device->tracing(), "ring_push");
     detail::route_legs("ring_push", legs...);
-    std::array<detail::pushed_sums, sizeof...(Legs)> brought{detail::describe_push(legs)...};
+    auto brought =
+        detail::collect_legs<detail::pushed_sums>([](const auto& one) { return detail::describe_push(one); }, legs...);
     detail::running_push push(brought);
-    std::tuple<detail::push_of<Legs>...> pushes(detail::push_arguments_of(legs)...);
-    std::apply(
-        [&](auto&... each) {
-          detail::push_pipeline::run_together(std::array<detail::push_pipeline*, sizeof...(Legs)>{&each...}, push);
-        },
-        pushes);
+    auto pipelines = detail::collect_legs<detail::push_pipeline*>([](const auto&) { return nullptr; }, legs...);
+    detail::run_legs<detail::leg_push>(
+        pipelines, 0, nullptr, [&] { detail::push_pipeline::run_together(pipelines, push); }, legs...);
     push.finish([&](std::size_t wanted) {
       std::size_t position = 0;
-      ((position++ == wanted ? detail::apply_own_update(legs, brought[wanted]) : void()), ...);
+      detail::for_each_leg(
+          [&](const auto& one) {
+            if (position++ == wanted) detail::apply_own_update(one, brought[wanted]);
+          },
+          legs...);
     });
   }
 }
@@ -123,16 +145,18 @@ auto ring_push(const Legs&... legs) {
 ///   cooperative(f): f(group, key, sum)   the same, with a warp for each key on a GPU
 ///   on_stream(f): f(keys, sums, stream)  host code, run exactly once, even with no keys
 ///
+/// The gradients are a block, or a view whose rows may lie apart.
+///
 /// Give it the lookup's routing, to save routing the ids and finding their entries again. Collective. With an update of
 /// your own, it blocks until this device has counted its keys; the rest is in stream order. If an `updater()`'s table
 /// is full on one device, all throw table_full, and none has run an update.
-template <lookup_ring Ring, ring_request Request, device_block Gradients, std::destructible Update>
+template <lookup_ring Ring, ring_request Request, viewable Gradients, std::destructible Update>
 auto ring_push(Ring& on, const Request& ids, const Gradients& gradients, const Update& update) {
   ring_push(leg(on, ids, gradients, update));
 }
 
 /// The gradient of a pooled lookup, from one row for each bag.
-template <lookup_ring Ring, ring_request Request, id_bags Bags, device_block Gradients, std::destructible Update>
+template <lookup_ring Ring, ring_request Request, id_bags Bags, viewable Gradients, std::destructible Update>
 auto ring_push(Ring& on, const Request& ids, const Bags& bags, const Gradients& gradients, const Update& update) {
   ring_push(leg(on, ids, bags, gradients, update));
 }

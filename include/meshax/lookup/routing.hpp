@@ -2,7 +2,7 @@
 
 // Makes routings: each ring partitions its ids, and then one exchange of counts serves them all.
 
-#include <initializer_list>
+#include <span>
 #include <string>
 
 #include <meshax/array/make_block.hpp>
@@ -38,7 +38,7 @@ auto partition_ids(ring_state& ring, routing_state& routing, const block_state& 
 MESHAX_INLINE void finish_routing(ring_state& ring, routing_state& routing);
 
 /// The rings are over the same devices. Collective and blocking, unless every routing is complete already.
-MESHAX_INLINE void finish_routings(std::initializer_list<pending_routing> all);
+MESHAX_INLINE void finish_routings(std::span<const pending_routing> all);
 
 }  // namespace meshax::detail
 

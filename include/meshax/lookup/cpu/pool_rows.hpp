@@ -28,7 +28,7 @@ void pool_on_host(ring_state& ring, const routing_state& routing, index_t bags, 
     const index_t stop = a.offsets[bag + 1];
     std::fill_n(total, a.width, sum{0});
     add_in_blocks(total, block, a.width, start, stop, add_rows);
-    T* out = a.out + bag * a.width;
+    T* out = a.out + bag * a.out_stride;
     if (a.averages && stop - start > 1) {
       const auto length = static_cast<sum>(stop - start);
       std::transform(total, total + a.width, out, [length](sum value) { return static_cast<T>(value / length); });

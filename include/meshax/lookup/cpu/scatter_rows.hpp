@@ -14,8 +14,12 @@ namespace meshax::detail {
 /// buffer of fetched rows stands between them, and each row is read while it is still in cache.
 class row_scatter {
  public:
-  row_scatter(const routing_state& routing, std::byte* out, index_t row_bytes)
-      : ids_(routing), out_(out), row_bytes_(row_bytes), streams_(streams_rows(out, routing.ids, row_bytes)) {}
+  row_scatter(const routing_state& routing, std::byte* out, index_t row_bytes, index_t stride)
+      : ids_(routing),
+        out_(out),
+        row_bytes_(row_bytes),
+        stride_(stride),
+        streams_(streams_rows(out, routing.ids, row_bytes) && stride % cache_line_bytes == 0) {}
 
   /// Calls for different keys may run at the same time.
   void operator()(interval keys, const std::byte* rows) const {
@@ -50,12 +54,12 @@ class row_scatter {
   void scatter(interval keys, RowOf row_of, Copy copy) const {
     const ids_by_key ids = ids_;
     std::byte* out = out_;
-    const index_t row_bytes = row_bytes_;
+    const index_t stride = stride_;
     for (index_t k = keys.start; k < keys.stop; ++k) {
       if (const std::byte* row = row_of(k - keys.start)) [[likely]] {
-        for (const id_index id : ids.of(k)) copy(out + id * row_bytes, row);
+        for (const id_index id : ids.of(k)) copy(out + id * stride, row);
       } else {
-        for (const id_index id : ids.of(k)) std::memset(out + id * row_bytes, 0, row_bytes);
+        for (const id_index id : ids.of(k)) std::memset(out + id * stride, 0, row_bytes_);
       }
     }
   }
@@ -63,6 +67,7 @@ class row_scatter {
   ids_by_key ids_;
   std::byte* out_;
   index_t row_bytes_;
+  index_t stride_;
   bool streams_;
 };
 

@@ -35,7 +35,7 @@ struct pool_step {
       columns<T, N> result;
       for (int c = 0; c < N; ++c)
         result.at[c] = static_cast<T>(divides ? total[c] / static_cast<sum>(end - start) : total[c]);
-      result.store(a.out + bag * a.width + j);
+      result.store(a.out + bag * a.out_stride + j);
     }
   }
 
@@ -63,7 +63,7 @@ struct pool_step {
 template <class Platform, class T>
 void pool_in_kernel(device_backend& backend, index_t bags, const pool_arrays<T>& arrays, index_t ids,
                     const row_detour& own) {
-  with_columns(arrays.out, arrays.width, [&]<int N>(std::integral_constant<int, N>) {
+  with_columns(arrays.out, arrays.width | arrays.out_stride, [&]<int N>(std::integral_constant<int, N>) {
     for_each_row<Platform>(backend, bags, arrays.width / N, pool_step<T, N>{arrays, ids, own});
   });
 }

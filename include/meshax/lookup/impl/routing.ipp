@@ -53,10 +53,10 @@ void finish_routing(ring_state& ring, routing_state& routing) {
   routing.distinct = ring.options.deduplicate;
 }
 
-void finish_routings(std::initializer_list<pending_routing> all) {
-  ring_state& first = *all.begin()->ring;
+void finish_routings(std::span<const pending_routing> all) {
+  ring_state& first = *all[0].ring;
   const auto counts_of = [&](index_t i) {
-    const pending_routing& each = all.begin()[i];
+    const pending_routing& each = all[i];
     return each.routing == nullptr ? nullptr : &each.ring->counts;
   };
   exchange_counts(*first.device, {first.op.name, first.op.type, std::nullopt, all.size() - 1, ring_advice}, first.group,
