@@ -119,8 +119,10 @@ SUITE_CASE("a list of legs with the caller's functors gives a block for each, an
           sums[device.id()].push_back(download_rows(device, mx::borrow(device, given)));
         });
     const auto push_leg = [&](int i) { return mx::leg(rings[i], ids, wide.columns(1, i + 2), note); };
-    mx::ring_push(std::vector{push_leg(2), push_leg(0)});
-    mx::ring_push(std::vector<decltype(push_leg(0))>{});
+    std::vector<decltype(push_leg(0))> legs;
+    mx::ring_push(legs);
+    for (const int i : {2, 0}) legs.push_back(push_leg(i));
+    mx::ring_push(legs);
   });
   const std::vector<std::vector<floats>> expected{{{4, 6, 8}, {4}}, {{40, 60, 80}, {40}}};
   for (const int d : local_ids(mesh)) {

@@ -1,4 +1,4 @@
-// The optimiser of docs/extending.md.
+// An update of the caller's that calls tables and maps itself.
 
 #include <cstdint>
 #include <vector>

@@ -49,6 +49,9 @@ struct stepped_row {
   std::uint64_t noise;  // from rounding_noise
 };
 
+template <class Rule>
+concept lanewise_rule = std::same_as<std::bool_constant<Rule::lanewise>, std::true_type>;
+
 /// A rule's members, from a function for one side, where nvcc checks the call.
 template <bool OnHost>
 struct row_calls {
@@ -155,7 +158,7 @@ struct row_stepper {
 
  private:
   template <int N>
-  static constexpr bool in_packs = OnHost && N > 1 && requires { requires rule_type::lanewise; };
+  static constexpr bool in_packs = OnHost && N > 1 && lanewise_rule<rule_type>;
 
   template <class T, int N>
   MESHAX_HOST_DEVICE static columns<float, N> widened(const columns<T, N>& weights) {

@@ -40,7 +40,7 @@ void launch_items(Gpu& gpu, index_t most_blocks, const Step& step) {
 
 /// A step for rows whose lanes talk to each other.
 template <class Step>
-concept team_step = Step::takes_team;
+concept team_step = requires { Step::takes_team; };
 
 template <class Step>
 struct for_each_row_kernel {
