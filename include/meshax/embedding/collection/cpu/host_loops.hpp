@@ -165,7 +165,7 @@ class host_loops {
 
   distinct_keys<Key> distinct_;
   host_pooling<T> pooling_;
-  host_summing summing_;
+  host_summing<Platform> summing_;
   std::vector<const T*> bases_;
 };
 

@@ -12,6 +12,8 @@
 
 namespace meshax::detail {
 
+/// A template, so that only a program with a collection on CPUs compiles the loops.
+template <class Platform>
 class host_summing {
  public:
   explicit host_summing(const std::shared_ptr<device_backend>& backend) : tallies_(backend) {}
