@@ -155,6 +155,7 @@
 #endif
 
 #if defined(MESHAX_COMPILE_CHECKPOINT) && MESHAX_COMPILE_CHECKPOINT
+#include <meshax/checkpoint/impl/collection_item.ipp>
 #include <meshax/checkpoint/impl/device_numbers.ipp>
 #include <meshax/checkpoint/impl/entry_exchange.ipp>
 #include <meshax/checkpoint/impl/file.ipp>

@@ -41,6 +41,10 @@ struct item_maker {
 ///     {"w", array}
 ///     {"users", tables, rings}                        per_device embedding tables, and the rings that route to them
 ///     {"users", models, &model::table, &model::ring}  the same as members of one per_device value
+///     {"layer", collections}                          per_device embedding collections
+///     {"layer", models, &model::layer}                the same as a member
+///
+/// A collection's item may end with `rows_alone`.
 class checkpoint_item {
  public:
   template <mesh_array Array>

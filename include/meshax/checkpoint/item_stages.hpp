@@ -1,10 +1,11 @@
 #pragma once
 
-// An array or a table during one save or restore. All items go through a stage together, and none of these calls is
+// An item during one save or restore. All items go through a stage together, and none of these calls is
 // collective, so processes agree once a stage however many items there are. `i` numbers the local devices, and a call
 // that takes it runs on that device's thread.
 
 #include <cstdint>
+#include <vector>
 
 #include <meshax/checkpoint/device_numbers.hpp>
 #include <meshax/checkpoint/entry_exchange.hpp>
@@ -38,8 +39,8 @@ class item_restorer : public surveyed_item {
   /// Into host memory.
   virtual void read(int i, device_context& device) = 0;
 
-  /// What `read` has sorted by owner. Null for an array.
-  virtual routed_entries* entries(int /*i*/) { return nullptr; }
+  /// Adds what `read` has sorted by owner, for each of the item's tables.
+  virtual void list_entries(int /*i*/, std::vector<routed_entries*>& /*all*/) {}
 
   /// Once the entries are with their owners.
   virtual void verify(int /*i*/, device_context& /*device*/) {}

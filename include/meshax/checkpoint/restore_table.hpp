@@ -27,6 +27,7 @@ struct stored_table {
   bool ordered = false;          // whether the last column is last_use_column
 
   stored_table(const stored_folder& from, const std::string& name, const table_port& port) : columns(port.columns()) {
+    if (port.rows_alone()) steps = 0;
     if (const manifest* contents = from.contents()) read_settings(*contents, from.path_of(name), name, port);
     if (ordered) columns.push_back(last_use_column);
     for (const table_column& column : columns) {
@@ -68,7 +69,10 @@ struct stored_table {
                      const table_port& port) {
     const auto found = contents.tables.find(name);
     require(found != contents.tables.end(), where, " is not a table in this checkpoint");
+    if (port.rows_alone()) return;
     text_map settings = found->second;
+    require(settings["optimizer"] != no_optimizer || port.optimizer() == no_optimizer, where,
+            " was saved as rows alone; restore it into a collection, with rows_alone");
     require(settings["optimizer"] == port.optimizer(), where, " was trained with ", in_quotes(settings["optimizer"]),
             ", but the table to restore it into uses ", in_quotes(port.optimizer()));
     ordered = settings["order"] == "last_use";
@@ -160,7 +164,7 @@ class table_restorer final : public item_restorer {
     entries_[i] = read_and_route(device, *ports_[i], *tables_[i], share);
   }
 
-  routed_entries* entries(int i) override { return &entries_[i]; }
+  void list_entries(int i, std::vector<routed_entries*>& all) override { all.push_back(&entries_[i]); }
 
   void verify(int i, device_context& device) override {
     const stored_table& table = *tables_[i];

@@ -32,7 +32,7 @@ class table_saver final : public item_saver {
     mine.add(port.steps());
     mine.add(port.columns()[1].width);
     mine.add(port.evicts() ? 1 : 0);
-    if (sets_.count > 1) mine.add(contents_fingerprint(device, port));
+    if (compares_sets()) mine.add(contents_fingerprint(device, port));
   }
 
   void hear(device_numbers& all) override {
@@ -48,7 +48,7 @@ class table_saver final : public item_saver {
       require(width == first_width, "save_checkpoint: the table ", in_quotes(name_), " has width ", first_width,
               " on device 0 and ", width, " on device ", device);
       if (all.next(device) != 0) ordered_ = true;
-      if (sets_.count == 1) continue;
+      if (!compares_sets()) continue;
       const index_t contents = all.next(device);
       const std::optional<index_t> earlier = std::exchange(contents_at[sets_.position[device]], contents);
       if (earlier && earlier != contents) saved_sets_ = sets_.count;
@@ -68,6 +68,8 @@ class table_saver final : public item_saver {
   }
 
  private:
+  bool compares_sets() const { return sets_.count > 1 && !ports_[0]->trains_as_one(); }
+
   void collect_set(int set, const std::vector<table_column>& columns, save_list& list) const {
     std::vector<index_t> lengths(sizes_.size());
     index_t entries = 0;
@@ -84,7 +86,8 @@ class table_saver final : public item_saver {
       list.arrays.push_back({concat(saved_as, columns[c].suffix), columns[c].type, std::move(state)});
     }
     text_map& settings = list.tables[saved_as];
-    settings = {{"optimizer", std::string(ports_[0]->optimizer())}, {"steps", std::to_string(steps_[set])}};
+    const std::string_view optimizer = ports_[0]->rows_alone() ? no_optimizer : ports_[0]->optimizer();
+    settings = {{"optimizer", std::string(optimizer)}, {"steps", std::to_string(steps_[set])}};
     if (ordered_) settings["order"] = "last_use";
     if (set == 0 && saved_sets_ > 1) settings["sets"] = std::to_string(saved_sets_);
   }

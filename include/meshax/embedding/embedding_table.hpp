@@ -14,8 +14,8 @@
 namespace meshax {
 namespace detail {
 
-template <class Table, class Ring>
-class typed_table_port;
+template <class Table>
+class hashed_port;
 template <class Key, class T, class Platform, class Optimizer>
 class table_set;
 
@@ -176,8 +176,8 @@ class embedding_table {
   friend class detail::table_reader;
   friend detail::table_updater<embedding_table>;
   friend detail::table_set<Key, T, Platform, Optimizer>;
-  template <class Table, class Ring>
-  friend class detail::typed_table_port;
+  template <class Table>
+  friend class detail::hashed_port;
 
   embedding_table(const detail::device_state& on, index_t row_width, const Optimizer& settings,
                   const table_options& given)

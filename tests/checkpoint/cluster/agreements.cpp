@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include <meshax/embedding.hpp>
+
 #include "checkpoint/folder.hpp"
 #include "support/salted.hpp"
 
@@ -165,6 +167,28 @@ TEST_CASE_METHOD(counted_job, "20 tables take as many agreements as one, and the
   for (int call = 0; call < 3; ++call) check_same(all[0][call], all[1][call]);
   CHECK(all[1][1].posts + all[1][1].with_a_record_for_each == 0);
   CHECK(all[1][2].posts == (mx::axis_size<x>(mesh) > 1 ? 1 : 0));
+}
+
+TEST_CASE_METHOD(counted_job, "a collection of 20 tables takes as many agreements as one of 2") {
+  const grid_mesh mesh = counted_grid(1);
+  const folder dir(mesh);
+  std::vector<std::vector<calls>> all;
+  for (const int count : {2, 20}) {
+    std::vector<mx::table_config> tables;
+    std::vector<mx::feature_config> features;
+    for (int t = 0; t < count; ++t) {
+      const auto placement = t % 2 == 0 ? mx::table_placement::sharded : mx::table_placement::replicated;
+      tables.push_back({.name = std::to_string(t), .width = 1, .rows = t % 4 == 2 ? 0 : 51, .placement = placement});
+      features.push_back({.table = tables.back().name});
+    }
+    auto layers = mx::per_device(
+        mesh, [&](auto& device) { return mx::make_embedding_collection<key, float, x>(device, tables, features); });
+    const fs::path path = dir / std::to_string(count);
+    all.push_back({calls_of([&] { mx::save_checkpoint(path, 0, {{"layer", layers}}); }),
+                   calls_of([&] { mx::restore(mx::checkpoint(path), {{"layer", layers}}); })});
+  }
+  for (int call = 0; call < 2; ++call) check_same(all[0][call], all[1][call]);
+  CHECK(all[1][1].posts + all[1][1].with_a_record_for_each == 0);
 }
 
 }  // namespace agreements

@@ -2,6 +2,8 @@
 
 #include <complex>
 
+#include <meshax/embedding.hpp>
+
 #include "checkpoint/folder.hpp"
 
 namespace format {
@@ -90,6 +92,34 @@ TEST_CASE("the version 2 fixture opens whole") {
   fs::copy(path, dir / "copy", fs::copy_options::recursive);
   write_file(dir / "copy/dense.w/c.0.0", read_file(path / "dense.w/c.1.0"));
   CHECK_ERROR((mx::restore<float, by_rows>(mesh, mx::checkpoint(dir / "copy"), "dense.w")), "another place");
+}
+
+auto make_layers(const line_mesh& mesh) {
+  return mx::per_device(mesh, [](auto& device) {
+    return mx::make_embedding_collection<std::int64_t, float, x>(
+        device,
+        {{.name = "day of week", .width = 2, .rows = 3, .placement = mx::table_placement::sharded},
+         {.name = "user", .width = 1}},
+        {{.table = "day of week"}, {.table = "user"}}, mx::rowwise_adagrad{.initial_accumulator = 4});
+  });
+}
+
+TEST_CASE("the version 2 fixture of a collection opens whole") {
+  const mx::checkpoint saved(MESHAX_TESTS_DIR "/checkpoint/fixtures/v2-collection");
+  const auto mesh = line(3);
+  auto layers = make_layers(mesh);
+  mx::restore(saved, {{"layer", layers}});
+  for (const auto& table : layers[0].tables()) CHECK(table.steps() == 7);
+  std::vector<std::vector<float>> rows(3);
+  mx::shard_map<>(mesh, [&](auto& device) {
+    const auto batch = layers[device].route(std::vector<std::int64_t>{0, 1, 2, 9, -5, 4}, iota<std::int64_t>(7));
+    rows[device.id()] = mx::to_host(device, layers[device].evaluate(batch)).to_vector();
+  })();
+  CHECK(rows[2] == std::vector<float>{1, 2, 6, 3, 4, 5, 5, 6, 0});
+  CHECK(values_of(mx::restore<float, by_rows>(mesh, saved, "layer.day-20of-20week.state")) == std::vector<float>(3, 4));
+  const detail::text_map settings{
+      {"collection", "layer"}, {"optimizer", "rowwise_adagrad"}, {"rows", "3"}, {"steps", "7"}};
+  CHECK(detail::access::state(saved).contents()->tables.at("layer.day-20of-20week") == settings);
 }
 
 /// For python_tools.py: restores every array, whatever its type, with rows over one axis of a mesh, and saves it.

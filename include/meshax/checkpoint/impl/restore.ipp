@@ -72,12 +72,8 @@ void restore(const checkpoint& saved, const checkpoint_items& items) {
   std::vector<std::vector<detail::routed_entries*>> tables(devices.local_size());
   int strays = 0;
   for (int i = 0; i < devices.local_size() && !failure.failed(); ++i) {
-    for (const auto& item : restorers) {
-      if (detail::routed_entries* entries = item->entries(i)) {
-        tables[i].push_back(entries);
-        strays += entries->must_move() ? 1 : 0;
-      }
-    }
+    for (const auto& item : restorers) item->list_entries(i, tables[i]);
+    for (const detail::routed_entries* entries : tables[i]) strays += entries->must_move() ? 1 : 0;
   }
   if (std::ranges::max(failure.agree(devices, op, strays)) > 0) {
     devices.run([&](int i, device_context& device) {
