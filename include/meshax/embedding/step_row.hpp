@@ -157,8 +157,14 @@ struct row_stepper {
   }
 
  private:
+#ifdef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
+  static constexpr bool has_packs = false;
+#else
+  static constexpr bool has_packs = OnHost;
+#endif
+
   template <int N>
-  static constexpr bool in_packs = OnHost && N > 1 && lanewise_rule<rule_type>;
+  static constexpr bool in_packs = has_packs && N > 1 && lanewise_rule<rule_type>;
 
   template <class T, int N>
   MESHAX_HOST_DEVICE static columns<float, N> widened(const columns<T, N>& weights) {
