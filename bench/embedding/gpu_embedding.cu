@@ -1,5 +1,6 @@
-// embedding_table on GPUs, on workloads for which NVIDIA publishes figures, beside PyTorch in the same run. With
-// several GPUs, also the ring's settings and the cost of an NCCL group. The default size needs about 12 GB.
+// embedding_table and embedding_collection on GPUs, on workloads for which NVIDIA publishes figures, beside PyTorch in
+// the same run. With several GPUs, also the ring's settings and the cost of an NCCL group. The default size needs about
+// 17 GB, and Adam is left out with less than 40.
 //
 //   bench_gpu_embedding [IDS_A_DEVICE]
 
@@ -12,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "embedding/gpu_collection_step.hpp"
 #include "embedding/gpu_step.hpp"
 
 namespace gpu_embedding {
@@ -90,6 +92,34 @@ void sweep(const line& mesh, run_size size, bool judged) {
   if (judged) bench::verdict(usual <= 1.05 * best, "default settings within 5% of the best (" + best_name + ")");
 }
 
+/// Declared rows stand beside TorchRec's dense tables, and hashed ones beside DynamicEmb.
+void measure_collection(const line& one, run_size size, bool judged) {
+  std::size_t available = 0;
+  std::size_t total = 0;
+  if (cudaMemGetInfo(&available, &total) != cudaSuccess) throw mx::error("cannot learn the GPU's free memory");
+  collection_timer timer(one, size);
+  const auto measure = [&](const auto& optimizer, const std::string& name, int state, double dense, double dynamic) {
+    if (timer.bytes(state) > static_cast<double>(available)) {
+      std::printf("# no collection with %s, which needs %.0f GB\n", name.c_str(), timer.bytes(state) / 1e9);
+      return;
+    }
+    std::printf("# with %s, NVIDIA publishes %.3f ms for TorchRec and %.3f ms for DynamicEmb\n", name.c_str(), dense,
+                dynamic);
+    for (const bool hashed : {false, true}) {
+      const std::string what = (hashed ? "hashed_collection_" : "collection_") + name;
+      const std::string peer = hashed ? "dynamicemb" : "torchrec";
+      const double time = timer.milliseconds(hashed, optimizer);
+      bench::report(what + "_step_ms", time);
+      if (!judged) continue;
+      const double speedup = (hashed ? dynamic : dense) / time;
+      bench::report(std::string(what).append("_speedup_vs_published_").append(peer), speedup);
+      bench::verdict(speedup >= 1, std::string(what).append(" as fast as the published ").append(peer));
+    }
+  };
+  measure(mx::sgd{rate}, "sgd", 0, 0.959, 1.923);
+  measure(mx::adam{rate}, "adam", 2, 1.352, 2.185);
+}
+
 void run(run_size size) {
   // Each measurement has devices of its own, so that their memory is returned before the next.
   const auto first = [](int gpus) { return mx::make_mesh<x>(mx::gpu::devices(gpus)); };
@@ -112,7 +142,8 @@ void run(run_size size) {
 
   if (full && torch.contains("torch_step_ms"))
     bench::verdict(step <= torch.at("torch_step_ms"), "a step as fast as PyTorch's in this run");
-  if (full && card.find("H100") != std::string::npos) {
+  const bool as_published = full && card.find("H100") != std::string::npos;
+  if (as_published) {
     bench::report("step_speedup_vs_published_torchrec", 0.959 / step);
     bench::report("step_speedup_vs_published_dynamicemb", 1.923 / step);
     bench::verdict(step <= 0.85, "a step in 0.85 ms");
@@ -120,6 +151,8 @@ void run(run_size size) {
   } else {
     std::puts("# no verdict on 0.85 ms a step and 4 billion finds a second, which are for an H100 at the default size");
   }
+
+  measure_collection(first(1), size, as_published);
 
   if (gpus == 1) {
     std::puts("# no sweep of the ring's settings, and no cost of an NCCL group: they need two GPUs");
@@ -131,6 +164,8 @@ void run(run_size size) {
     std::puts("# no cost of an NCCL group: this build has no NCCL, so copies link the GPUs");
   }
   sweep(first(gpus), size, full);
+  bench::report("all_gpus_collection_sgd_step_ms",
+                collection_timer(first(gpus), size).milliseconds(false, mx::sgd{rate}));
 }
 
 }  // namespace gpu_embedding
