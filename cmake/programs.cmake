@@ -146,8 +146,8 @@ if(CLI11_FOUND)
   # It runs once, and optimising CLI11 takes longer than parsing it.
   set_source_files_properties(${meshax_example_common}/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
 else()
-  message(STATUS "meshax: the examples embedding_lookup, train_recommender and reshard_checkpoint are left out, with "
-    "the tests that run them; they need CLI11 (Debian: libcli11-dev). scripts/setup installs it.")
+  message(STATUS "meshax: the examples embedding_lookup, train_recommender, train_dlrm and reshard_checkpoint are "
+    "left out, with the tests that run them; they need CLI11 (Debian: libcli11-dev). scripts/setup installs it.")
 endif()
 
 macro(meshax_add_subfolders)

@@ -19,6 +19,16 @@ if(MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)
       LABELS examples ENVIRONMENT "${meshax_mpi_environment}" SKIP_RETURN_CODE 77 TIMEOUT 300)
   endforeach()
 
+  list(REMOVE_ITEM parts movielens)
+  foreach(part IN LISTS parts)
+    add_test(NAME train_dlrm.${part}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/train_dlrm.sh $<TARGET_FILE:train_dlrm> ${part} ${launcher})
+    set_tests_properties(train_dlrm.${part} PROPERTIES
+      LABELS examples ENVIRONMENT "${meshax_mpi_environment}" TIMEOUT 300)
+  endforeach()
+  meshax_add_sim_test(train_dlrm.sim LABELS examples
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/train_dlrm.sh $<TARGET_FILE:train_dlrm_sim> simulated)
+
   if(MESHAX_HAS_CHECKPOINT)
     add_test(NAME reshard_checkpoint.flags
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/reshard_checkpoint.sh $<TARGET_FILE:reshard_checkpoint>)
