@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gpu_costs/map_costs.hpp"
+#include "gpu_costs/model_costs.hpp"
 #include "gpu_costs/step_costs.hpp"
 #include "timing.hpp"
 
@@ -13,12 +14,25 @@ namespace gpu_costs {
 
 using bench::step::count_step;
 
-void report_calls(const std::string& name, const bench::step::workload& work) {
-  const sim::costs counted = count_step(work);
+void report_counts(const std::string& name, const sim::costs& counted) {
   bench::report(name + "_launches", static_cast<double>(counted.launches));
   bench::report(name + "_copies", static_cast<double>(counted.copies));
   bench::report(name + "_nccl_groups", static_cast<double>(counted.nccl_groups));
   bench::report(name + "_host_waits", static_cast<double>(counted.host_waits));
+}
+
+void report_calls(const std::string& name, const bench::step::workload& work) { report_counts(name, count_step(work)); }
+
+void report_models() {
+  std::puts(
+      "# a collection's step for mixed.cfg on 8 GPUs, scaled down with the same placement and ticks; then for ten");
+  std::puts(
+      "# times its tables and features, and with hashed tables; budgets: 60 launches, 12 NCCL groups, 1 host wait");
+  const sim::costs mixed = bench::model::count_step({});
+  report_counts("model", mixed);  // the same under a shorter name
+  report_counts("model_step", mixed);
+  report_counts("model_260_features_step", bench::model::count_step({.copies = 10}));
+  report_counts("model_hashed_step", bench::model::count_step({.hashed = true}));
 }
 
 void report_steps() {
@@ -68,6 +82,7 @@ int main(int argc, char** /*argv*/) try {
   }
   std::puts("# SIMULATED: nothing below ran on a GPU");
   gpu_costs::report_steps();
+  gpu_costs::report_models();
   gpu_costs::report_maps();
   return 0;
 } catch (const std::exception& cause) {
