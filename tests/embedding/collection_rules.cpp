@@ -99,15 +99,16 @@ SUITE_CASE("small tables are replicated unless told otherwise, and keys in a pat
 }
 
 TEST_CASE("declared rows are dealt one to one, and evenly whatever the stride of the ids", "[collection]") {
-  for (const std::uint32_t shards : {1U, 2U, 3U, 8U, 64U}) {
+  for (const std::uint32_t shards : {1U, 2U, 3U, 7U, 8U, 64U}) {
     const mx::detail::row_spread spread{shards};
+    const mx::detail::row_codes codes(spread);
     for (const std::uint32_t stride : {1U, shards, 1000U, 1U << 16}) {
       std::vector<int> counts(shards);
       bool inverts = true;
       for (std::uint32_t i = 0; i < 6400; ++i) {
-        const std::uint32_t id = 0xfffffffeU - i * stride;
+        const std::uint32_t id = 0x7ffffffeU - i * stride;
         ++counts.at(spread.owner(id));
-        inverts = inverts && spread.id_at(spread.local(id), spread.owner(id)) == id;
+        inverts = inverts && spread.id_at(spread.local(id), spread.owner(id)) == id && codes.id(codes.of(id)) == id;
       }
       CAPTURE(shards, stride);
       CHECK(inverts);

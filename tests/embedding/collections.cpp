@@ -1,6 +1,7 @@
 // Collections train as a plain model does.
 
-#include <cuda/std/array>
+#include <memory>
+#include <utility>
 
 #include "embedding/collection_model.hpp"
 
@@ -15,22 +16,18 @@ struct trial {
   mx::collection_options options{};
 };
 
-template <class Float>
-auto some_columns(Float* first, index_t rows, index_t columns, index_t stride) {
-  using extents = cuda::std::dextents<index_t, 2>;
-  const cuda::std::array<index_t, 2> strides{stride, 1};
-  return cuda::std::mdspan<Float, extents, cuda::std::layout_stride>(first, {extents(rows, columns), strides});
-}
-
 /// One device's batch, and room for its results.
 template <class Layer, class Device>
 class driver {
+  index_t stride() const { return layer_.columns() + 2 * margin_; }
+  auto uploaded(const floats& all) const { return mx::to_device(device_, matrix(all, batch_.samples(), stride())); }
+
  public:
   driver(Device& device, Layer& layer, const model_config& config, const jagged_batch& input, const trial& how)
       : device_(device), layer_(layer), config_(config), margin_(how.margin), batch_(route(input, how.narrow)) {}
 
   double error_of(const by_feature& expected, bool trains) {
-    const auto whole = mx::to_device(device_, floats(batch_.samples() * stride(), untouched));
+    const auto whole = uploaded(floats(batch_.samples() * stride(), untouched));
     const auto sequences = mx::empty<float>(device_, batch_.sequence_floats());
     const auto part = columns_in(whole);
     trains ? layer_.forward(batch_, mx::into(part), mx::into(sequences))
@@ -48,7 +45,7 @@ class driver {
 
   /// Returns the gradients of the weights.
   doubles backward(const by_feature& gradients) {
-    const auto whole = mx::to_device(device_, matrix_of(gradients));
+    const auto whole = uploaded(matrix_of(gradients));
     const auto sequences = mx::empty<float>(device_, batch_.sequence_floats());
     for (index_t f = 0; f < std::ssize(gradients); ++f) {
       if (!config_.is_jagged(f)) continue;
@@ -65,11 +62,9 @@ class driver {
  private:
   static constexpr float untouched = -77;
 
-  index_t stride() const { return layer_.columns() + 2 * margin_; }
-
   template <class Block>
   auto columns_in(const Block& whole) const {
-    return some_columns(whole.data() + (whole.size() == 0 ? 0 : margin_), batch_.samples(), layer_.columns(), stride());
+    return whole.columns(margin_, margin_ + layer_.columns());
   }
 
   /// The arguments are gone, or spoilt, before the batch is used.
@@ -210,6 +205,12 @@ SUITE_CASE("a collection pools rows of every width, long bags and large batches"
   add(56, 0, mx::pooling::sequence, 12);
   add(3, 7, mx::pooling::mean, 3);
   CHECK(rowwise_error(line(1), config, {.steps = 1, .samples = 1250, .margin = 3}) < 1e-5);
+
+  // So many ids that a CPU remembers recent keys.
+  config = {.hashed_keys = 5000};
+  add(4, 0, mx::pooling::sum, 30);
+  add(8, 900, mx::pooling::sum, 30);
+  CHECK(rowwise_error(line(2), config, {.steps = 1, .samples = 1250}) < 1e-5);
 }
 
 SUITE_CASE("a collection takes 32-bit keys, 16-bit rows, and an optimiser that counts its steps", "[collection]") {

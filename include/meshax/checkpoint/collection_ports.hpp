@@ -16,9 +16,9 @@
 namespace meshax::detail {
 
 template <class T>
-concept table_collection = requires {
+concept table_collection = requires(const T& collection) {
   typename T::table_type;
-  typename T::matrix_type;
+  collection.tables();
 };
 
 template <class Key>

@@ -16,7 +16,7 @@ namespace detail {
 /// One device's part of a collection's table. Checkpoints reach it as `access::state(collection.tables()[t])`.
 ///
 /// A key lives at position `owner(key)` of `shards`, and this device is at `position`. Both are 1 and 0 for a
-/// replicated table. The devices of the mesh that share a position hold equal copies, with entries in the same order.
+/// replicated table. The devices of the mesh that share a position hold the same keys and rows.
 template <class Key, class T, class Platform, class Optimizer>
 struct table_part {
   table_config config;  // with its placement chosen, and its seed mixed with its name

@@ -51,7 +51,6 @@ class embedding_collection {
   using platform_type = typename Mesh::platform_type;
   using optimizer_type = Optimizer;
   using table_type = collection_table<Key, T, platform_type, Optimizer>;
-  using matrix_type = detail::fresh_block<float, 2, Mesh>;
 
   /// The features' columns lie side by side, in the order of the list.
   index_t columns() const { return state_.plan().columns; }
@@ -86,8 +85,8 @@ class embedding_collection {
 
   /// For training: looks the batch up, after creating the keys that are missing. An empty list gives zeros. No table
   /// evicts the batch's keys before its `backward`, or its end.
-  matrix_type forward(const embedding_batch& batch) {
-    const matrix_type out = matrix_for(batch);
+  auto forward(const embedding_batch& batch) {
+    auto out = matrix_for(batch);
     forward(batch, into(out));
     return out;
   }
@@ -106,8 +105,8 @@ class embedding_collection {
 
   /// For evaluation and serving: the same, but a missing key gives zeros, and nothing changes, not even the order of
   /// eviction.
-  matrix_type evaluate(const embedding_batch& batch) const {
-    const matrix_type out = matrix_for(batch);
+  auto evaluate(const embedding_batch& batch) const {
+    auto out = matrix_for(batch);
     evaluate(batch, into(out));
     return out;
   }
@@ -160,6 +159,8 @@ class embedding_collection {
                        std::span<const table_config> table_list, std::span<const feature_config> features,
                        std::span<const Optimizer> optimizers, const collection_options& options)
       : state_(on, over, table_list, features, optimizers, options) {}
+
+  using matrix_type = detail::fresh_block<float, 2, Mesh>;
 
   detail::collection_arguments<platform_type, Key> given() const {
     detail::note_learnt<typename Mesh::axes_type>();

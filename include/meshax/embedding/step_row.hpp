@@ -178,14 +178,19 @@ struct row_stepper {
   [[gnu::always_inline]] MESHAX_HOST_DEVICE float sum_of_terms(const stepped_row<T>& row, const Gradient& gradient,
                                                                index_t first, index_t stride) const {
     columns<float, N> sums{};
-    for (index_t j = first; j < row.width; j += stride) {
-      const columns<float, N> values = widened(columns<T, N>::load(row.weights + j));
-      const columns<float, N> given = gradient(j);
-      if constexpr (in_packs<N>) {
-        using part = pack<float, N>;
-        (part::load(sums.at) + row_calls<OnHost>::term(rule, part::load(values.at), part::load(given.at)))
-            .store(sums.at);
-      } else {
+    if constexpr (in_packs<N>) {
+      using part = pack<float, N>;
+      part total = 0.0F;  // Unlike columns, it stays in a register.
+      for (index_t j = first; j < row.width; j += stride) {
+        const columns<float, N> values = widened(columns<T, N>::load(row.weights + j));
+        const columns<float, N> given = gradient(j);
+        total = total + row_calls<OnHost>::term(rule, part::load(values.at), part::load(given.at));
+      }
+      total.store(sums.at);
+    } else {
+      for (index_t j = first; j < row.width; j += stride) {
+        const columns<float, N> values = widened(columns<T, N>::load(row.weights + j));
+        const columns<float, N> given = gradient(j);
         for (int c = 0; c < N; ++c) sums.at[c] += row_calls<OnHost>::term(rule, values.at[c], given.at[c]);
       }
     }

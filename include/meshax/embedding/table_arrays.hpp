@@ -35,10 +35,13 @@ struct table_arrays {
   std::uint64_t now;
 
   /// The offset makes this independent of hash_partitioner, whose keys on one device share their hash's high bits.
-  MESHAX_HOST_DEVICE index_t home(Key key) const {
-    const std::uint64_t high = mix(static_cast<std::uint64_t>(key) + 0x9e3779b97f4a7c15ULL) >> 32;
-    return static_cast<index_t>(high * static_cast<std::uint64_t>(slot_count) >> 32);
+  MESHAX_HOST_DEVICE static std::uint32_t hash_of(Key key) {
+    return static_cast<std::uint32_t>(mix(static_cast<std::uint64_t>(key) + 0x9e3779b97f4a7c15ULL) >> 32);
   }
+  MESHAX_HOST_DEVICE index_t home_of(std::uint32_t hash) const {
+    return static_cast<index_t>(hash * static_cast<std::uint64_t>(slot_count) >> 32);
+  }
+  MESHAX_HOST_DEVICE index_t home(Key key) const { return home_of(hash_of(key)); }
   MESHAX_HOST_DEVICE index_t after(index_t slot) const { return slot + 1 == slot_count ? 0 : slot + 1; }
   MESHAX_HOST_DEVICE std::byte* record(id_index entry) const { return records + entry * record_bytes; }
 

@@ -89,6 +89,7 @@ struct admit_step {
   key_batch<Key> batch;
   Initialiser initialise;
 
+  upcoming needs(index_t j) const { return table.slots_of(batch.keys[batch.listed[j]]); }
   MESHAX_HOST_DEVICE void operator()(index_t j, index_t lane, index_t lanes) const {
     const Key key = batch.keys[batch.listed[j]];
     const auto entry = static_cast<id_index>(batch.counters->size + j);

@@ -107,6 +107,7 @@ struct step_rule {
 };
 
 /// Steps the key whose first arrival is given, with its senders' sums added in an order that all replicas share.
+/// `second` is the next of them, or no_id if they have been added to the first already.
 template <class Key, class T, int N>
 struct arrival_update {
   arrival_arrays<Key> arrivals;
@@ -131,17 +132,17 @@ struct arrival_update {
 
   template <class Team, class Stepper>
   [[gnu::always_inline]] MESHAX_HOST_DEVICE void step(index_t arrival, const Team& team,
-                                                      const table_facts<Key, T>& table,
-                                                      const step_rule<Stepper>& rule) const {
+                                                      const table_facts<Key, T>& table, const step_rule<Stepper>& rule,
+                                                      id_index second) const {
     const id_index entry = arrivals.entries[arrival];
     std::uint64_t noise = 0;
     if constexpr (short_float<T>) {
       noise = rounding_noise<T>(static_cast<std::uint64_t>(arrivals.keys[arrival]),
                                 mix(table.initialise.seed + mix(static_cast<std::uint64_t>(rule.steps))));
     }
-    rule.stepper.template step_row<N>(
-        team, stepped_row<T>{table.row(entry), table.state_of(entry), table.width(), noise},
-        merged{sums, arrivals.places, arrivals.next, arrivals.places[arrival], arrivals.next[arrival]});
+    rule.stepper.template step_row<N>(team,
+                                      stepped_row<T>{table.row(entry), table.state_of(entry), table.width(), noise},
+                                      merged{sums, arrivals.places, arrivals.next, arrivals.places[arrival], second});
   }
 };
 

@@ -100,7 +100,7 @@ class collection_state {
           *device().backend(), batch.bag_count(), plan_->widest,
           weight_gradients_step<T>{batch.bags(), gradients, rows, step.limits, weight_gradients.data});
     }
-    const traced span(device().tracing(), "update");
+    const traced span(device().tracing(), "update keys");
     chain(batch);
     loops_.template update<Optimizer>(batch, tables_.facts(), step.rules, step.rule_of, sums);
     tables_.count_step();
@@ -145,7 +145,7 @@ class collection_state {
   }
 
   void admit(batch_state& batch) {
-    const traced span(device().tracing(), "insert keys");
+    const traced span(device().tracing(), "find keys");
     batch.entries_version.reset();
     [[maybe_unused]] const bool any_left = tables_.admit(batch);
     if constexpr (!Platform::on_host) {
@@ -160,7 +160,7 @@ class collection_state {
   void look_up(std::string_view name, batch_state& batch, const batch_floats<float>& out, bool has_entries) {
     if constexpr (Platform::on_host) {
       if (reads_in_place()) {
-        const traced span(device().tracing(), "pool");
+        const traced span(device().tracing(), "pool rows");
         return loops_.pool_in_place(batch.operation_for(name), batch, tables_.facts(), out);
       }
     }
@@ -177,7 +177,7 @@ class collection_state {
     exchange link(device(), batch.operation_for(name));
     for (index_t tick = 0; tick < schedule.ticks(); ++tick) {
       {
-        const traced span(device().tracing(), "serve");
+        const traced span(device().tracing(), "serve keys");
         loops_.serve_tick(batch, server, schedule, tick);
       }
       transfers_.clear();
@@ -185,11 +185,11 @@ class collection_state {
       link.post(plan_->ring, transfers_);
     }
     {
-      const traced span(device().tracing(), "serve");
+      const traced span(device().tracing(), "serve keys");
       loops_.serve_own(batch, server);
     }
     link.finish();
-    const traced span(device().tracing(), "pool");
+    const traced span(device().tracing(), "pool rows");
     loops_.pool(batch, rows, out);
   }
 

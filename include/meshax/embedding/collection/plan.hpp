@@ -126,6 +126,7 @@ class collection_plan {
   index_t columns = 0;
   index_t widest = 0;
   bool in_fours = true;  // whether every width is a multiple of four
+  bool any_declared = false;
   bool any_hashed = false;
   bool any_evicts = false;
   bool any_weighted = false;

@@ -223,23 +223,23 @@ struct sum_partials_kernel {
 /// ones leave. `from` is like id_gradients.
 template <class Platform, int N, class Gradients, class Sink>
 void sum_sorted(const sorted_items& sorted, const Gradients& from, index_t width, buffer& partials, const due_keys& due,
-                const Sink& sink) {
+                const Sink& target) {
   if (sorted.count == 0) return;
   using sum = sum_of<typename Gradients::value_type>;
   auto& gpu = Platform::kernels::of(*partials.backend());
   summed_tiles<sum> tiles{sorted, width, nullptr, due, lane_bits_for(width / N)};
   tiles.partials = partials.reserve<sum>(2 * tiles.count() * width);
   launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
-  gpu.launch(grid, sum_tiles_kernel<Gradients, N, Sink>{tiles, from, sink});
+  gpu.launch(grid, sum_tiles_kernel<Gradients, N, Sink>{tiles, from, target});
   grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
-  if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, sink});
+  if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, target});
 }
 
 template <class Platform, class T, class Sink>
 void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer& partials, const due_keys& due,
-                const Sink& sink) {
+                const Sink& target) {
   with_columns(from.rows, from.width | from.stride, [&]<int N>(std::integral_constant<int, N>) {
-    sum_sorted<Platform, N>(sorted, from, from.width, partials, due, sink);
+    sum_sorted<Platform, N>(sorted, from, from.width, partials, due, target);
   });
 }
 

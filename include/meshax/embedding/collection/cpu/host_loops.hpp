@@ -86,7 +86,7 @@ class host_loops {
                      const batch_floats<float>& out) {
     pooling_.prepare(batch);
     read_peer_tables(*batch.plan, op, tables, [&](std::span<const void* const> all) {
-      const rows_in_place<Key, T> find(batch, all, bases_);
+      const rows_in_place<Key, T> find(batch, all, finding_);
       pooling_.run(batch, find, out);
     });
   }
@@ -98,20 +98,20 @@ class host_loops {
 
   template <class Optimizer, class Rule>
   static void update(const batch_state& batch, const facts* tables, const Rule* rules, const id_index* rule_of,
-                     const float* sums) {
+                     float* sums) {
     const host_call_scope scope;
     const auto arrivals = arrival_arrays<Key>::of(batch);
     for (index_t slot = 0; slot < batch.pieces.plan.slot_count; ++slot) {
       const index_t width = tables[slot].width();
-      const auto step = width % 16 == 0  ? step_rows<16, Rule>
-                        : width % 4 == 0 ? step_rows<4, Rule>
-                                         : step_rows<1, Rule>;
+      const auto step = width % 8 == 0 ? step_rows<8, Rule> : width % 4 == 0 ? step_rows<4, Rule> : step_rows<1, Rule>;
       step(arrivals, batch.pieces.arrivals_of(slot), tables[slot], rules[rule_of[slot]], sums,
            state_width_of<Optimizer>(width));
     }
   }
 
  private:
+  static constexpr index_t step_run = 1024;
+
   static void serve(const row_server<Key, T> server, interval wire) {
     constexpr index_t run = 32;
     const arrival_arrays<Key>& arrivals = server.arrivals;
@@ -134,31 +134,44 @@ class host_loops {
     }
   }
 
+  /// Adds the later senders' sums to the first one's, so that the steps have no branch and overlap each other.
+  static void merge_sums(const arrival_arrays<Key>& arrivals, interval range, index_t width, float* sums) {
+    constexpr index_t ahead = 8;
+    id_index shared[step_run];
+    const index_t count = list_where(range.size(), shared, [&](index_t k) {
+      return std::max(arrivals.firsts[range.start + k], arrivals.next[range.start + k]) != no_id;
+    });
+    for (index_t i = 0; i < count; ++i) {
+      const index_t later = range.start + shared[lesser(i + ahead, count - 1)];
+      prefetch_bytes(sums + arrivals.places[later], width * index_t{sizeof(float)});
+      prefetch_bytes(sums + arrivals.places[arrivals.next[later]], width * index_t{sizeof(float)});
+      const index_t first = range.start + shared[i];
+      for (id_index other = arrivals.next[first]; other != no_id; other = arrivals.next[other])
+        add_scaled(sums + arrivals.places[first], sums + arrivals.places[other], 1.0F, width);
+    }
+  }
+
   template <int N, class Rule>
   static void step_rows(const arrival_arrays<Key> arrivals, interval range, const facts table, const Rule rule,
-                        const float* sums, index_t state_width) {
-    constexpr index_t run = 256;
+                        float* sums, index_t state_width) {
     constexpr index_t ahead = 12;
     const arrival_update<Key, T, N> update{arrivals, sums};
     const index_t width = table.width();
-    for (index_t first = range.start; first < range.stop; first += run) {
-      id_index firsts[run];
-      index_t count = 0;
-      for (index_t a = first; a < lesser(first + run, range.stop); ++a) {
-        firsts[count] = static_cast<id_index>(a);
-        count += arrivals.firsts[a] != no_id ? 1 : 0;
-      }
+    for (index_t first = range.start; first < range.stop; first += step_run) {
+      const interval part{first, lesser(first + step_run, range.stop)};
+      merge_sums(arrivals, part, width, sums);
+      id_index firsts[step_run];
+      const index_t count =
+          list_where(part.size(), firsts, [&](index_t k) { return arrivals.firsts[first + k] != no_id; });
       for (index_t i = -ahead; i < count; ++i) {
         if (i + ahead < count) {
-          const id_index later = firsts[i + ahead];
+          const index_t later = first + firsts[i + ahead];
           const id_index entry = arrivals.entries[later];
           prefetch_bytes(table.row(entry), width * index_t{sizeof(T)});
           if (state_width != 0) prefetch_bytes(table.state_of(entry), state_width * index_t{sizeof(float)});
           prefetch_bytes(sums + arrivals.places[later], width * index_t{sizeof(float)});
-          if (arrivals.next[later] != no_id)
-            prefetch_bytes(sums + arrivals.places[arrivals.next[later]], width * index_t{sizeof(float)});
         }
-        if (i >= 0) update.step(firsts[i], solo_group{}, table, rule);
+        if (i >= 0) update.step(first + firsts[i], solo_group{}, table, rule, no_id);
       }
     }
   }
@@ -166,7 +179,7 @@ class host_loops {
   distinct_keys<Key> distinct_;
   host_pooling<T> pooling_;
   host_summing<Platform> summing_;
-  std::vector<const T*> bases_;
+  typename rows_in_place<Key, T>::scratch finding_;
 };
 
 }  // namespace meshax::detail

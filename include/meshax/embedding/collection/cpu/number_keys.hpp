@@ -7,10 +7,12 @@
 #include <vector>
 
 #include <meshax/embedding/collection/arrivals.hpp>
+#include <meshax/embedding/collection/cpu/list_where.hpp>
 
 namespace meshax::detail {
 
-/// Numbers keys in the order in which they first come. No branch depends on whether a key is new.
+/// Numbers keys in the order in which they first come. No branch depends on whether a key is new: a run of them is
+/// first looked up, and then those that were not at home are placed.
 template <class Key>
 class key_numbers {
  public:
@@ -27,40 +29,47 @@ class key_numbers {
   id_index next() const { return next_; }
 
   /// `keys` needs room for one more than the distinct ones. Those that `skips` get no_id.
-  template <class Skips>
-  void number(const Key* given, index_t count, id_index* numbers, const Skips& skips) {
+  template <class Given, class Skips>
+  void number(const Given* given, index_t count, id_index* numbers, const Skips& skips) {
     shift_ == 0 ? number_by<true>(given, count, numbers, skips) : number_by<false>(given, count, numbers, skips);
   }
 
  private:
-  template <bool Direct, class Skips>
-  void number_by(const Key* given, index_t count, id_index* numbers, const Skips& skips) {
-    constexpr index_t ahead = 16;
+  template <bool Direct, class Given, class Skips>
+  void number_by(const Given* given, index_t count, id_index* numbers, const Skips& skips) {
+    constexpr index_t run = 512;
     id_index* cells = cells_;
     Key* keys = keys_;
     id_index next = next_;
+    keys[next] = 0;
     const int shift = shift_;
     const std::uint64_t mask = ~std::uint64_t{0} >> shift;
-    const auto home = [&](Key key) {
-      const std::uint64_t x = static_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15ULL;
-      return Direct ? static_cast<std::uint64_t>(key) : (x ^ (x >> 32)) * 0xd6e8feb86659fd93ULL >> shift;
+    const auto home = [&](Key key) -> std::uint64_t {
+      return Direct ? static_cast<id_index>(key) : table_slot(key, 64 - shift);
     };
-    for (index_t i = 0; i < count; ++i) {
-      if (!Direct) __builtin_prefetch(cells + home(given[lesser(i + ahead, count - 1)]));
-      const Key key = given[i];
-      if (skips(key)) {
-        numbers[i] = no_id;
-        continue;
+    for (index_t first = 0; first < count; first += run) {
+      id_index missed[run];
+      const index_t left = list_where(lesser(run, count - first), missed, [&](index_t k) {
+        const Given id = given[first + k];
+        if (skips(id)) {
+          numbers[first + k] = no_id;
+          return false;
+        }
+        const id_index found = numbers[first + k] = cells[home(static_cast<Key>(id))];
+        return (static_cast<int>(found == no_id) |
+                static_cast<int>(!Direct && keys[std::min(found, next)] != static_cast<Key>(id))) != 0;
+      });
+      for (index_t k = 0; k < left; ++k) {
+        const auto key = keys[next] = static_cast<Key>(given[first + missed[k]]);
+        std::uint64_t cell = home(key);
+        id_index found = std::min(cells[cell], next);
+        while (!Direct && keys[found] != key) {
+          cell = (cell + 1) & mask;
+          found = std::min(cells[cell], next);
+        }
+        numbers[first + missed[k]] = cells[cell] = found;
+        next += found == next ? 1 : 0;
       }
-      keys[next] = key;
-      std::uint64_t cell = home(key);
-      id_index found = std::min(cells[cell], next);
-      while (!Direct && keys[found] != key) {
-        cell = (cell + 1) & mask;
-        found = std::min(cells[cell], next);
-      }
-      numbers[i] = cells[cell] = found;
-      next += found == next ? 1 : 0;
     }
     next_ = next;
   }
@@ -81,7 +90,6 @@ class distinct_keys {
   /// Fills the batch's links, and returns the count in each bin.
   const std::vector<index_t>& count(batch_state& batch) {
     const plan_arrays& plan = batch.plan->on_host;
-    const Key* ids = batch.given_ids.as<Key>();
     auto* links = batch.links.reserve<id_index>(batch.ids);
     Key* keys = keys_.reserve<Key>(batch.ids + 1);
     auto* bins = bins_.reserve<id_index>(batch.ids);
@@ -91,14 +99,24 @@ class distinct_keys {
       index_t count = 0;
       for (const id_index f : features) count += batch.first_ids[f + 1] - batch.first_ids[f];
       const feature_facts facts = plan.features[features[0]];
-      key_numbers<Key> numbers(cells_, count, facts.rows, keys, total);
+      const row_spread spread{plan.shards_of(slot)};
+      const row_codes codes(spread);
+      key_numbers<Key> numbers(cells_, count, codes.bound(facts.rows), keys, total);
       for (const id_index f : features) {
-        const index_t first = batch.first_ids[f];
-        numbers.number(ids + first, batch.first_ids[f + 1] - first, links + first,
-                       [facts](Key id) { return facts.is_padding(id); });
+        const interval ids{batch.first_ids[f], batch.first_ids[f + 1]};
+        if (facts.rows != 0) {
+          numbers.number(batch.codes.as<id_index>() + ids.start, ids.size(), links + ids.start,
+                         [](id_index code) { return code == no_id; });
+        } else {
+          numbers.number(batch.given_ids.as<Key>() + ids.start, ids.size(), links + ids.start,
+                         [facts](Key id) { return facts.is_padding(id); });
+        }
       }
       for (; total < numbers.next(); ++total) {
-        const index_t bin = plan.bin_of(slot, owner_of(keys[total], facts.rows != 0, {plan.shards_of(slot)}));
+        const auto code = static_cast<id_index>(keys[total]);
+        const index_t bin =
+            plan.bin_of(slot, facts.rows != 0 ? codes.owner(code) : owner_of(keys[total], false, spread));
+        if (facts.rows != 0) keys[total] = static_cast<Key>(codes.id(code));
         bins[total] = static_cast<id_index>(bin);
         ++counts_[bin];
       }

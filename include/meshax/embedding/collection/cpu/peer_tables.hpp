@@ -25,5 +25,5 @@ MESHAX_INLINE void read_peer_tables(const collection_plan& plan, const operation
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/embedding/collection/impl/peer_tables.ipp>
+#include <meshax/embedding/collection/cpu/impl/peer_tables.ipp>
 #endif

@@ -110,42 +110,49 @@ class host_pooling {
 
   void run(const batch_state& batch, row_finder<T> find, const batch_floats<float>& out) {
     const bag_arrays bags = batch.bags();
-    const bool streams = batch.samples * out.columns * index_t{sizeof(float)} >= index_t{4} << 20;
+    const bool is_large = batch.samples * out.columns * index_t{sizeof(float)} >= index_t{4} << 20;
     for (interval strip{0, 0}; strip.stop < bags.plan.feature_count;) {
-      strip = next_strip(bags.plan, strip.stop, out);
+      strip = next_strip(batch, strip.stop, out);
       const index_t first_column = bags.plan.features[strip.start].column;
       const index_t columns = column_after(bags.plan.features[strip.stop - 1]) - first_column;
       const index_t height = std::clamp<index_t>(tile_floats / greater(columns, 1), 1, 256);
+      const bool streams = is_large && columns >= least_streamed_columns;
       for (index_t first = 0; first < batch.samples; first += height) {
         const interval samples{first, lesser(first + height, batch.samples)};
         float* corner = out.matrix + first * out.stride + first_column;
+        for (index_t b = 0; is_large && b < samples.size() && columns > 0; ++b)
+          prefetch_ends(corner + b * out.stride, columns);
         if (!streams) {
           pool_tile(bags, find, strip, samples, corner, out.stride, out.sequences.data);
           continue;
         }
-        for (index_t b = 0; b < samples.size() && columns > 0; ++b) prefetch_ends(corner + b * out.stride, columns);
         pool_tile(bags, find, strip, samples, tile_.as<float>(), columns, out.sequences.data);
         for (index_t b = 0; b < samples.size(); ++b)
           stream_row(corner + b * out.stride, tile_.as<float>() + b * columns, columns);
       }
     }
-    if (streams) finish_streaming();
+    if (is_large) finish_streaming();
   }
 
  private:
   static constexpr index_t tile_floats = 8192;
   static constexpr index_t strip_columns = 128;
+  static constexpr index_t strip_ids = 12;  // of a sample
+  static constexpr index_t least_streamed_columns = 32;
 
   static index_t column_after(const feature_facts& feature) {
     return feature.column + index_t{feature.length} * feature.width;
   }
 
   /// Narrow, so that few tables share the cache, and if possible ending with a line.
-  static interval next_strip(const plan_arrays& plan, index_t first, const batch_floats<float>& out) {
+  static interval next_strip(const batch_state& batch, index_t first, const batch_floats<float>& out) {
+    const plan_arrays& plan = batch.plan->on_host;
     for (index_t f = first; f < plan.feature_count; ++f) {
       const index_t stop = column_after(plan.features[f]);
       const bool ends_line = (address_of(out.matrix + stop) | out.stride * sizeof(float)) % cache_line_bytes == 0;
-      if (stop - plan.features[first].column >= (ends_line ? 1 : 2) * strip_columns) return {first, f + 1};
+      const index_t ids = batch.first_ids[f + 1] - batch.first_ids[first];
+      const bool is_full = stop - plan.features[first].column >= (ends_line ? 1 : 2) * strip_columns;
+      if (is_full || ids >= greater(8192, strip_ids * batch.samples)) return {first, f + 1};
     }
     return {first, plan.feature_count};
   }

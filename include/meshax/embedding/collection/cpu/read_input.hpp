@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <meshax/embedding/collection/batch_state.hpp>
+#include <meshax/embedding/collection/row_spread.hpp>
 
 namespace meshax::detail {
 
@@ -25,42 +26,54 @@ batch_fault copy_offsets(const Offset* __restrict given, index_t bags, index_t i
   return {};
 }
 
-/// Returns the greatest id, as unsigned.
+/// Returns whether all are within the rows, or padding.
 template <class Key, class Id>
-std::uint64_t copy_ids(const Id* __restrict given, index_t count, Key* __restrict to) {
-  std::uint64_t greatest = 0;
-  for (index_t i = 0; i < count; ++i) {
-    to[i] = static_cast<Key>(given[i]);
-    greatest = std::max(greatest, static_cast<std::uint64_t>(to[i]));
-  }
-  return greatest;
+bool encode_ids(const Id* __restrict given, index_t count, const feature_facts& feature, const row_codes codes,
+                id_index* __restrict to) {
+  using bits = std::make_unsigned_t<Key>;
+  const auto padding = static_cast<bits>(feature.padding);
+  bits greatest = 0;
+  const auto encode = [&](auto has_padding) {
+    for (index_t i = 0; i < count; ++i) {
+      const auto id = static_cast<bits>(static_cast<Key>(given[i]));
+      const bool skipped = has_padding && id == padding;
+      const id_index code = codes.of(static_cast<std::uint32_t>(id));
+      greatest = std::max(greatest, skipped ? bits{0} : id);
+      to[i] = skipped ? no_id : code;
+    }
+  };
+  feature.has_padding ? encode(std::true_type{}) : encode(std::false_type{});
+  return greatest < static_cast<bits>(feature.rows);
 }
 
-template <class Key>
-batch_fault read_feature(batch_state& batch, const jagged_input& input, index_t f) {
-  const feature_facts feature = batch.plan->on_host.features[f];
+template <class Key, class Id>
+batch_fault read_feature(batch_state& batch, const Id* ids, const float* weights, index_t f) {
+  const plan_arrays& plan = batch.plan->on_host;
+  const feature_facts feature = plan.features[f];
   const id_index* offsets = batch.offsets.as<id_index>() + f * batch.samples;
   const index_t first = offsets[0];
   const index_t stop = offsets[batch.samples];
-  Key* ids = batch.given_ids.as<Key>();
-  const std::uint64_t greatest =
-      input.ids.typed([&](const auto* given) { return copy_ids(given + first, stop - first, ids + first); });
   const auto number = static_cast<std::int32_t>(f);
-  for (index_t i = first; feature.rows != 0 && greatest >= static_cast<std::uint64_t>(feature.rows) && i < stop; ++i) {
-    if (!feature.refuses(ids[i])) continue;
-    const index_t sample = std::upper_bound(offsets, offsets + batch.samples, i) - offsets - 1;
-    return {batch_fault::id, number, sample, static_cast<index_t>(ids[i])};
+  const auto is_padding = [&](Id id) { return feature.is_padding(static_cast<Key>(id)); };
+  if (feature.rows == 0) {
+    std::transform(ids + first, ids + stop, batch.given_ids.as<Key>() + first,
+                   [](Id id) { return static_cast<Key>(id); });
+  } else if (!encode_ids<Key>(ids + first, stop - first, feature, row_codes({plan.shards_of(feature.slot)}),
+                              batch.codes.as<id_index>() + first)) {
+    const Id* wrong =
+        std::find_if(ids + first, ids + stop, [&](Id id) { return feature.refuses(static_cast<Key>(id)); });
+    const index_t sample = std::upper_bound(offsets, offsets + batch.samples, wrong - ids) - offsets - 1;
+    return {batch_fault::id, number, sample, static_cast<index_t>(static_cast<Key>(*wrong))};
   }
   for (index_t b = 0; feature.kind == feature_kind::padded && b < batch.samples; ++b) {
     if (offsets[b + 1] - offsets[b] > feature.length)
       return {batch_fault::length, number, b, offsets[b + 1] - offsets[b]};
   }
   for (index_t i = first; feature.weighted && i < stop; ++i)
-    batch.weights.as<float>()[i] = feature.is_padding(ids[i]) ? 0 : input.weights.data[i];
+    batch.weights.as<float>()[i] = is_padding(ids[i]) ? 0 : weights[i];
   for (index_t b = 0; feature.kind == feature_kind::mean && b < batch.samples; ++b) {
     index_t count = offsets[b + 1] - offsets[b];
-    if (feature.has_padding)
-      count -= std::count(ids + offsets[b], ids + offsets[b + 1], static_cast<Key>(feature.padding));
+    if (feature.has_padding) count -= std::count_if(ids + offsets[b], ids + offsets[b + 1], is_padding);
     batch.scales.as<float>()[f * batch.samples + b] = 1 / static_cast<float>(greater(count, 1));
   }
   return {};
@@ -75,11 +88,12 @@ batch_fault read_on_host(batch_state& batch, const jagged_input& input) {
       [&](const auto* given) { return copy_offsets(given, batch.bag_count(), batch.ids, offsets); });
   if (fault.kind != batch_fault::none) return fault;
   batch.note_features([&](index_t f) { return index_t{offsets[f * batch.samples]}; });
-  batch.given_ids.reserve<Key>(batch.ids);
+  if (plan.any_hashed) batch.given_ids.reserve<Key>(batch.ids);
+  if (plan.any_declared) batch.codes.reserve<id_index>(batch.ids);
   if (plan.any_weighted) batch.weights.reserve<float>(batch.ids);
   if (plan.any_mean) batch.scales.reserve<float>(batch.bag_count());
   for (index_t f = 0; f < plan.on_host.feature_count && fault.kind == batch_fault::none; ++f)
-    fault = read_feature<Key>(batch, input, f);
+    fault = input.ids.typed([&](const auto* ids) { return read_feature<Key>(batch, ids, input.weights.data, f); });
   return fault;
 }
 

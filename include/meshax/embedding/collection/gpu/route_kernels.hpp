@@ -147,11 +147,12 @@ template <class Key>
 struct owner_of_moved {
   route_arrays<Key> a;
 
-  MESHAX_DEVICE id_index operator()(index_t place) const {
-    const id_index first = a.firsts[place] == no_id ? no_id : a.claims[a.firsts[place]];
-    a.firsts[place] = first;
-    return a.owners[place] = first == place ? a.owner(a.tagged[place]) : no_id;
+  MESHAX_DEVICE id_index fetch(index_t i) const { return a.firsts[i] == no_id ? no_id : a.claims[a.firsts[i]]; }
+  MESHAX_DEVICE id_index place(index_t i, id_index first) const {
+    a.firsts[i] = first;
+    return a.owners[i] = first == i ? a.owner(a.tagged[i]) : no_id;
   }
+  MESHAX_DEVICE id_index operator()(index_t i) const { return place(i, fetch(i)); }
 };
 
 template <class Key>

@@ -58,11 +58,13 @@ template <class Key, class T>
 struct bin_of_missing {
   admission<Key, T> a;
 
-  MESHAX_DEVICE id_index operator()(index_t arrival) const {
-    const table_facts<Key, T>& table = a.tables[a.arrivals.slots[arrival]];
+  MESHAX_DEVICE id_index fetch(index_t arrival) const { return a.arrivals.slots[arrival]; }
+  MESHAX_DEVICE id_index place(index_t arrival, id_index slot) const {
+    const table_facts<Key, T>& table = a.tables[slot];
     const bool is_new = table.is_hashed() && a.use(arrival, table) == no_id && a.arrivals.firsts[arrival] != no_id;
     return a.missing[arrival] = is_new ? 0 : no_id;
   }
+  MESHAX_DEVICE id_index operator()(index_t arrival) const { return place(arrival, fetch(arrival)); }
 };
 
 template <class Platform, class Key, class T>
@@ -137,7 +139,7 @@ struct update_arrivals_step {
     if (update.arrivals.firsts[arrival] == no_id) return;
     const id_index slot = update.arrivals.slots[arrival];
     const Rule rule = rules[rule_of[slot]];
-    update.step(arrival, team, tables[slot], rule);
+    update.step(arrival, team, tables[slot], rule, update.arrivals.next[arrival]);
   }
 };
 

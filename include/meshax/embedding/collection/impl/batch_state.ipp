@@ -18,6 +18,7 @@ batch_state::batch_state(std::shared_ptr<const collection_plan> of)
       weights(offsets.backend()),
       scales(offsets.backend()),
       given_ids(offsets.backend()),
+      codes(offsets.backend()),
       id_bags(offsets.backend()),
       device_starts(offsets.backend()),
       links(offsets.backend()),

@@ -84,6 +84,7 @@ void collection_plan::place_table(index_t t, const collection_options& options) 
   slots_.push_back({static_cast<id_index>(t), static_cast<id_index>(table.width), table.rows != 0});
   widest = greater(widest, table.width);
   in_fours = in_fours && table.width % 4 == 0;
+  any_declared = any_declared || table.rows != 0;
   any_hashed = any_hashed || table.rows == 0;
   any_evicts = any_evicts || evicts;
 }
