@@ -61,7 +61,7 @@ CONTROLS = [
     ("`MESHAX_DEVICE`", "`MESHAX_GONE`", "MESHAX_GONE no longer exists"),
     ("`vmap.hpp`", "`vmap.hpp`, `gone.hpp`", "gone.hpp no longer exists"),
     ("{ report, evict }", "{ report }", "full_policy differs"),
-    ("{ sum, mean }", "{ sum, mean, max }", "pooling differs"),
+    ("{ sum, mean, sequence }", "{ sum, mean, max }", "pooling differs"),
     (", class OtherAxes = axes<>>", ">", "ring differs"),
     ("Optimizer = sgd>", "Optimizer = adam>", "embedding_table differs"),
     ("int split, int concat", "int concat, int split", "all_to_all differs"),
