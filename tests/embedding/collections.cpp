@@ -71,7 +71,7 @@ class driver {
   mx::embedding_batch route(const jagged_batch& input, bool narrow) {
     const auto weights = mx::to_device(device_, input.weights);
     const auto routed = [&](const auto& ids, const auto& offsets) {
-      const mx::embedding_batch made = layer_.route(ids, offsets, weights);
+      mx::embedding_batch made = layer_.route(ids, offsets, weights);
       mx::copy(mx::zeros_like(ids), mx::into(ids));
       mx::copy(mx::zeros_like(offsets), mx::into(offsets));
       mx::copy(mx::zeros_like(weights), mx::into(weights));

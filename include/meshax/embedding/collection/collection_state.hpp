@@ -3,8 +3,10 @@
 // The order of a collection's work, for both kinds of device. Its inner loops are in cpu/ and gpu/.
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <meshax/embedding/collection/cpu/host_loops.hpp>
@@ -65,8 +67,7 @@ class collection_state {
     }
     if (!plan_->any_weighted) return look_up("embedding_collection::forward", *batch, out, /*has_entries=*/true);
     need_keys(*batch);
-    buffer rows = batch->kept_rows ? std::move(*batch->kept_rows) : buffer(device().backend());
-    batch->kept_rows.reset();
+    buffer rows = std::exchange(batch->kept_rows, std::nullopt).value_or(buffer(device().backend()));
     fetch_and_pool("embedding_collection::forward", *batch, out, /*has_entries=*/true, rows);
     batch->kept_rows = std::move(rows);
   }
