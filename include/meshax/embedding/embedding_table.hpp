@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <meshax/array/make_block.hpp>
+#include <meshax/core/call_on.hpp>
 #include <meshax/core/function_kind.hpp>
 #include <meshax/embedding/embedding_view.hpp>
 #include <meshax/embedding/record_table.hpp>

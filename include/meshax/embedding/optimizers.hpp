@@ -23,6 +23,8 @@ namespace detail {
 
 MESHAX_INLINE void require_not_negative(std::string_view setting, double value);
 
+// At -O2, g++ would call a rule for every four elements rather than inline it.
+
 /// What the rules share: the bound on a sum, and weight decay.
 struct regularizer {
   bool active;
@@ -31,8 +33,9 @@ struct regularizer {
   float kept;
 
   template <class V>
-  MESHAX_HOST_DEVICE void operator()(V& weight, V& gradient) const {
-    if (!active) return;
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void operator()(V& weight, V& gradient) const {
+    if (!active) [[likely]]
+      return;
     gradient = meshax::select(gradient > limit, limit, meshax::select(gradient < -limit, -limit, gradient));
     gradient += l2 * weight;
     weight = kept * weight;
@@ -46,7 +49,7 @@ struct sgd_rule {
   regularizer regularize;
 
   template <class V>
-  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* /*state*/) const {
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* /*state*/) const {
     regularize(weight, gradient);
     return weight - rate * gradient;
   }
@@ -60,7 +63,7 @@ struct adagrad_rule {
   regularizer regularize;
 
   template <class V>
-  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* state) const {
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* state) const {
     regularize(weight, gradient);
     state[0] += gradient * gradient;
     return weight - rate * (gradient / (meshax::sqrt(state[0]) + epsilon));
@@ -75,7 +78,7 @@ struct rowwise_adagrad_rule {
   regularizer regularize;
 
   template <class V>
-  MESHAX_HOST_DEVICE V row_term(V weight, V gradient) const {
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE V row_term(V weight, V gradient) const {
     regularize(weight, gradient);
     return gradient * gradient;
   }
@@ -86,7 +89,7 @@ struct rowwise_adagrad_rule {
   }
 
   template <class V>
-  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* /*state*/, float factor) const {
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* /*state*/, float factor) const {
     regularize(weight, gradient);
     return weight - factor * gradient;
   }
@@ -102,7 +105,7 @@ struct adam_rule {
   regularizer regularize;
 
   template <class V>
-  MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* state) const {
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE V operator()(V weight, V gradient, V* state) const {
     regularize(weight, gradient);
     state[0] += first_share * (gradient - state[0]);
     state[1] += second_share * (gradient * gradient - state[1]);

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include <meshax/core/arithmetic.hpp>
-#include <meshax/core/call_on.hpp>
 #include <meshax/core/element_types.hpp>
 #include <meshax/embedding/sparse_optimizer.hpp>
 #include <meshax/primitives/columns.hpp>
@@ -52,11 +51,18 @@ struct stepped_row {
 template <class Rule>
 concept lanewise_rule = std::same_as<std::bool_constant<Rule::lanewise>, std::true_type>;
 
+template <class Rule>
+concept regularized_rule = requires(const Rule& rule) { rule.regularize.active; };
+
 /// A rule's members, from a function for one side, where nvcc checks the call.
 template <bool OnHost>
 struct row_calls {
+  template <class Rule, class V, class... Factor>
+  [[gnu::always_inline]] static V step(const Rule& rule, V weight, V gradient, V* state, Factor... of_row) {
+    return static_cast<V>(rule(weight, gradient, state, of_row...));
+  }
   template <class Rule, class V>
-  static V term(const Rule& rule, const V& weight, const V& gradient) {
+  [[gnu::always_inline]] static V term(const Rule& rule, const V& weight, const V& gradient) {
     return static_cast<V>(rule.row_term(weight, gradient));
   }
   template <class Rule>
@@ -67,6 +73,10 @@ struct row_calls {
 
 template <>
 struct row_calls<false> {
+  template <class Rule, class... Factor>
+  MESHAX_DEVICE static float step(const Rule& rule, float weight, float gradient, float* state, Factor... of_row) {
+    return static_cast<float>(rule(weight, gradient, state, of_row...));
+  }
   template <class Rule>
   MESHAX_DEVICE static float term(const Rule& rule, float weight, float gradient) {
     return static_cast<float>(rule.row_term(weight, gradient));
@@ -77,8 +87,8 @@ struct row_calls<false> {
   }
 };
 
-/// An optimiser at one step, N columns at a time. N divides the width, and is a power of two: at most 4 on a GPU, and
-/// up to the SIMD width on a CPU. It is trivially copyable. Put a host_call_scope around a CPU's loop over rows.
+/// An optimiser at one step, N columns at a time. N divides the width, and is a power of two: at most 4 on a GPU.
+/// It is trivially copyable. Put a host_call_scope around a CPU's loop over rows.
 template <class Optimizer, bool OnHost>
 struct row_stepper {
   using rule_type = rule_of<Optimizer>;
@@ -90,9 +100,52 @@ struct row_stepper {
 
   /// `gradient(j)` gives the summed gradient's `columns<float, N>` from column j on, and may be asked twice. Every
   /// member of the team makes the call: a solo_group, or a lane_group.
-  MESHAX_PICKS_SIDE
   template <int N, class Team, class T, class Gradient>
   [[gnu::always_inline]] MESHAX_HOST_DEVICE void step_row(const Team& team, const stepped_row<T>& row,
+                                                          const Gradient& gradient) const {
+    // The usual case gets a copy of the loop without this test, which -O2 would leave in it.
+    if constexpr (OnHost && regularized_rule<rule_type>) {
+      if (!rule.regularize.active) return walk_row<N>(team, row, gradient);
+    }
+    walk_row<N>(team, row, gradient);
+  }
+
+  /// The step for the columns from j on, whose weights the caller has loaded.
+  template <class T, int N, class... Factor>
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void step_columns(const stepped_row<T>& row, index_t j,
+                                                              columns<T, N> weights, columns<float, N> gradient,
+                                                              Factor... factor) const {
+    if constexpr (N > widest) {
+      step_columns(row, j, half_of<0>(weights), half_of<0>(gradient), factor...);
+      step_columns(row, j + N / 2, half_of<1>(weights), half_of<1>(gradient), factor...);
+    } else {
+      step_part(row, j, weights, gradient, factor...);
+    }
+  }
+
+ private:
+  /// At -O2, a pack of several registers would live in memory.
+  static constexpr int widest = OnHost ? MESHAX_SIMD_BYTES / int{sizeof(float)} : 4;
+
+#ifdef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
+  static constexpr bool has_packs = false;
+#else
+  static constexpr bool has_packs = OnHost;
+#endif
+
+  template <int N>
+  static constexpr bool in_packs = has_packs && N > 1 && lanewise_rule<rule_type>;
+
+  template <class T, int N>
+  MESHAX_HOST_DEVICE static columns<float, N> widened(const columns<T, N>& weights) {
+    columns<float, N> values;
+    for (int c = 0; c < N; ++c) values.at[c] = static_cast<float>(weights.at[c]);
+    return values;
+  }
+
+  MESHAX_PICKS_SIDE
+  template <int N, class Team, class T, class Gradient>
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void walk_row(const Team& team, const stepped_row<T>& row,
                                                           const Gradient& gradient) const {
     const index_t first = index_t{team.rank()} * N;
     const index_t stride = index_t{team.size()} * N;
@@ -113,12 +166,15 @@ struct row_stepper {
     }
   }
 
-  /// The step for the columns from j on, whose weights the caller has loaded.
+  template <int Which, class T, int N>
+  MESHAX_HOST_DEVICE static columns<T, N / 2> half_of(const columns<T, N>& whole) {
+    return columns<T, N / 2>::load(whole.at + index_t{Which} * (N / 2));
+  }
+
   MESHAX_PICKS_SIDE
   template <class T, int N, class... Factor>
-  [[gnu::always_inline]] MESHAX_HOST_DEVICE void step_columns(const stepped_row<T>& row, index_t j,
-                                                              columns<T, N> weights, columns<float, N> gradient,
-                                                              Factor... factor) const {
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void step_part(const stepped_row<T>& row, index_t j, columns<T, N> weights,
+                                                           columns<float, N> gradient, Factor... factor) const {
     constexpr int kept = Optimizer::element_state;
     constexpr int room = kept == 0 ? 1 : kept;
     columns<float, N> values = widened(weights);
@@ -126,7 +182,8 @@ struct row_stepper {
       using part = pack<float, N>;
       part state[room] = {};
       for (int s = 0; s < kept; ++s) state[s] = part::load(row.state + s * row.width + j);
-      const part result = call_on<OnHost>(rule, part::load(values.at), part::load(gradient.at), &state[0], factor...);
+      const part result =
+          row_calls<OnHost>::step(rule, part::load(values.at), part::load(gradient.at), &state[0], factor...);
       result.store(values.at);
       for (int s = 0; s < kept; ++s) state[s].store(row.state + s * row.width + j);
     } else {
@@ -137,7 +194,7 @@ struct row_stepper {
       for (int c = 0; c < N; ++c) {
         float state[room] = {};
         for (int s = 0; s < kept; ++s) state[s] = stored[s].at[c];
-        values.at[c] = static_cast<float>(call_on<OnHost>(rule, values.at[c], gradient.at[c], &state[0], factor...));
+        values.at[c] = row_calls<OnHost>::step(rule, values.at[c], gradient.at[c], &state[0], factor...);
         for (int s = 0; s < kept; ++s) stored[s].at[c] = state[s];
       }
       MESHAX_DETAIL_UNROLLED
@@ -156,45 +213,37 @@ struct row_stepper {
     }
   }
 
- private:
-#ifdef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
-  static constexpr bool has_packs = false;
-#else
-  static constexpr bool has_packs = OnHost;
-#endif
-
-  template <int N>
-  static constexpr bool in_packs = has_packs && N > 1 && lanewise_rule<rule_type>;
-
-  template <class T, int N>
-  MESHAX_HOST_DEVICE static columns<float, N> widened(const columns<T, N>& weights) {
-    columns<float, N> values;
-    for (int c = 0; c < N; ++c) values.at[c] = static_cast<float>(weights.at[c]);
-    return values;
-  }
-
-  MESHAX_PICKS_SIDE
   template <int N, class T, class Gradient>
   [[gnu::always_inline]] MESHAX_HOST_DEVICE float sum_of_terms(const stepped_row<T>& row, const Gradient& gradient,
                                                                index_t first, index_t stride) const {
-    columns<float, N> sums{};
-    if constexpr (in_packs<N>) {
-      using part = pack<float, N>;
-      part total = 0.0F;  // Unlike columns, it stays in a register.
-      for (index_t j = first; j < row.width; j += stride) {
-        const columns<float, N> values = widened(columns<T, N>::load(row.weights + j));
-        const columns<float, N> given = gradient(j);
-        total = total + row_calls<OnHost>::term(rule, part::load(values.at), part::load(given.at));
-      }
+    constexpr int lanes = N > widest ? widest : N;
+    columns<float, lanes> sums{};
+    if constexpr (in_packs<lanes>) {
+      pack<float, lanes> total = 0.0F;  // Unlike columns, it stays in a register.
+      for (index_t j = first; j < row.width; j += stride)
+        add_terms(total, columns<T, N>::load(row.weights + j), gradient(j));
       total.store(sums.at);
     } else {
-      for (index_t j = first; j < row.width; j += stride) {
-        const columns<float, N> values = widened(columns<T, N>::load(row.weights + j));
-        const columns<float, N> given = gradient(j);
-        for (int c = 0; c < N; ++c) sums.at[c] += row_calls<OnHost>::term(rule, values.at[c], given.at[c]);
-      }
+      for (index_t j = first; j < row.width; j += stride)
+        add_terms(sums, columns<T, N>::load(row.weights + j), gradient(j));
     }
     return folded(sums);
+  }
+
+  MESHAX_PICKS_SIDE
+  template <class Sums, class T, int N>
+  [[gnu::always_inline]] MESHAX_HOST_DEVICE void add_terms(Sums& sums, columns<T, N> weights,
+                                                           columns<float, N> gradient) const {
+    if constexpr (N > widest) {
+      add_terms(sums, half_of<0>(weights), half_of<0>(gradient));
+      add_terms(sums, half_of<1>(weights), half_of<1>(gradient));
+    } else if constexpr (in_packs<N>) {
+      const columns<float, N> values = widened(weights);
+      sums = sums + row_calls<OnHost>::term(rule, Sums::load(values.at), Sums::load(gradient.at));
+    } else {
+      for (int c = 0; c < N; ++c)
+        sums.at[c] += row_calls<OnHost>::term(rule, static_cast<float>(weights.at[c]), gradient.at[c]);
+    }
   }
 
   /// By halves, which keeps the chain of additions short.

@@ -74,13 +74,13 @@ struct no_bags {
   using varying_type = axis_set<axes<>>;
 };
 
-/// Each type but the ring's is a leg_member.
+/// Each type but the ring's is a leg_member, or a reference.
 template <class Ring, class Request, class Bags, class... Rest>
 struct leg_arguments {
   using ring_type = Ring;
   using request_type = std::remove_cvref_t<Request>;
   using platform_type = typename Ring::platform_type;
-  static constexpr bool pooled = !std::is_same_v<Bags, no_bags>;
+  static constexpr bool pooled = !std::is_same_v<std::remove_cvref_t<Bags>, no_bags>;
   static constexpr std::size_t rest_size = sizeof...(Rest);
   using varying_type = axis_set<typename request_type::varying_type, typename Ring::other_axes,
                                 typename std::remove_cvref_t<Bags>::varying_type>;
@@ -116,6 +116,13 @@ struct leg_arguments {
 
 template <class Ring, class Request, class Bags, class... Rest>
 inline constexpr bool is_leg<leg_arguments<Ring, Request, Bags, Rest...>> = true;
+
+/// The leg of a call on one ring, whose arguments outlive it. `bags` may be no_bags.
+template <class Ring, class Request, class Bags, class... Rest>
+leg_arguments<Ring, const Request&, const Bags&, const Rest&...> lone_leg(Ring& on, const Request& ids,
+                                                                          const Bags& bags, const Rest&... rest) {
+  return {on, ids, bags, argument_list<const Rest&...>(std::in_place, rest...)};
+}
 
 MESHAX_INLINE void begin_rings(std::span<ring_state* const> rings, std::string_view call);
 

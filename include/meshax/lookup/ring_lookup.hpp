@@ -204,27 +204,27 @@ auto ring_lookup(const Legs&... legs) {
 /// do, and along those that the ring does not run over, since each ring has its own tables.
 template <lookup_ring Ring, ring_request Request, std::destructible Lookup>
 auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup) {
-  return detail::look_up_alone(leg(on, ids, lookup));
+  return detail::look_up_alone(detail::lone_leg(on, ids, detail::no_bags{}, lookup));
 }
 
 /// The same into the caller's block, or into a view whose rows may lie apart.
 template <lookup_ring Ring, ring_request Request, std::destructible Lookup, class Target>
 auto ring_lookup(Ring& on, const Request& ids, const Lookup& lookup, detail::into_argument<Target> to) {
-  detail::look_up_alone(leg(on, ids, lookup, to));
+  detail::look_up_alone(detail::lone_leg(on, ids, detail::no_bags{}, lookup, to));
 }
 
 /// A pooled lookup: one row for each bag, which combines the rows of its ids. An empty bag gives zeros. Collective.
 template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup>
   requires(!detail::is_into<Lookup>)
 auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup) {
-  return detail::look_up_alone(leg(on, ids, bags, lookup));
+  return detail::look_up_alone(detail::lone_leg(on, ids, bags, lookup));
 }
 
 /// The same into the caller's block, or into a view whose rows may lie apart.
 template <lookup_ring Ring, ring_request Request, id_bags Bags, std::destructible Lookup, class Target>
 auto ring_lookup(Ring& on, const Request& ids, const Bags& bags, const Lookup& lookup,
                  detail::into_argument<Target> to) {
-  detail::look_up_alone(leg(on, ids, bags, lookup, to));
+  detail::look_up_alone(detail::lone_leg(on, ids, bags, lookup, to));
 }
 
 }  // namespace meshax

@@ -152,13 +152,13 @@ auto ring_push(const Legs&... legs) {
 /// is full on one device, all throw table_full, and none has run an update.
 template <lookup_ring Ring, ring_request Request, viewable Gradients, std::destructible Update>
 auto ring_push(Ring& on, const Request& ids, const Gradients& gradients, const Update& update) {
-  ring_push(leg(on, ids, gradients, update));
+  meshax::ring_push(detail::lone_leg(on, ids, detail::no_bags{}, gradients, update));
 }
 
 /// The gradient of a pooled lookup, from one row for each bag.
 template <lookup_ring Ring, ring_request Request, id_bags Bags, viewable Gradients, std::destructible Update>
 auto ring_push(Ring& on, const Request& ids, const Bags& bags, const Gradients& gradients, const Update& update) {
-  ring_push(leg(on, ids, bags, gradients, update));
+  meshax::ring_push(detail::lone_leg(on, ids, bags, gradients, update));
 }
 
 }  // namespace meshax

@@ -19,6 +19,12 @@ class host_gradient_sums {
 
   /// Adds to `sums`, which has a row for each of those keys.
   void operator()(interval keys, sum* sums) const {
+    gradients_.limit == unclipped ? add_up<false>(keys, sums) : add_up<true>(keys, sums);
+  }
+
+ private:
+  template <bool Clips>
+  void add_up(interval keys, sum* sums) const {
     const id_gradients<T> from = gradients_;
     const id_index* ids = list_.ids;
     const index_t row_bytes = from.width * index_t{sizeof(T)};
@@ -27,7 +33,7 @@ class host_gradient_sums {
     const auto add_rows = [&](sum* to, index_t first, index_t stop) {
       for (index_t j = first; j < stop; ++j) {
         prefetch_bytes(from.row(ids[lesser(j + ahead, last)]), row_bytes);
-        if (from.limit == unclipped) [[likely]] {
+        if constexpr (!Clips) {
           add_scaled(to, from.row(ids[j]), from.factor(ids[j]), from.width);
         } else {
           add_clipped(to, from.row(ids[j]), from.factor(ids[j]), from.width, from.limit);
@@ -38,7 +44,6 @@ class host_gradient_sums {
       add_in_blocks(sums, block_, from.width, list_.starts[k], list_.starts[k + 1], add_rows);
   }
 
- private:
   ids_by_key list_;
   index_t ids_;
   sum* block_;

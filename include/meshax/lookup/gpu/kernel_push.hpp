@@ -154,7 +154,7 @@ class kernel_push final : public push_pipeline {
     leg_->count = read_back<Platform>(*ring_.device, found_);
   }
 
-  /// A sink sees a sum a few columns at a time, so the sums are stored first, each in the row of its first arrival.
+  /// An outlet sees a sum a few columns at a time, so the sums are stored first, each in the row of its first arrival.
   void update_whole_rows() {
     const index_t count = plan_.arrivals();
     if (count == 0) return;
@@ -164,9 +164,9 @@ class kernel_push final : public push_pipeline {
     leg_->step->update_entries(leg_->arrived.keys, direct() ? entries_ : due, ring_.fetched.as<sum>(), count);
   }
 
-  template <class Sink>
-  void total_into(const Sink& sink) {
-    direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, sink) : merge_into(sink);
+  template <class Outlet>
+  void total_into(const Outlet& outlet) {
+    direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, outlet) : merge_into(outlet);
   }
 
   template <class Sink>
