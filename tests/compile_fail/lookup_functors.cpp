@@ -13,6 +13,10 @@ struct on_device {
   MESHAX_DEVICE void operator()(int key, row out) const { out(0) = static_cast<float>(key); }
 };
 
+struct device_update {
+  MESHAX_DEVICE void operator()(int /*key*/, mx::view<const float, 1> /*sum*/) const {}
+};
+
 struct host_partitioner {
   int operator()(int key, int devices) const { return key % devices; }
 };
@@ -53,6 +57,12 @@ int main() {
 #endif
 #ifdef FAIL_DEVICE_FUNCTOR_ON_CPU  // nvcc: calling a __device__ function.*on_device
   look_up(mx::cpu::devices(), on_device{});
+#endif
+#ifdef FAIL_DEVICE_UPDATE_ON_CPU  // nvcc: calling a __device__ function.*device_update
+  mx::shard_map(mx::make_mesh<x>(mx::cpu::devices()), [](auto& device) {
+    auto ring = mx::make_ring<int, float, x>(device, 1);
+    mx::ring_push(ring, mx::zeros<int>(device, 4), mx::zeros<float>(device, 4, 1), device_update{});
+  })();
 #endif
 #ifdef FAIL_DEVICE_PARTITIONER_ON_CPU  // nvcc: calling a __device__ function.*device_partitioner
   look_up(mx::cpu::devices(), on_host{}, device_partitioner{});

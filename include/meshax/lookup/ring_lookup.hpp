@@ -131,6 +131,8 @@ class leg_lookup {
         pipeline(one.state(), one.routing(), calls()) {}
 
   auto finish() const {
+    // The constructor is instantiated too late for nvcc to check the functor's side.
+    if (false) server_(interval{}, nullptr, nullptr);  // NOLINT(readability-simplify-boolean-expr)
     [[maybe_unused]] ring_state& ring = one_.state();
     [[maybe_unused]] const routing_state& routing = one_.routing();
     if constexpr (Leg::pooled) {
