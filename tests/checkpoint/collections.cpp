@@ -125,6 +125,23 @@ SUITE_CASE("a collection resumes on any mesh and placement, with its optimiser's
   resume(grid(2, 3), true, 1e-6F);
 }
 
+SUITE_CASE("a saved collection's tables may have any names") {
+  std::string foreign;
+  for (int i = 0; i < 40; ++i) foreign += "\xe5\x95\x86";
+  const std::vector<std::string> names{"user", "user.state", "../a/b",      R"("it's" \)",
+                                       ".",    "zarr.json",  foreign + "1", foreign + "2"};
+  table_list tables;
+  tables.reserve(names.size());
+  for (const std::string& name : names) tables.push_back({.name = name, .width = 2});
+  model trained(grid(count(2), 1), tables);
+  const folder dir(trained.mesh);
+  trained.train(0, 1);
+  mx::save_checkpoint(dir / "a", 1, {{"layer", trained.layers}});
+  model resumed(grid(1, 1), tables);
+  mx::restore(mx::checkpoint(dir / "a"), {{"layer", resumed.layers}});
+  check_rows(resumed.rows(), trained.rows()[0]);
+}
+
 SUITE_CASE("rows alone restore into a collection with any optimiser, or with some of the tables") {
   model trained(grid(count(2), 1), usual_tables());
   const folder dir(trained.mesh);

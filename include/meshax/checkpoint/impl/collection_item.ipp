@@ -22,6 +22,13 @@ inline std::string saved_table_name(const std::string& collection, const std::st
       name += {'-', digits[byte / 16], digits[byte % 16]};
     }
   }
+  // A name in another script takes up to nine bytes a letter.
+  constexpr std::size_t longest = 128;
+  if (name.size() <= collection.size() + 1 + longest) return name;
+  name.resize(collection.size() + 1 + longest - 9);
+  name += '-';
+  const std::uint32_t checksum = crc32c(table);
+  for (int shift = 28; shift >= 0; shift -= 4) name += digits[(checksum >> shift) % 16];
   return name;
 }
 
