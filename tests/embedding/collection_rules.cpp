@@ -247,6 +247,41 @@ SUITE_CASE("devices whose collections differ, or are mixed up, are told so", "[c
   for (const std::string& message : found) CHECK_THAT(message, Contains("the collections of devices"));
 }
 
+SUITE_CASE("devices that list a table's features in different orders are told so", "[collection]") {
+  const auto found = errors_of(2, [&](line_device& device) {
+    feature_list features{{.name = "seen", .table = "t"}, {.name = "bought", .table = "t"}};
+    if (device.id() == 1) std::swap(features[0], features[1]);
+    layer_type layer = make(device, {{.name = "t", .width = 4}}, features);
+    one_hot(device, layer, {1, 2});
+  });
+  for (const std::string& message : found) CHECK_THAT(message, Contains("the collections of devices"));
+}
+
+SUITE_CASE("replicas cannot drift apart through a setting that only one device has", "[collection]") {
+  const int changed = GENERATE(0, 1, 2);
+  const auto step = [&](line_device& device) {
+    layer_type layer = make(device, {{.name = "t", .width = 4, .rows = 3}}, {{.table = "t"}});
+    if (device.id() == 0 && changed == 0) layer.table("t").optimizer().learning_rate /= 2;
+    if (device.id() == 0 && changed == 1) layer.table("t").optimizer().weight_decay = 0.1;
+    if (device.id() == 0 && changed == 2) layer.table("t").set_steps(5);
+    train(device, layer, {1});
+  };
+  CHECK_THROWS_WITH(on_each(line(2), step), Contains("the same optimiser settings"));
+}
+
+SUITE_CASE("a collection's sequences have no gaps that it leaves unwritten", "[collection]") {
+  on_each(line(1), [](line_device& device) {
+    const mx::feature_config feature{.table = "t", .pooling = mx::pooling::sequence};
+    layer_type layer = make(device, {{.name = "t", .width = 3, .rows = 2}}, {feature, feature});
+    layer.table("t").assign(key_list{0, 1}, matrix(iota<float>(6), 2, 3));
+    const mx::embedding_batch batch = one_hot(device, layer, {1, 0});
+    const auto no_columns = mx::empty<float>(device, 1, 0);
+    const auto sequences = mx::empty<float>(device, batch.sequence_floats());
+    layer.forward(batch, mx::into(no_columns), mx::into(sequences));
+    CHECK(download_rows(device, sequences) == floats{3, 4, 5, 0, 1, 2});
+  });
+}
+
 SUITE_CASE("a collection refuses arrays that do not fit its batch", "[collection]") {
   on_each(line(1), [](line_device& device) {
     const table_list tables{{.name = "t", .width = 4}};

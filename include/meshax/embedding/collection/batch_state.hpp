@@ -60,9 +60,10 @@ struct batch_state {
   /// A call's transfers show that all devices brought the same batch.
   MESHAX_INLINE operation operation_for(std::string_view name) const;
 
-  /// Sends each holder its keys, or the sums of their gradients, in one post.
+  /// Sends each holder its keys, or the sums of their gradients, in one post. The sums' transfers show that all devices
+  /// have the same `settings`, a fingerprint of the optimisers.
   MESHAX_INLINE void send_keys(std::byte* arrived) const;
-  MESHAX_INLINE void send_sums(float* sums) const;
+  MESHAX_INLINE void send_sums(float* sums, std::uint64_t settings) const;
 
   /// The transfers of one tick of the ring, which bring back rows.
   MESHAX_INLINE void add_rows(const ring_schedule& schedule, index_t tick, std::byte* rows,
@@ -110,7 +111,7 @@ struct batch_state {
 
  private:
   MESHAX_INLINE void swap_on_device(const operation& op);
-  MESHAX_INLINE void send_pieces(std::string_view name, bool of_rows, const std::byte* from, std::byte* to,
+  MESHAX_INLINE void send_pieces(const operation& op, bool of_rows, const std::byte* from, std::byte* to,
                                  index_t item_bytes) const;
   MESHAX_INLINE std::string explain(const batch_fault& fault) const;
 

@@ -94,7 +94,7 @@ class collection_state {
       const traced span(device().tracing(), "sum gradients");
       loops_.sum_gradients(batch, gradients, step.limits, sums);
     }
-    batch.send_sums(sums);
+    batch.send_sums(sums, step.settings);
     if (weight_gradients.given) {
       const T* rows = batch.kept_rows ? batch.kept_rows->template as<T>() : nullptr;
       for_each_row<Platform>(

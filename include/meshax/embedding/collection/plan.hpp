@@ -37,9 +37,9 @@ struct feature_facts {
     return rows != 0 && static_cast<std::uint64_t>(id) >= static_cast<std::uint64_t>(rows) && !is_padding(id);
   }
 
-  /// Its share of the sequences, which leaves the next feature's aligned.
+  /// Its share of the sequences.
   MESHAX_HOST_DEVICE index_t sequence_floats(index_t ids) const {
-    return kind == feature_kind::jagged ? (ids * width + 3) / 4 * 4 : 0;
+    return kind == feature_kind::jagged ? ids * width : 0;
   }
 };
 

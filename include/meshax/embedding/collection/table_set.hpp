@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,6 +12,24 @@
 #include <meshax/embedding/collection_table.hpp>
 
 namespace meshax::detail {
+
+/// Of the settings that go by the library's names. An optimiser's bytes would not do, since it may hold padding or
+/// pointers.
+template <class Optimizer>
+std::uint64_t fingerprint_of_settings(const Optimizer& given) {
+  std::uint64_t all = 0;
+  const auto add = [&](auto... values) {
+    all = fingerprint(all, std::bit_cast<std::uint64_t>(static_cast<double>(values))...);
+  };
+  add(gradient_limit(given), initial_state(given));
+  if constexpr (requires { static_cast<double>(given.learning_rate); }) add(given.learning_rate);
+  if constexpr (requires { static_cast<double>(given.weight_decay); }) add(given.weight_decay);
+  if constexpr (requires { static_cast<double>(given.decay); }) add(given.decay);
+  if constexpr (requires { static_cast<double>(given.epsilon); }) add(given.epsilon);
+  if constexpr (requires { static_cast<double>(given.beta1 + given.beta2); }) add(given.beta1, given.beta2);
+  if constexpr (requires { static_cast<double>(given.max_summed_gradient); }) add(given.max_summed_gradient);
+  return all;
+}
 
 /// One device's tables, by slot: their descriptors, their new keys, and the rules of their next step.
 template <class Key, class T, class Platform, class Optimizer>
@@ -23,6 +43,7 @@ class table_set {
     const rule_type* rules;
     const id_index* rule_of;
     const float* limits;
+    std::uint64_t settings;  // a fingerprint, on which the devices must agree
   };
 
   table_set(const device_state& on, const collection_plan& plan, std::span<const Optimizer> optimizers)
@@ -106,6 +127,7 @@ class table_set {
     rule_of_.clear();
     limits_.clear();
     std::vector<index_t> examples;  // a slot for each rule
+    std::uint64_t settings = 0;
     for (index_t slot = 0; slot < slots(); ++slot) {
       const table_type& table = table_at(slot);
       const auto& state = table.state_;
@@ -113,6 +135,7 @@ class table_set {
               "embedding_collection::backward: table \"", state.config.name,
               "\" was restored without the count of steps that its optimiser depends on; call its set_steps");
       limits_.push_back(gradient_limit(table.optimizer()));
+      settings = fingerprint(settings, table.steps(), fingerprint_of_settings(table.optimizer()));
       const rule_type rule{{rule_at(table.optimizer(), table.steps() + 1)}, table.steps()};
       std::size_t same = Platform::on_host ? rules_.size() : 0;
       while (same < rules_.size() && !same_bytes(rule, rules_[same]) && !is_set_alike(table, table_at(examples[same])))
@@ -122,7 +145,7 @@ class table_set {
       rules_.push_back(rule);
       examples.push_back(slot);
     }
-    return {rules_copy_.of(rules_), rule_of_copy_.of(rule_of_), limits_copy_.of(limits_)};
+    return {rules_copy_.of(rules_), rule_of_copy_.of(rule_of_), limits_copy_.of(limits_), settings};
   }
 
   void count_step() {

@@ -176,7 +176,7 @@ operation batch_state::operation_for(std::string_view name) const {
   return {name, plan->types.element, std::nullopt, fingerprint(plan->identity(), ticket), collection_advice};
 }
 
-void batch_state::send_pieces(std::string_view name, bool of_rows, const std::byte* from, std::byte* to,
+void batch_state::send_pieces(const operation& op, bool of_rows, const std::byte* from, std::byte* to,
                               index_t item_bytes) const {
   const plan_arrays& p = plan->on_host;
   const index_t* bins = host_pieces[of_rows ? piece_layout::wanted_places : piece_layout::wanted_starts];
@@ -193,19 +193,23 @@ void batch_state::send_pieces(std::string_view name, bool of_rows, const std::by
     add((p.me + distance) % p.devices, {0, p.sharded});
     add((p.me + distance) % p.devices, {p.sharded, p.slot_count});
   }
-  exchange link(*plan->device, operation_for(name));
+  exchange link(*plan->device, op);
   link.post(plan->all, transfers);
   link.finish();
 }
 
 void batch_state::send_keys(std::byte* to) const {
-  send_pieces("embedding_collection::route", /*of_rows=*/false, keys.data(), to,
+  send_pieces(operation_for("embedding_collection::route"), /*of_rows=*/false, keys.data(), to,
               static_cast<index_t>(plan->types.key_bytes));
 }
 
-void batch_state::send_sums(float* sums) const {
-  send_pieces("embedding_collection::backward", /*of_rows=*/true, as_bytes(sums), as_bytes(sums + wanted_elements()),
-              sizeof(float));
+void batch_state::send_sums(float* sums, std::uint64_t settings) const {
+  operation op = operation_for("embedding_collection::backward");
+  op.arguments = fingerprint(op.arguments, settings);
+  op.advice =
+      "every device must bring a batch from the same call of route, and give each table the same optimiser settings "
+      "and count of steps";
+  send_pieces(op, /*of_rows=*/true, as_bytes(sums), as_bytes(sums + wanted_elements()), sizeof(float));
 }
 
 interval batch_state::asked_by(int device) const {

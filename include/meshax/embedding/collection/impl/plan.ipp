@@ -159,6 +159,7 @@ void collection_plan::publish() {
   }
   for (const feature_facts& f : facts_)
     kind = fingerprint(kind, f.slot, f.length, f.kind, f.weighted, f.has_padding, f.padding);
+  for (const feature_config& feature : features) kind = fingerprint(kind, hash_of_name(feature.name));
   mark_ = std::make_shared<ring_mark>(ring_mark{kind});
   std::erase_if(device->notes().rings, [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
   device->notes().rings.emplace_back(mark_);
