@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iomanip>
 #include <optional>
 #include <sstream>
 #include <stdexcept>
@@ -72,7 +73,7 @@ class config_reader {
     for (lines_.rewind(); lines_.next();) {
       std::istringstream text(std::string(lines_.line().substr(0, lines_.line().find('#'))));
       words_.clear();
-      for (std::string word; text >> word;) words_.emplace_back(unquoted(word));
+      for (std::string word; text >> std::quoted(word);) words_.push_back(word);
       if (!words_.empty()) take();
     }
   }

@@ -28,6 +28,10 @@ line_reader::line_reader(std::string path) : path_(std::move(path)) {
   if (file.bad()) throw std::runtime_error("cannot read " + path_);
   if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
     throw std::runtime_error(path_ + ": line 1: the file is UTF-16; save it as UTF-8");
+  for (const std::string_view magic : {"\x1F\x8B", "PK\x03\x04", "\x28\xB5\x2F\xFD", "\xFD\x37zXZ", "PAR1\x15"}) {
+    if (text_.starts_with(magic))
+      throw std::runtime_error(path_ + ": line 1: the file is compressed; unpack it, or save it as plain text");
+  }
   rewind();
 }
 

@@ -117,12 +117,15 @@ class click_reader {
                   (fields_.size() < count ? ". An empty field needs its tab, at the end of a line too" : ""));
   }
 
-  /// A header has a name for every column, where a sample has numbers or nothing.
+  /// A header has a name for every column, where a sample has numbers or nothing. pandas names them 0, 1, 2 and so on
+  /// by default, which a sample with few fields could be too.
   bool is_header() const {
     const auto is_name = [](std::string_view field) {
       return !field.empty() && (std::isalpha(static_cast<unsigned char>(field[0])) != 0 || field[0] == '_');
     };
-    return std::ranges::all_of(fields_, is_name);
+    std::size_t numbered = 0;
+    while (numbered < fields_.size() && fields_[numbered] == std::to_string(numbered)) ++numbered;
+    return (numbered == fields_.size() && numbered >= 8) || std::ranges::all_of(fields_, is_name);
   }
 
   /// Columns are read by their place, which a header must not contradict.

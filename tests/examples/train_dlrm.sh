@@ -97,6 +97,10 @@ same() {
   [[ $(trained "${small[@]}" --clicks "$plain" "$1" "$work/other") == "$expected" ]]
 }
 { printf '# Monday\nlabel\tI1\tI2\tC1\tC2\tC3\tC4\tC5\tC6\n' && cat "$plain" && printf '\t\t\t\n'; } | same --clicks
+{ seq -s $'\t' 0 8 && cat "$plain"; } | same --clicks
+gzip <"$plain" >"$work/day_0.gz"
+refuses "day_0.gz: line 1: the file is compressed" "${small[@]}" --clicks "$work/day_0.gz"
+sed 's/^feature tags/feature "item tags"/' "$shop" | same --config
 tr '\t' ',' <"$plain" | same --clicks
 tr '\t a-f' ';|A-F' <"$plain" | same --clicks
 sed 's/ /,/g; s/[^\t]*/"&"/g; s/\t/,/g' "$plain" | same --clicks
