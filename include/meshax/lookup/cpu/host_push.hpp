@@ -65,8 +65,7 @@ class host_push final : public push_pipeline {
 
   sum* stage(interval keys, std::byte* piece) const {
     auto* sums = reinterpret_cast<sum*>(piece);
-    std::fill_n(sums, keys.size() * width_, sum{0});
-    add_gradients_(keys, sums);
+    add_gradients_(keys, sums, /*from_zero=*/true);
     return sums;
   }
 

@@ -2,6 +2,8 @@
 
 // On a CPU, sums the gradients of the ids that share a key.
 
+#include <algorithm>
+
 #include <meshax/lookup/cpu/add_scaled.hpp>
 #include <meshax/lookup/cpu/ids_by_key.hpp>
 #include <meshax/lookup/id_gradients.hpp>
@@ -17,8 +19,9 @@ class host_gradient_sums {
   host_gradient_sums(ring_state& ring, const routing_state& routing, const id_gradients<T>& gradients)
       : list_(routing), ids_(routing.ids), block_(ring.grouping.reserve<sum>(gradients.width)), gradients_(gradients) {}
 
-  /// Adds to `sums`, which has a row for each of those keys.
-  void operator()(interval keys, sum* sums) const {
+  /// Adds to `sums`, which has a row for each of those keys. Clearing a row here hides behind the wait for its
+  /// gradients.
+  void operator()(interval keys, sum* sums, bool from_zero = false) const {
     const id_gradients<T> from = gradients_;
     const id_index* ids = list_.ids;
     const index_t row_bytes = from.width * index_t{sizeof(T)};
@@ -26,12 +29,16 @@ class host_gradient_sums {
     const index_t last = ids_ - 1;
     const auto add_rows = [&](sum* to, index_t first, index_t stop) {
       for (index_t j = first; j < stop; ++j) {
+        // One line from further ahead gets the walk of the page tables done before the others wait for it.
+        if (row_bytes > 64) __builtin_prefetch(from.row(ids[lesser(j + 3 * ahead, last)]), 0, 1);
         prefetch_bytes(from.row(ids[lesser(j + ahead, last)]), row_bytes);
         add_scaled(to, from.row(ids[j]), from.factor(ids[j]), from.width);
       }
     };
-    for (index_t k = keys.start; k < keys.stop; ++k, sums += from.width)
+    for (index_t k = keys.start; k < keys.stop; ++k, sums += from.width) {
+      if (from_zero) std::fill_n(sums, from.width, sum{0});
       add_in_blocks(sums, block_, from.width, list_.starts[k], list_.starts[k + 1], add_rows);
+    }
   }
 
  private:
