@@ -22,14 +22,14 @@ class checker {
       list.push_back(random_() % 4 == 0 ? list[random_() % list.size()] : key_at(random_() % span));
     list.push_back(key_at(span));
     const std::vector ids(2, list);
+    const auto before = mesh_.bytes_moved();
     const auto rows = mx::shard_map<ragged_rows>([&](auto& device, auto mine) {
       return mx::ring_lookup(rings_[device], mine, row_of_key{device.id()});
     })(deal(mesh_, ids));
-    CHECK((values_of(rows) == serial_lookup<T>(ids, 2, 2, Partitioner{})));
     // Each distinct key crosses once, from the device that does not own it, and its row comes back.
     const std::set<Key> keys(list.begin(), list.end());
-    sent_ += keys.size() * (sizeof(Key) + 2 * sizeof(T));
-    CHECK(total(mesh_, mesh_.bytes_moved()) == sent_);
+    CHECK(total(mesh_, mesh_.bytes_moved() - before) == keys.size() * (sizeof(Key) + 2 * sizeof(T)));
+    CHECK((values_of(rows) == serial_lookup<T>(ids, 2, 2, Partitioner{})));
   }
 
  private:
@@ -37,7 +37,6 @@ class checker {
   mx::per_device<mx::ring<Key, T, platform, Partitioner>> rings_{
       mesh_, [](auto& device) { return mx::make_ring<Key, T, x>(device, 2, Partitioner{}); }};
   std::mt19937_64 random_{1};
-  std::size_t sent_ = 0;
 };
 
 template <class Key, class T, class Partitioner>
