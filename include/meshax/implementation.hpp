@@ -140,6 +140,7 @@
 #include <meshax/backend/mpi/impl/devices.ipp>
 #include <meshax/backend/mpi/impl/environment.ipp>
 #include <meshax/backend/mpi/impl/inquiries.ipp>
+#include <meshax/backend/mpi/impl/lookout.ipp>
 #include <meshax/backend/mpi/impl/mailbox.ipp>
 #include <meshax/backend/mpi/impl/message.ipp>
 #include <meshax/backend/mpi/impl/notices.ipp>

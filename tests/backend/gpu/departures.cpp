@@ -7,6 +7,8 @@
 
 #include <meshax/backend/nccl/node_board.hpp>
 
+#include <meshax/backend/nccl/process_link.hpp>
+
 #include "backend/gpu/ranks.hpp"
 
 namespace test::departures {
@@ -106,6 +108,31 @@ TEST_CASE("a rank exits while its abort still waits for the node's other rank", 
     });
     std::exit(message == "device 0: bad batch" && !mx::detail::closer::wait_for_all(10ms) ? 0 : 1);
   });
+}
+
+/// Stands in for MPI, which would say that the peer left after its first call.
+class scripted_lookout final : public mx::detail::lookout {
+ public:
+  void note_call(const mx::detail::device_group& /*group*/) override { ++calls_; }
+  void check() override { mx::detail::require(calls_ <= 1, "the peer has left"); }
+
+ private:
+  int calls_ = 0;
+};
+
+TEST_CASE("a lookout ends the wait for a rank that has kept its devices") {
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  std::latch told(1);
+  std::string seen;
+  with_meshes(2, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    auto& link = dynamic_cast<mx::detail::nccl_process_link&>(mx::detail::access::state(mesh).devices->local(0).link());
+    if (rank == 0) link.look_out_with(std::make_unique<scripted_lookout>());
+    read_sum(mesh);
+    if (rank == 1) return told.wait();
+    seen = message_of([&] { read_sum(mesh); });
+    told.count_down();
+  });
+  check_mentions(seen, "the peer has left");
 }
 
 SUITE_CASE("ranks that agree destroy their communicators, and abort none") {

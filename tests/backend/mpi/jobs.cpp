@@ -14,7 +14,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include <meshax/backend/mpi/private_comm.hpp>
+#include <meshax/backend/mpi/lookout.hpp>
 
 #include "workload.hpp"
 
@@ -120,6 +120,23 @@ TEST_CASE("stranger_leaves", "[.]") {
     transfer(device, {mx::detail::receive_from(3, mx::detail::as_bytes(&word), 4)});
   };
   if (mesh.first_local() == 0) say(own_error([&] { on_device(mesh, receive); }).c_str());
+  MPI_Finalize();
+}
+
+// What GPUs rely on. They wait in NCCL, and look out meanwhile.
+TEST_CASE("looks_out", "[.]") {
+  MPI_Init(nullptr, nullptr);
+  const auto ours = mx::detail::private_comm::of(MPI_COMM_WORLD, "a test", 1min);
+  mx::detail::mpi_lookout lookout(ours, ours->meet("a test", {}).set);
+  const auto look_for = [&](std::chrono::milliseconds time) {
+    return own_error([&] { mx::detail::poll_for(time, [&] { return lookout.check(), false; }, {.awake = 0us}); });
+  };
+  lookout.note_call({{0, 1, 2, 3, 4, 5}, ours->rank()});
+  if (ours->rank() == 0) {
+    REQUIRE(look_for(300ms) == "(nothing was thrown)");  // The others have left, but made that call.
+    lookout.note_call({{0, 3}, 0});
+    say(look_for(10min).c_str());
+  }
   MPI_Finalize();
 }
 

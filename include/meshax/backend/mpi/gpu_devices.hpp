@@ -3,12 +3,15 @@
 #include <mpi.h>
 #include <nccl.h>
 
+#include <memory>
 #include <string_view>
 
 #include <meshax/backend/gpu/devices.hpp>
+#include <meshax/backend/mpi/lookout.hpp>
 #include <meshax/backend/mpi/private_comm.hpp>
 #include <meshax/backend/nccl/communicators.hpp>
 #include <meshax/backend/nccl/devices.hpp>
+#include <meshax/backend/nccl/process_link.hpp>
 
 namespace meshax {
 namespace detail {
@@ -29,8 +32,8 @@ struct gpu_claim {
 namespace mpi {
 
 /// One GPU for each process of `comm`, numbered by rank and linked by NCCL. A process takes the GPU of its rank within
-/// its machine, or the only one that it sees. Collective; blocks. It initialises MPI unless the caller has, and does
-/// not use MPI after this call.
+/// its machine, or the only one that it sees. Collective; blocks. It initialises MPI unless the caller has, and later
+/// uses MPI only to hear of processes that have left.
 inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, const device_options& options = {}) {
   constexpr std::string_view call = "mpi::gpu_devices";
   const auto deadline = detail::validated(options).deadline;
@@ -58,6 +61,8 @@ inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, con
     id = ours->broadcast(id, call, deadline);
     auto all = detail::nccl_rank(id, ours->rank(), ours->size(), claims[ours->rank()].ordinal(), options,
                                  detail::launch_strided_copy);
+    if (auto* link = dynamic_cast<detail::nccl_process_link*>(&all->local(0).link()))
+      link->look_out_with(std::make_unique<detail::mpi_lookout>(ours, met.set));
     all->on_failure([key = ours->doubt_key()] { detail::mpi_doubts::of_process().add(key); });
     return detail::access::make<device_set<gpu::platform>>(std::move(all));
   } catch (...) {

@@ -2,10 +2,12 @@
 
 #include <exception>
 #include <map>
+#include <memory>
 #include <set>
 #include <vector>
 
 #include <meshax/backend/nccl/transport.hpp>
+#include <meshax/runtime/lookout.hpp>
 
 namespace meshax::detail {
 
@@ -18,6 +20,10 @@ class nccl_process_link final : public nccl_transport {
   /// Tells the peers, and waits until the deadline for them to do the same: they may not have all our data before.
   MESHAX_INLINE ~nccl_process_link() override;
 
+  /// For a process that ends, or waits in MPI_Finalize, with its devices alive and so without a farewell.
+  void look_out_with(std::unique_ptr<lookout> other) { lookout_ = std::move(other); }
+
+  MESHAX_INLINE void launch_graph(function_ref<void()> launch) override;
   void begin_call() override { begins_call_ = true; }
   MESHAX_INLINE ticket post(const operation& op, const device_group& group,
                             std::span<const transfer> transfers) override;
@@ -63,6 +69,12 @@ class nccl_process_link final : public nccl_transport {
   /// Gives the notices of a failure a moment to get out.
   MESHAX_INLINE void linger();
 
+  void note_call(const device_group& group) {
+    if (lookout_) lookout_->note_call(group);
+  }
+
+  std::unique_ptr<lookout> lookout_;
+  device_group everyone_ = fabric_->devices.everyone(id_);  // The set's own list goes before its devices do.
   value_waits waits_;
   std::vector<std::uint64_t> nodes_;                        // a fingerprint for each device
   std::map<std::uint64_t, std::set<std::uint64_t>> calls_;  // the first kinds of call of each group

@@ -28,8 +28,10 @@ void notice_channel::close(std::uint64_t set, const std::string& origin, std::ma
   if (mpi_has_ended()) return;
   const std::lock_guard lock(mpi_process::self().mutex);
   if (open_.erase(set) == 0) return;
-  filed_.erase(set);
   std::set<int> audience;
+  for (const mpi_notice& unread : take(set)) {
+    if (!unread.has_stopped) audience.insert(unread.sender);
+  }
   for (const auto& known : completed) audience.insert(known.first);
   for (int reach = 1; reach < size_; reach += failed ? 1 : reach)
     audience.insert({(rank_ + reach) % size_, (rank_ + size_ - reach) % size_});

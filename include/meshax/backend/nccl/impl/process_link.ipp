@@ -24,8 +24,14 @@ nccl_process_link::~nccl_process_link() {
   }
 }
 
+void nccl_process_link::launch_graph(function_ref<void()> launch) {
+  note_call(everyone_);
+  nccl_transport::launch_graph(launch);
+}
+
 ticket nccl_process_link::post(const operation& op, const device_group& group, std::span<const transfer> transfers) {
   const bool first = std::exchange(begins_call_, false);
+  if (first) note_call(group);
   const capture current = streams_.open_post();
   if (!first && transfers.empty()) return streams_.latest();
   contacts peers = contacts_of(transfers);
@@ -40,6 +46,7 @@ std::optional<ticket> nccl_process_link::post_native(const operation& op, const 
   constexpr std::size_t small = 128 << 10;
   const int n = group.size();
   if (!can_take(group, call) || call.count * call.type.bytes * n <= small) return std::nullopt;
+  note_call(group);
   const std::size_t which = communicator_for(op, group);
   const capture current = streams_.open_post();
   // The agreement needs no data, so it overlaps the compute stream's work, unless it has to join that one's capture.
@@ -57,6 +64,7 @@ void nccl_process_link::exchange_on_host(const operation& op, const device_group
                                          std::span<const std::byte> mine, std::span<std::byte> all) {
   gpu_backend& device = *streams_.backend();
   device.refuse_capture(op.name);
+  note_call(group);
   const stream_watchdog watch(*this, patience(), op.name);
   const buffer outgoing(streams_.backend(), mine.size());
   const buffer incoming(streams_.backend(), all.size());
@@ -94,6 +102,7 @@ void nccl_process_link::check_health() {
   refuse_if_abandoned();
   try {
     stamps_->check();
+    if (lookout_) lookout_->check();
   } catch (const error& cause) {
     comms().break_off(cause.what());
     throw;
@@ -192,6 +201,7 @@ void nccl_process_link::leave() {
     post_farewell(mine[0]);
     comms().settle(mine[0], "ncclGroupEnd");
   });
+  note_call(everyone_);
   const stream_watchdog watch(*this, patience(), "the other ranks");
   const auto has_ended = [&] {
     watch();
