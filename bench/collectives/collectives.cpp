@@ -1,6 +1,6 @@
-// psum on two CPU devices: bare, beside MPI_Allreduce, and as a whole call, beside JAX. Times are medians.
+// Collectives on CPU devices: bare, beside MPI's own, and as whole calls, beside JAX. Times are medians.
 //
-// For the figures on MPI processes, the program starts itself under mpirun with --rank.
+// For the figures on MPI processes, the program starts itself under mpirun with --rank or --tcp-rank.
 
 #include <algorithm>
 #include <cstdio>
@@ -16,9 +16,7 @@
 #include "timing.hpp"
 
 #ifdef COLLECTIVES_ON_TWO_RANKS
-#include <mpi.h>
-
-#include <meshax/mpi.hpp>
+#include "beside_mpi.hpp"
 #endif
 
 namespace mx = meshax;
@@ -106,10 +104,21 @@ int main([[maybe_unused]] int argc, [[maybe_unused]] char** argv) {
     report_bare(mx::make_mesh<x>(mx::mpi::devices()), "processes", [](const float* values, float* sums, int count) {
       MPI_Allreduce(values, sums, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     });
+    bench::beside_mpi::report_all("");
     return MPI_Finalize();
   }
-  std::puts("# Like for like: the bare sum, into a buffer, between the same two running MPI processes");
-  const bool failed = !relay(COLLECTIVES_ON_TWO_RANKS " --rank");
+  if (argc == 2 && std::string(argv[1]) == "--tcp-rank") {
+    MPI_Init(nullptr, nullptr);
+    bench::beside_mpi::report_all("tcp8_");
+    return MPI_Finalize();
+  }
+  std::puts("# Like for like: bare collectives, into a buffer, between the same two running MPI processes");
+  bool failed = !relay(COLLECTIVES_ON_TWO_RANKS " --rank");
+  std::puts("# The same on eight processes, over loopback TCP alone");
+  failed = !relay(
+               "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo MPIR_CVAR_NOLOCAL=1 "
+               "FI_PROVIDER=tcp UCX_TLS=tcp,self " COLLECTIVES_ON_EIGHT_RANKS " --tcp-rank") ||
+           failed;
 #else
   std::puts("# no figures on processes: this build has no MPI");
   const bool failed = false;

@@ -36,6 +36,7 @@
 #include <meshax/backend/in_process/impl/thread_transport.ipp>
 #include <meshax/collective/impl/all_gather.ipp>
 #include <meshax/collective/impl/all_to_all.ipp>
+#include <meshax/collective/impl/brief_call.ipp>
 #include <meshax/collective/impl/collective_call.ipp>
 #include <meshax/collective/impl/pbroadcast.ipp>
 #include <meshax/collective/impl/permutation.ipp>

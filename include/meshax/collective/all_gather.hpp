@@ -12,6 +12,10 @@ namespace detail {
 MESHAX_INLINE void start_gather(collective_call& call, int d, std::span<const index_t> starts);
 
 MESHAX_INLINE void start_all_gather(collective_call& call, int dimension, bool is_tiled);
+
+/// The same for a few bytes or for two devices, along the first dimension. Says whether it has done so.
+MESHAX_INLINE bool gather_briefly(brief_call& call, int dimension, bool is_tiled);
+
 MESHAX_INLINE void start_all_gather_v(collective_call& call, int dimension);
 
 }  // namespace detail
@@ -26,9 +30,13 @@ auto all_gather(const device<Mesh>& self, const Block& values, const Options&...
   const auto start = [&](detail::collective_call& call) {
     detail::start_all_gather(call, detail::dimension_in(options...), is_tiled);
   };
+  const auto attempt = [&](detail::brief_call& call) {
+    return detail::gather_briefly(call, detail::dimension_in(options...), is_tiled);
+  };
   return detail::run_collective<detail::axis_list_of<Over...>, detail::outcome::replicated, typename Block::value_type,
                                 Block::rank + (is_tiled ? 0 : 1)>("all_gather (for unequal blocks, use all_gather_v)",
-                                                                  self, values, start, options...);
+                                                                  self, values, detail::or_briefly(start, attempt),
+                                                                  options...);
 }
 
 /// A tiled all_gather of blocks whose lengths `along` differ, as those of an uneven or ragged array do. It blocks until

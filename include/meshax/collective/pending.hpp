@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include <meshax/collective/brief_call.hpp>
 #include <meshax/collective/collective_call.hpp>
 
 namespace meshax {
@@ -65,6 +66,11 @@ auto run_collective(std::string_view name, const device<Mesh>& self, const Block
   const block_state& input = access::state(values);
   const block_state* target = nullptr;
   ((target = target_in<result>(options, target)), ...);
+  if constexpr (has_brief_call<Start> && Mesh::platform_type::on_host && !has_option<async_option, Options...> &&
+                !has_option<index_groups, Options...>) {
+    brief_call call(state, over, name, type_name<typename Block::value_type>(), input, target);
+    if (call.device.tracing() == nullptr && start.attempt(call)) return access::make<result>(call.finish());
+  }
   device_group group = state.group(over);
   if (const auto* split = find_option<index_groups>(options...)) group = select_group(group, *split, name);
 

@@ -14,22 +14,20 @@ namespace detail {
 /// Reduces `call.input` into `call.output`.
 MESHAX_INLINE void start_all_reduce(collective_call& call, const reduction& how);
 
-/// Reduces a few bytes between the threads of one process, and blocks. Says whether they were few enough. It pairs up
-/// with a peer's start_all_reduce.
-MESHAX_INLINE bool reduce_at_once(collective_call& call, const reduction& how);
+/// The same for a few bytes or for two devices. Says whether it has done so.
+MESHAX_INLINE bool reduce_briefly(brief_call& call, const reduction& how, std::size_t element_bytes);
 
 template <class Over, class T, class Mesh, class Block, class... Options>
 auto all_reduce(std::string_view name, const device<Mesh>& self, const Block& values, const reduction& how,
                 const Options&... options) {
   const auto start = [&](collective_call& call) {
-    call.op.arguments = fingerprint(call.op.arguments, how.identity);
+    call.op.arguments += how.identity;
     call.make_result(call.input.shape, sizeof(T));
-    if constexpr (Mesh::platform_type::on_host && !has_option<async_option, Options...>) {
-      if (access::state(self).mesh.devices->all_local() && reduce_at_once(call, how)) return;
-    }
     start_all_reduce(call, how);
   };
-  return run_collective<Over, outcome::replicated, T, Block::rank>(name, self, values, start, options...);
+  const auto attempt = [&](brief_call& call) { return reduce_briefly(call, how, sizeof(T)); };
+  return run_collective<Over, outcome::replicated, T, Block::rank>(name, self, values, or_briefly(start, attempt),
+                                                                   options...);
 }
 
 }  // namespace detail

@@ -54,9 +54,8 @@ std::vector<index_t> counts_on_host([[maybe_unused]] const device<Mesh>& self, c
 
 template <class Over, class Mesh, class Block, class F>
 ring_delivery<exchanged_block<Over, Block>> run_ragged_exchange(const device<Mesh>& self, const Block& rows,
-                                                                std::span<const index_t> counts,
-                                                                const block_state* target, const F& functor,
-                                                                const ring_options& options) {
+                                                                std::vector<index_t> counts, const block_state* target,
+                                                                const F& functor, const ring_options& options) {
   static_assert(Block::rank >= 1, "meshax: ring_all_to_all_v sends rows, so the block needs at least one dimension");
   static_assert(axis_count<Over> > 0, "meshax: name the ring's axes: ring_all_to_all_v<x>(device, rows, counts)");
   using T = typename Block::value_type;
@@ -67,6 +66,10 @@ ring_delivery<exchanged_block<Over, Block>> run_ragged_exchange(const device<Mes
   note_learnt<typename exchanged_block<Over, Block>::varying_type>();  // from the counts, and the functor's pieces
   ragged_exchange ring(state.context, state.group(lower_axes<Over, typename Mesh::axes_type>()), type_name<T>(),
                        access::state(rows), options, has_functor);
+  if (ring.is_for_pair()) {
+    block_state result = ring.run_in_pair(counts, target);
+    return {access::make<exchanged_block<Over, Block>>(std::move(result)), std::move(counts)};
+  }
   std::vector<index_t> received = ring.announce(counts);
   block_state result = ring.make_result(target);
   if constexpr (is_on_stream<F>) {

@@ -10,7 +10,7 @@ struct device_state {
   device_context& context;
   const mesh_state& mesh;
 
-  device_group group(const axis_list& over) const {
+  const device_group& group(const axis_list& over) const {
     return mesh.devices->groups().along(mesh.shape, context.id(), over);
   }
 };

@@ -119,8 +119,9 @@ class alignas(128) device_context {
 
   traffic counters() const { return {sent_.load(), received_.load(), from_host_.load(), to_host_.load()}; }
   void count_exchange(std::uint64_t sent, std::uint64_t received) {
-    sent_.fetch_add(sent, std::memory_order_relaxed);
-    received_.fetch_add(received, std::memory_order_relaxed);
+    // One thread at a time counts, and a locked addition would wait for the stores of the exchange.
+    sent_.store(sent_.load(std::memory_order_relaxed) + sent, std::memory_order_relaxed);
+    received_.store(received_.load(std::memory_order_relaxed) + received, std::memory_order_relaxed);
   }
   void count_host_copy(std::uint64_t from_host, std::uint64_t to_host) {
     from_host_.fetch_add(from_host, std::memory_order_relaxed);

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -56,7 +58,13 @@ class group_directory {
   group_directory(int first_local, int local_size) : first_local_(first_local), by_device_(local_size) {}
 
   /// On that device's thread.
-  MESHAX_INLINE device_group along(const mesh_shape& mesh, int device, const axis_list& over);
+  const device_group& along(const mesh_shape& mesh, int device, const axis_list& over) {
+    for (const entry& known : by_device_[device - first_local_]) {
+      if (std::memcmp(&known.over, &over, sizeof(over)) == 0 && std::memcmp(&known.mesh, &mesh, sizeof(mesh)) == 0)
+        return known.group;
+    }
+    return add(mesh, device, over);
+  }
 
  private:
   struct entry {
@@ -65,10 +73,11 @@ class group_directory {
     device_group group;
   };
 
+  [[gnu::cold]] MESHAX_INLINE const device_group& add(const mesh_shape& mesh, int device, const axis_list& over);
   [[gnu::cold]] MESHAX_INLINE member_list shared_list(const mesh_shape& mesh, int device, const axis_list& over);
 
   int first_local_;
-  std::vector<std::vector<entry>> by_device_;
+  std::vector<std::list<entry>> by_device_;
   std::mutex mutex_;  // guards shared_
   std::vector<entry> shared_;
 };

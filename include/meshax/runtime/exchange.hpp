@@ -47,6 +47,31 @@ class exchange {
   bool open_ = false;
 };
 
+/// A whole operation that is a transport::swap. It is neither counted nor traced.
+inline void swap_uncounted(device_context& device, const operation& op, const device_group& group, const transfer& out,
+                           const transfer& in, function_ref<void()> meanwhile = {}) {
+  device.catch_up();
+  try {
+    device.link().swap(op, group, out, in, meanwhile);
+  } catch (...) {
+    device.link().abandon();
+    throw;
+  }
+}
+
+MESHAX_INLINE void swap_traced(device_context& device, const operation& op, const device_group& group,
+                               const transfer& out, const transfer& in, function_ref<void()> meanwhile);
+
+/// The same for array data.
+inline void swap_with_peer(device_context& device, const operation& op, const device_group& group, const transfer& out,
+                           const transfer& in, function_ref<void()> meanwhile) {
+  if (device.tracing() != nullptr) return swap_traced(device, op, group, out, in, meanwhile);
+  swap_uncounted(device, op, group, out, in, [&] {
+    device.count_exchange(out.bytes, in.bytes);
+    meanwhile();
+  });
+}
+
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION

@@ -3,6 +3,7 @@
 // A thread's rounding direction, its treatment of subnormal numbers, and which floating-point exceptions trap.
 
 #include <cfenv>
+#include <optional>
 
 namespace meshax::detail {
 
@@ -33,13 +34,32 @@ class float_modes {
 /// While it lives, the thread rounds to nearest and keeps subnormal numbers.
 class standard_float_modes {
  public:
-  standard_float_modes() { float_modes::adopt_standard(); }
+  standard_float_modes() {
+    if (are_in_force()) return;
+    before_.emplace();
+    float_modes::adopt_standard();
+  }
   standard_float_modes(const standard_float_modes&) = delete;
   standard_float_modes& operator=(const standard_float_modes&) = delete;
-  ~standard_float_modes() { before_.adopt(); }
+  ~standard_float_modes() {
+    if (before_) before_->adopt();
+  }
 
  private:
-  float_modes before_;
+  /// Setting the modes takes far longer than a small fold. May say no when it cannot tell.
+  static bool are_in_force() {
+#ifdef __x86_64__
+    unsigned short x87 = 0;
+    unsigned sse = 0;
+    __asm__ __volatile__("fnstcw %0; stmxcsr %1" : "=m"(x87), "=m"(sse));
+    constexpr unsigned raised = 0x3f;
+    return x87 == 0x37f && (sse & ~raised) == 0x1f80;
+#else
+    return false;
+#endif
+  }
+
+  std::optional<float_modes> before_;
 };
 
 }  // namespace meshax::detail

@@ -48,6 +48,7 @@ struct transfer {
   std::size_t bytes = 0;
   sink land{};
   index_t cookie = 0;
+  bool at_most = false;  // a receive that takes a shorter send too; see transport::most_open_ended
 };
 
 inline transfer send_to(int peer, const std::byte* data, std::size_t bytes) {
@@ -112,6 +113,14 @@ class transport {
   /// memory. Blocks.
   virtual void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                 std::span<std::byte> all) = 0;
+
+  /// For CPUs: a post of one send and one receive with one peer, and its join. `meanwhile` may be empty, and does not
+  /// throw.
+  virtual MESHAX_INLINE void swap(const operation& op, const device_group& group, const transfer& out,
+                                  const transfer& in, function_ref<void()> meanwhile);
+
+  /// The most bytes of a receive that is `at_most`. Zero if the transport has none.
+  virtual std::size_t most_open_ended() const { return 0; }
 
   /// Whether the members are on one machine and linked already, so that a message to each costs little. All of them
   /// get the same answer.

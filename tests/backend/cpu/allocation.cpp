@@ -35,6 +35,25 @@ TEST_CASE("in steady state a lookup allocates nothing, and its scratch stays und
   CHECK(rings[0].scratch_bytes() < 2 * count * width * sizeof(std::uint32_t));
 }
 
+TEST_CASE("a small sum or gather into a buffer allocates nothing") {
+  const auto mesh = line(GENERATE(2, 3));
+  const auto allocated_by = [&](int calls) {
+    const long before = heap_allocations();
+    mx::shard_map(mesh, [&](auto& device) {
+      const auto values = mx::zeros<float>(device, 4);
+      const auto sums = mx::zeros<float>(device, 4);
+      const auto all = mx::zeros<float>(device, mesh.size(), 4);
+      for (int i = 0; i < calls; ++i) {
+        mx::psum<x>(device, values, mx::into(sums));
+        mx::all_gather<x>(device, values, mx::into(all));
+      }
+    })();
+    return heap_allocations() - before;
+  };
+  allocated_by(1);
+  CHECK(allocated_by(100) == allocated_by(0));
+}
+
 TEST_CASE("a pool keeps a dropped array's memory until it is told to give it back") {
   const auto heap_in_use = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
   constexpr mx::index_t bytes = 8 << 20;

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -77,6 +78,25 @@ TEST_CASE("a large collective that the link declines takes twice the rounds, wit
     })();
     return complaints + few_peers(counted, n);
   });
+}
+
+TEST_CASE("in a large sum a rank sends less than twice its block, and all get the same bits") {
+  const int n = GENERATE(2, 8, 11, 32);
+  constexpr index_t count = 150001;
+  std::vector<std::vector<float>> means(n);
+  stand_in::check_ranks(n, [&](const line_mesh& mesh, stand_in::counts& counted) {
+    mx::shard_map(mesh, [&](line_device& device) {
+      std::vector<float> mine(count);
+      for (index_t i = 0; i < count; ++i) mine[i] = 0.1F * static_cast<float>(device.id() + i % 100);
+      means[device.id()] = mx::to_host(device, mx::pmean<x>(device, mx::to_device(device, mine))).to_vector();
+    })();
+    return counted.bytes_sent < 2 * count * sizeof(float) ? "" : detail::concat(counted.bytes_sent, " bytes");
+  });
+  CHECK(std::ranges::count(means, means[0]) == n);
+  index_t wrong = 0;
+  for (index_t i = 0; i < count; ++i)
+    wrong += std::abs(means[0][i] - 0.1 * ((n - 1) / 2.0 + static_cast<double>(i % 100))) < 1e-5 ? 0 : 1;
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("several rings swap their counts in the same rounds") {

@@ -29,6 +29,7 @@ struct counts {
   int sends = 0;
   int receives = 0;
   int posts = 0;
+  std::size_t bytes_sent = 0;
   std::set<int> peers;
 };
 
@@ -59,6 +60,7 @@ class counting_link final : public detail::transport {
         awaited_.push_back({posts_, op.fingerprint(), t});
         continue;
       }
+      counted_.bytes_sent += t.bytes;
       inbox& theirs = inboxes_[t.peer];
       const std::lock_guard lock(theirs.mutex);
       theirs.from[me_].push_back({op.fingerprint(), {t.data, t.data + t.bytes}});

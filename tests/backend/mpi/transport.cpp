@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <numeric>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -86,6 +87,61 @@ TEST_CASE("a communicator that the caller has freed is let go of") {
   for (int i = 0; i < 1000 && total(world_mesh(), ours.expired() ? 0 : 1) != 0; ++i) {
   }
   CHECK(ours.expired());
+}
+
+// Counts of ints on either side of the sizes at which a message changes its form, or a sum its way.
+constexpr mx::index_t telling_counts[] = {0, 1, 998, 999, 1000, 1001, 2000, 2001, 30000, 131072, 131073};
+
+TEST_CASE("two processes pair up at every size, whether they block, wait later, or write in place") {
+  const auto mesh = line(2);
+  std::string wrong;
+  on_device(mesh, [&](auto& device) {
+    const int me = device.id();
+    for (const mx::index_t count : telling_counts) {
+      std::vector<int> mine = iota<int>(count, me * static_cast<int>(count));
+      std::vector<int> sums = iota<int>(count);
+      for (int& sum : sums) sum = 2 * sum + static_cast<int>(count);
+      const auto values = mx::borrow(device, mine);
+      const auto expect = [&](const auto& block, const std::vector<int>& right, const char* what) {
+        if (mx::to_host(device, block).to_vector() != right) wrong += mx::detail::concat(what, " of ", count, "; ");
+      };
+      for (const int waiter : {-1, 0, 1}) {
+        expect(me == waiter ? mx::psum<x>(device, values, mx::async).wait() : mx::psum<x>(device, values), sums, "sum");
+        expect(me == waiter ? mx::all_gather<x>(device, values, mx::async).wait() : mx::all_gather<x>(device, values),
+               iota<int>(2 * count), "gather");
+      }
+      auto started = mx::psum<x>(device, values, mx::async);
+      expect(mx::all_gather<x>(device, values), iota<int>(2 * count), "gather during a sum");
+      expect(started.wait(), sums, "sum around a gather");
+      const auto target = me == 0 ? values : mx::empty_like(values);
+      mx::psum<x>(device, values, mx::into(target));
+      expect(target, sums, "sum in place");
+    }
+  });
+  INFO(wrong);
+  CHECK(wrong.empty());
+}
+
+TEST_CASE("two processes exchange rows that come with their count, and rows that follow it") {
+  std::string wrong;
+  on_device(line(2), [&](auto& device) {
+    const int me = device.id();
+    for (const mx::index_t forth : telling_counts) {
+      for (const mx::index_t back : {0, 998, 999, 30000}) {
+        // Each keeps 3 rows. Device 0's values count from 0, and device 1's from a million.
+        const auto counts = me == 0 ? std::vector<mx::index_t>{3, forth} : std::vector<mx::index_t>{back, 3};
+        const auto rows = mx::to_device(device, iota<int>(counts[0] + counts[1], me * 1000000));
+        const auto got = mx::ring_all_to_all_v<x>(device, rows, counts);
+        const auto from = me == 0 ? std::vector<mx::index_t>{3, back} : std::vector<mx::index_t>{forth, 3};
+        std::vector<int> right = iota<int>(from[0], 3 * me);
+        for (const int value : iota<int>(from[1], 1000000 + me * static_cast<int>(back))) right.push_back(value);
+        if (got.counts != from || mx::to_host(device, got.rows).to_vector() != right)
+          wrong += mx::detail::concat(forth, " and ", back, "; ");
+      }
+    }
+  });
+  INFO(wrong);
+  CHECK(wrong.empty());
 }
 
 TEST_CASE("bad arguments are refused") {

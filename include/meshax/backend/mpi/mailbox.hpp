@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -44,6 +45,14 @@ class mailbox {
 
   /// Says whether any of the transfers has a body.
   MESHAX_INLINE bool start(const operation& op, ticket posted, std::span<const transfer> transfers, post_options how);
+
+  /// A send and a receive without the bookkeeping, for an empty mailbox, and so without a lock. Says whether they were
+  /// over within `polls` polls for each part, as they usually are. If not, call take_over.
+  MESHAX_INLINE bool try_swap(const operation& op, const transfer& out, const transfer& in,
+                              function_ref<void()> meanwhile, int polls);
+
+  /// Makes a post of what try_swap has begun.
+  MESHAX_INLINE void take_over(const operation& op, ticket posted);
 
   /// Lets MPI move data, and notes what has finished or gone wrong. It polls until there is news, `polls` times at
   /// most.
@@ -91,10 +100,19 @@ class mailbox {
     described_calls calls;
   };
 
-  MESHAX_INLINE peer_state& with(int peer);
-  MESHAX_INLINE buffer staging_for(const transfer& t) const;
-  MESHAX_INLINE mpi_message& add(const transfer& t);
-  MESHAX_INLINE void start_body(mpi_message& m, MPI_Request* request);
+  peer_state& with(int peer) {
+    if (!peers_[peer]) peers_[peer] = std::make_unique<peer_state>();
+    return *peers_[peer];
+  }
+
+  MESHAX_INLINE message spare_message();
+  MESHAX_INLINE void stage(mpi_message& m) const;
+  MESHAX_INLINE void add(message m);
+
+  // These return MPI's status. `requests` are the message's two.
+  MESHAX_INLINE int launch(mpi_message& m, const operation& op, MPI_Request* requests);
+  MESHAX_INLINE int start_body(mpi_message& m, MPI_Request* requests);
+
   MESHAX_INLINE void open_envelopes();
   MESHAX_INLINE void note_progress(mpi_message& m);
 
@@ -102,9 +120,13 @@ class mailbox {
   std::shared_ptr<cpu_backend> backend_;
   int tag_;  // of envelopes; bodies take the next
   std::vector<std::unique_ptr<peer_state>> peers_;
+  recent_fingerprints fingerprints_;
   std::vector<message> open_;
   std::vector<MPI_Request> requests_;  // the envelope's and the body's, for each of open_
   std::vector<message> spare_;
+  std::array<message, 2> swapping_;
+  std::array<MPI_Request, 4> swap_requests_{};
+  int swap_status_ = MPI_SUCCESS;
   std::vector<int> indices_;
   std::vector<MPI_Status> statuses_;
   bool any_finished_ = false;

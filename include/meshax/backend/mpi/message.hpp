@@ -6,12 +6,15 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -25,8 +28,15 @@ namespace meshax::detail {
 /// receiver can name any that it gets without asking the sender, which may have gone.
 class described_calls {
  public:
+  /// Whether the peer has been told of the call.
+  bool knows(std::uint64_t call) const { return std::ranges::find(told_, call) != told_.end(); }
+
   /// For the sender, which describes the call if so.
-  MESHAX_INLINE bool is_news(std::uint64_t call);
+  bool is_news(std::uint64_t call) {
+    if (knows(call)) return false;
+    told_[next_told_++ % kept] = call;
+    return true;
+  }
 
   MESHAX_INLINE void hear(std::uint64_t call, std::string text);
   MESHAX_INLINE std::string text_of(std::uint64_t call) const;
@@ -40,10 +50,47 @@ class described_calls {
   std::size_t next_heard_ = 0;
 };
 
+/// The fingerprints of the latest operations. A loop makes the same few, and hashing them would delay every send.
+class recent_fingerprints {
+ public:
+  std::uint64_t of(const operation& op) {
+    for (const entry& known : entries_) {
+      const operation& was = known.op;
+      if (was.arguments == op.arguments && is_same(was.name, op.name) && is_same(was.type, op.type) &&
+          is_same(was.shape, op.shape))
+        return known.call;
+    }
+    return (entries_[next_++ % entries_.size()] = {op, op.fingerprint()}).call;
+  }
+
+ private:
+  struct entry {
+    operation op{};
+    std::uint64_t call = op.fingerprint();
+  };
+
+  static bool is_same(std::string_view a, std::string_view b) { return a.data() == b.data() && a.size() == b.size(); }
+  static bool is_same(const std::optional<dims>& a, const std::optional<dims>& b) {
+    if (!a || !b) return !a && !b;
+    bool same = a->rank == b->rank;
+    for (int d = 0; same && d < a->rank; ++d) same = (*a)[d] == (*b)[d];
+    return same;
+  }
+
+  std::array<entry, 4> entries_{};
+  std::size_t next_ = 0;
+};
+
 struct mpi_message {
   /// With the header, it stays below what MPI libraries send without a handshake.
   static constexpr std::size_t most_enclosed = 4000;
+
+  /// Up to here, a full envelope and a body that needs no handshake either are faster than a body that does.
+  static constexpr std::size_t most_copied = 2 * most_enclosed;
+
   static constexpr std::size_t longest_text = 255;
+
+  static std::size_t enclosed_of(std::size_t bytes) { return bytes > most_copied ? 0 : std::min(bytes, most_enclosed); }
 
   struct header {
     std::uint64_t call;
@@ -61,14 +108,47 @@ struct mpi_message {
   std::byte* envelope() { return storage + allocation_alignment - sizeof(header); }
   std::byte* enclosed() { return storage + allocation_alignment; }
 
-  /// Where MPI finds or leaves the transfer's bytes.
-  std::byte* wire() { return !has_body() ? enclosed() : staging.data() != nullptr ? staging.data() : what.data; }
+  /// Where MPI finds or leaves the body. A send's envelope may have a text in the place that a receive's body takes.
+  std::byte* body() {
+    if (what.bytes <= most_copied) return enclosed() + most_enclosed + (what.sends ? longest_text : 0);
+    return staging.data() != nullptr ? staging.data() : what.data;
+  }
 
-  /// Fills the envelope of a send, and returns its length.
-  MESHAX_INLINE int seal(described_calls& calls);
+  /// Fills the envelope for a send, with room for a text, and returns its length.
+  int enclose(std::uint64_t sent_call, const transfer& sent, std::size_t text_bytes = 0) {
+    const header head{sent_call, sent.bytes << 8 | text_bytes};
+    std::memcpy(envelope(), &head, sizeof(head));
+    const std::size_t inside = enclosed_of(sent.bytes);
+    if (inside != 0) std::memcpy(enclosed(), sent.data, inside);
+    return static_cast<int>(sizeof(head) + inside + text_bytes);
+  }
+
+  /// Copies a send's bytes, unless they go from where they lie, and fills its envelope, whose length it returns.
+  MESHAX_INLINE int seal(described_calls& calls, const operation& described);
+
+  /// The header of a receive's envelope, whose length it takes on if it may.
+  header read_header() {
+    header head{};
+    std::memcpy(&head, envelope(), sizeof(head));
+    if (what.at_most) what.bytes = std::min<std::size_t>(what.bytes, head.lengths >> 8);
+    return head;
+  }
+
+  /// Whether the envelope of a receive is as expected, with nothing else to read.
+  bool is_plain() {
+    const header head = read_header();
+    return head.call == call && head.lengths == what.bytes << 8;
+  }
 
   /// Reads the envelope of a receive. Returns the complaint if its sender is doing something else.
   MESHAX_INLINE std::optional<std::string> open(described_calls& calls, int self);
+
+  /// Hands a finished receive's bytes over.
+  void land() {
+    const std::byte* bytes = what.bytes <= most_copied ? enclosed() : body();
+    if (what.land) return what.land(what.cookie, bytes);
+    if (what.bytes != 0 && bytes != what.data) std::memcpy(what.data, bytes, what.bytes);
+  }
 
   MESHAX_INLINE std::string waiting() const;
 
@@ -83,7 +163,7 @@ struct mpi_message {
   bool body_done = false;
   bool timed = false;
   std::int64_t finished_at = 0;  // if timed
-  alignas(allocation_alignment) std::byte storage[allocation_alignment + most_enclosed + longest_text];
+  alignas(allocation_alignment) std::byte storage[allocation_alignment + most_copied + longest_text];
 };
 
 /// MPI counts are ints, so a longer run of bytes travels as one element of a type made for it.
@@ -96,10 +176,12 @@ class mpi_bytes {
     if (type_ != MPI_BYTE) MPI_Type_free(&type_);
   }
 
+  int status() const { return status_; }
   int count() const { return count_; }
   MPI_Datatype type() const { return type_; }
 
  private:
+  int status_ = MPI_SUCCESS;
   int count_;
   MPI_Datatype type_ = MPI_BYTE;
 };

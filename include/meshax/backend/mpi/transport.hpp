@@ -33,12 +33,18 @@ class mpi_transport final : public transport {
   MESHAX_INLINE void join(ticket posted) override;
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
+  MESHAX_INLINE void swap(const operation& op, const device_group& group, const transfer& out, const transfer& in,
+                          function_ref<void()> meanwhile) override;
+  std::size_t most_open_ended() const override { return mpi_message::most_enclosed; }
   MESHAX_INLINE void abandon() noexcept override;
   MESHAX_INLINE void confirm_sends() override;
   MESHAX_INLINE void check_health() override;
   MESHAX_INLINE void give_up(const std::string& reason) noexcept override;
 
  private:
+  /// Inquiries would pile up at a device that is always the last to come, and so never waits.
+  static constexpr ticket posts_between_looks = 1024;
+
   /// A wait for one message that the first few polls did not end.
   struct long_wait {
     deadline limit;
@@ -50,11 +56,23 @@ class mpi_transport final : public transport {
   /// along while it waits for this process to meet it.
   MESHAX_INLINE void settle(std::string_view call);
 
+  /// Checks that this thread may post now.
+  ticket next_ticket() {
+    const bool as_before = !ended_ && !process_.forked && allowed_thread_ == std::this_thread::get_id();
+    if (++posts_ % posts_between_looks == 0 || !as_before) look_around();
+    return posts_;
+  }
+
+  MESHAX_INLINE void look_around();
+
   MESHAX_INLINE ticket start(const operation& op, std::span<const transfer> transfers, bool confirm);
   MESHAX_INLINE void wait(ticket posted, bool lingering);
   MESHAX_INLINE void land_arrivals();
   MESHAX_INLINE void pause(long_wait& waiting);
   MESHAX_INLINE void read_notices(inquiries& asking);
+
+  /// With a core to itself, a process polls for a few microseconds before it first reads the clock.
+  int polls() const { return crowded_ ? 2 : 64; }
 
   trace_hook* tracing() const { return devices_.local(0).tracing(); }
 

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <algorithm>
+
 #include <meshax/collective/all_gather.hpp>
 #include <meshax/collective/rounds.hpp>
 
 namespace meshax::detail {
+
+inline std::uint64_t gather_arguments(int d, bool is_tiled) { return 2 * d + (is_tiled ? 1 : 0); }
 
 /// The blocks travel dense, one after the other.
 inline void gather_in_rounds(collective_call& call, int d, std::span<const index_t> starts) {
@@ -49,11 +53,35 @@ void start_gather(collective_call& call, int d, std::span<const index_t> starts)
 
 void start_all_gather(collective_call& call, int dimension, bool is_tiled) {
   const int d = call.checked_dimension(dimension, call.input.shape.rank + (is_tiled ? 0 : 1));
-  call.op.arguments = fingerprint(call.op.arguments, d, is_tiled);
+  call.op.arguments += gather_arguments(d, is_tiled);
   if (!is_tiled) call.input.shape = inserted(call.input.shape, d, 1);
   std::vector<index_t> starts(call.group.size() + 1);
   for (int i = 0; i <= call.group.size(); ++i) starts[i] = i * call.input.shape[d];
   start_gather(call, d, starts);
+}
+
+bool gather_briefly(brief_call& call, int dimension, bool is_tiled) {
+  const int n = call.group.size();
+  const dims& shape = call.input.shape;
+  const std::size_t bytes = call.bytes;
+  const bool few = bytes * n <= brief_call::most_bytes;
+  if ((!few && n != 2) || dimension != 0 || (is_tiled && shape.rank == 0) || call.writes_its_input(n * bytes))
+    return false;
+  std::byte* out = call.begin(is_tiled ? shape.with(0, n * shape[0]) : inserted(shape, 0, n), call.input.element_bytes,
+                              gather_arguments(dimension, is_tiled));
+  if (n != 2 || (few && call.between_threads)) {
+    call.device.exchange_on_host(call.op, call.group, {call.input.data, bytes}, {out, bytes * n});
+    call.device.count_exchange(bytes * (n - 1), bytes * (n - 1));
+    return true;
+  }
+  const int me = call.group.me;
+  const int peer = call.group.members[1 - me];
+  swap_with_peer(call.device, call.op, call.group, send_to(peer, call.input.data, bytes),
+                 receive_from(peer, out + (1 - me) * bytes, bytes), [&] {
+                   std::copy_n(call.input.data, bytes, out + me * bytes);
+                   call.prepare_result();
+                 });
+  return true;
 }
 
 void start_all_gather_v(collective_call& call, int dimension) {

@@ -47,7 +47,7 @@ collective_call::collective_call(device_context& on, device_group members, const
                                  const block_state* target)
     : device(on), group(std::move(members)), op(what), input(std::move(from)) {
   require_on(device, input, op.name);
-  op.arguments = fingerprint(op.arguments, group.fingerprint());
+  op.arguments += group.fingerprint();
   begin_read(op.name, input);
   input_seal_ = seal_on(input);
   if (target == nullptr) return;

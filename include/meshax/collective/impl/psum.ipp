@@ -11,6 +11,9 @@ inline bool is_crowd(const collective_call& call) {
          call.device.link().is_near(call.group);
 }
 
+/// A process folds a copy of its peer's bytes. Once that outgrows the cache, two do better to fold a half each.
+inline constexpr std::size_t most_folded_twice = 512 << 10;
+
 void start_all_reduce(collective_call& call, const reduction& how) {
   const int n = call.group.size();
   const std::size_t bytes = call.input.bytes();
@@ -27,7 +30,8 @@ void start_all_reduce(collective_call& call, const reduction& how) {
   const bool small = bytes * n <= (128 << 10);
   // Threads may outnumber the cores, so what counts among many is the work of all.
   if (is_crowd(call) && (small || bytes <= 4096)) return reduce_on_first(call, how);
-  if (n <= 2 || small) return reduce_whole(call, how);
+  const bool copies = call.device.backend()->on_host() && !call.device.link().is_near(call.group);
+  if (n == 1 || small || (n == 2 && (!copies || bytes <= most_folded_twice))) return reduce_whole(call, how);
 
   const auto part_of = [flat, n](int member) { return slab(flat, 0, block_interval(flat[0], n, member)); };
   const block_state reduced = packed(call.output, part_of(call.group.me));
@@ -48,15 +52,29 @@ void start_all_reduce(collective_call& call, const reduction& how) {
   });
 }
 
-bool reduce_at_once(collective_call& call, const reduction& how) {
-  constexpr std::size_t room = 4096;
+bool reduce_briefly(brief_call& call, const reduction& how, std::size_t element_bytes) {
   const int n = call.group.size();
-  const std::size_t bytes = call.input.bytes();
-  if (bytes * n > room || call.device.tracing() != nullptr || is_crowd(call)) return false;
-  alignas(allocation_alignment) std::byte all[room];
+  const std::size_t bytes = call.bytes;
+  const bool few = bytes * n <= brief_call::most_bytes && !(call.between_threads && n > most_near_peers);
+  // Threads swap records faster than they post.
+  const bool in_a_pair = n == 2 && how.built_in && !(few && call.between_threads) &&
+                         !call.writes_its_input(call.input.shape.product() * element_bytes) &&
+                         (call.between_threads || bytes <= most_folded_twice);
+  if (!few && !in_a_pair) return false;
+  std::byte* out = call.begin(call.input.shape, element_bytes, how.identity);
+  if (in_a_pair) {
+    const auto land = [&](index_t /*cookie*/, const std::byte* other) {
+      how.fold({out, call.input.data, other, call.group.me, 2, static_cast<index_t>(bytes)});
+    };
+    const int peer = call.group.members[1 - call.group.me];
+    swap_with_peer(call.device, call.op, call.group, send_to(peer, call.input.data, bytes),
+                   receive_from(peer, land, 0, bytes), [&] { call.prepare_result(); });
+    return true;
+  }
+  alignas(allocation_alignment) std::byte all[brief_call::most_bytes];
   call.device.exchange_on_host(call.op, call.group, {call.input.data, bytes}, {all, bytes * n});
   call.device.count_exchange(bytes * (n - 1), bytes * (n - 1));
-  how.fold({call.output.data, nullptr, all, n, n, static_cast<index_t>(bytes)});
+  how.fold({out, nullptr, all, n, n, static_cast<index_t>(bytes)});
   return true;
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <vector>
 
 #include <meshax/collective/reduce_parts.hpp>
 #include <meshax/collective/rounds.hpp>
@@ -35,6 +38,35 @@ inline void reduce_directly(collective_call& call, const reduction& how, functio
     call.then([fold = how.fold, request] { fold(request); });
   }
   call.post();
+}
+
+/// Each round passes on the far half of the blocks that a member still holds, and folds what it gets into the near
+/// half. So a member sends every byte once, to log2(N) peers, and the order of the sums depends only on N. `cut` is
+/// where the member's own block starts, and `bytes_of` gives each member's size.
+inline void reduce_by_halving(collective_call& call, const reduction& how, index_t cut,
+                              function_ref<index_t(int)> bytes_of, std::byte* out) {
+  const int n = call.group.size();
+  const int me = call.group.me;
+  std::vector<index_t> starts(n + 1);  // of the blocks of the members ahead, from this one
+  for (int i = 0; i < n; ++i) starts[i + 1] = starts[i] + bytes_of((me + i) % n);
+  std::byte* sums = call.scratch_bytes(starts[n]);
+  call.input.backend->copy_bytes(sums, call.input.data + cut, starts[n] - cut);
+  call.input.backend->copy_bytes(sums + (starts[n] - cut), call.input.data, cut);
+
+  const auto farthest = static_cast<int>(std::bit_floor(n - 1U));
+  std::byte* arrivals = call.scratch_bytes(starts[farthest]);
+  for (int held = n, reach = farthest; reach > 0; held = reach, reach /= 2) {
+    const index_t received = starts[held - reach];
+    const std::array round{
+        send_to(call.group.members[(me + reach) % n], sums + starts[reach], starts[held] - starts[reach]),
+        receive_from(call.group.members[(me + n - reach) % n], arrivals, received)};
+    call.then_post([&call, round] {
+      for (const transfer& t : round) call.add(t);
+      call.post();
+    });
+    const fold_request request{reach == 1 ? out : sums, sums, arrivals, 0, 2, received, reach == 1 ? n : 1};
+    call.then([fold = how.fold, request] { fold(request); });
+  }
 }
 
 void reduce_whole(collective_call& call, const reduction& how) {
@@ -113,8 +145,14 @@ void reduce_blocks(collective_call& call, const reduction& how, int d, const blo
   if (call.sends_directly(record)) return reduce_directly(call, how, part_of, out);
 
   const std::size_t total = n * record;
-  std::byte* records = call.scratch_bytes(total);
   const bool in_order = is_outermost(input.shape, d);
+  // Passing values on unreduced takes log2(N) / 2 times the bytes, which many bytes between machines cannot afford.
+  if (total > (128 << 10) && in_order && how.type.known() && !call.device.link().is_near(call.group)) {
+    index_t cut = 0;
+    for (int i = 0; i < call.group.me; ++i) cut += bytes_of(i);
+    return reduce_by_halving(call, how, cut, bytes_of, out.data);
+  }
+  std::byte* records = call.scratch_bytes(total);
   const bool as_it_lies = in_order && total == input.bytes();
   if (in_order && !as_it_lies) input.backend->copy_bytes(records, input.data, input.bytes());
   for (int i = 0; !in_order && i < n; ++i) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 
 #include <meshax/array/block_use.hpp>
@@ -7,23 +8,28 @@
 
 namespace meshax::detail {
 
-ragged_exchange::ragged_exchange(device_context& device, device_group group, std::string_view type,
+ragged_exchange::ragged_exchange(device_context& device, const device_group& group, std::string_view type,
                                  const block_state& input, ring_options options, bool has_functor)
     : device_(device),
-      group_(std::move(group)),
+      group_(group),
       input_(input),
-      row_bytes_(byte_size(input.shape.with(0, 1), input.element_bytes)) {
+      row_bytes_(byte_size(input.shape.with(0, 1), input.element_bytes)),
+      in_one_piece_(!has_functor && options.chunk_rows == 0) {
   require_on(device, input, name);
   options_ = resolve(options, row_bytes_, device.backend()->on_host(), group_.size());
-  op_ = {name, type, std::nullopt, fingerprint(options.chunk_rows, options_.peers_per_step, row_bytes_, has_functor)};
+  // A sum of hashes takes no longer than one.
+  op_ = {name, type, std::nullopt,
+         mix(4 * options.chunk_rows + (has_functor ? 1 : 0)) + mix(4 * index_t{options_.peers_per_step} + 2) +
+             mix(4 * row_bytes_ + 3),
+         advice};
   // Chunks exist to give the functor an early start.
-  if (!has_functor && options.chunk_rows == 0) options_.chunk_rows = std::numeric_limits<index_t>::max();
+  if (in_one_piece_) options_.chunk_rows = std::numeric_limits<index_t>::max();
 }
 
 std::vector<index_t> ragged_exchange::announce(std::span<const index_t> counts) {
   check_counts(counts);
-  const ring_counts all =
-      exchange_counts(device_, {name, op_.type}, group_, op_.arguments, [&](int i) { return counts[i]; });
+  const ring_counts all = exchange_counts(device_, {.name = name, .type = op_.type, .advice = advice}, group_,
+                                          op_.arguments, [&](int i) { return counts[i]; });
   if (const std::optional<int> other = all.disagreeing()) {
     fail(name, ": devices ", device_.id(), " and ", group_.members[*other],
          " disagree on the row width, the options, or whether there is a functor");
@@ -36,8 +42,8 @@ std::vector<index_t> ragged_exchange::announce(std::span<const index_t> counts) 
   return received;
 }
 
-block_state ragged_exchange::make_result(const block_state* target) const {
-  const dims shape = input_.shape.with(0, incoming_.total());
+block_state ragged_exchange::make_result(const block_state* target, index_t rows) const {
+  const dims shape = input_.shape.with(0, rows);
   begin_read(name, input_);
   if (target == nullptr) return allocate_block(input_.backend, shape, input_.element_bytes);
   require_on(device_, *target, name);
@@ -72,6 +78,47 @@ void ragged_exchange::run(const block_state& result, piece_handler landed) {
     });
   }
   link.finish();
+}
+
+block_state ragged_exchange::run_in_pair(std::span<index_t> counts, const block_state* target) {
+  check_counts(counts);
+  const int me = group_.me;
+  const int other = 1 - me;
+  const int peer = group_.members[other];
+  const std::byte* outgoing = row(input_, me == 0 ? counts[0] : 0);
+  const std::size_t sent = counts[other] * row_bytes_;
+  struct parcel {
+    index_t count;  // its complement, if the rows follow
+    std::byte rows[pair_room - sizeof(index_t)];
+  };
+  parcel mine;
+  parcel theirs;
+  const bool mine_fit = sent <= sizeof(mine.rows) && device_.tracing() == nullptr;
+  mine.count = mine_fit ? counts[other] : ~counts[other];
+  if (mine_fit) std::copy_n(outgoing, sent, mine.rows);
+  transfer arrival = receive_from(peer, as_bytes(&theirs), sizeof(parcel));
+  arrival.at_most = true;
+  swap_uncounted(device_, op_, group_, send_to(peer, as_bytes(&mine), sizeof(index_t) + (mine_fit ? sent : 0)),
+                 arrival);
+
+  const bool theirs_fit = theirs.count >= 0;
+  const std::byte* kept = row(input_, me == 0 ? 0 : counts[0]);
+  counts[other] = theirs_fit ? theirs.count : ~theirs.count;
+  block_state result = make_result(target, counts[0] + counts[1]);
+  std::byte* incoming = row(result, me == 0 ? counts[0] : 0);
+  const std::size_t received = counts[other] * row_bytes_;
+  const auto copy_the_rest = [&] {
+    std::copy_n(kept, counts[me] * row_bytes_, row(result, me == 0 ? 0 : counts[0]));
+    if (theirs_fit) std::copy_n(theirs.rows, received, incoming);
+  };
+  device_.count_exchange(mine_fit ? sent : 0, theirs_fit ? received : 0);
+  if (mine_fit && theirs_fit) {
+    copy_the_rest();
+  } else {
+    swap_with_peer(device_, op_, group_, send_to(peer, outgoing, mine_fit ? 0 : sent),
+                   receive_from(peer, incoming, theirs_fit ? 0 : received), copy_the_rest);
+  }
+  return result;
 }
 
 void ragged_exchange::check_counts(std::span<const index_t> counts) const {

@@ -22,11 +22,8 @@ member_list member_list::for_one_thread() const {
   return copy;
 }
 
-device_group group_directory::along(const mesh_shape& mesh, int device, const axis_list& over) {
-  std::vector<entry>& mine = by_device_[device - first_local_];
-  for (const entry& known : mine) {
-    if (known.over == over && known.mesh == mesh) return known.group;
-  }
+const device_group& group_directory::add(const mesh_shape& mesh, int device, const axis_list& over) {
+  std::list<entry>& mine = by_device_[device - first_local_];
   mine.push_back({mesh, over, {shared_list(mesh, device, over).for_one_thread(), mesh.index(device, over)}});
   return mine.back().group;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <meshax/runtime/exchange.hpp>
 
 namespace meshax::detail {
@@ -41,6 +43,14 @@ void exchange::join(ticket posted) {
   const traced span(device_->tracing(), "wait");
   device_->link().join(posted);
   if (trace_hook* hook = device_->tracing()) hook->note_joined(posted);
+}
+
+void swap_traced(device_context& device, const operation& op, const device_group& group, const transfer& out,
+                 const transfer& in, function_ref<void()> meanwhile) {
+  exchange link(device, op);
+  link.post(group, std::array{out, in});
+  meanwhile();
+  link.finish();
 }
 
 }  // namespace meshax::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <meshax/runtime/transport.hpp>
 
 namespace meshax::detail {
@@ -33,6 +35,13 @@ void copy_own_record(const device_group& group, std::span<const std::byte> mine,
   const std::size_t bytes = all.size() / group.members.size();
   const std::size_t offset = group.me * bytes;
   std::ranges::copy(mine.subspan(mine.size() == all.size() ? offset : 0, bytes), all.subspan(offset).begin());
+}
+
+void transport::swap(const operation& op, const device_group& group, const transfer& out, const transfer& in,
+                     function_ref<void()> meanwhile) {
+  const ticket posted = post(op, group, std::array{out, in});
+  if (meanwhile) meanwhile();
+  join(posted);
 }
 
 std::string transport::awaited() { return {}; }

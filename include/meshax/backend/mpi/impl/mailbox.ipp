@@ -8,7 +8,7 @@
 namespace meshax::detail {
 
 bool mailbox::start(const operation& op, ticket posted, std::span<const transfer> transfers, post_options how) {
-  const std::uint64_t call = op.fingerprint();
+  const std::uint64_t call = fingerprints_.of(op);
   for (const transfer& t : transfers) {
     if (!t.sends) with(t.peer).last_receive = posted;
   }
@@ -17,30 +17,98 @@ bool mailbox::start(const operation& op, ticket posted, std::span<const transfer
   for (const bool sends : {true, false}) {
     for (const transfer& t : transfers) {
       if (t.sends != sends) continue;
-      peer_state& peer = with(t.peer);
-      mpi_message& m = add(t);
-      MPI_Request* requests = &requests_[requests_.size() - 2];
+      message made = spare_message();
+      mpi_message& m = *made;
+      m.what = t;
       m.op = op;
       m.call = call;
       m.posted = posted;
-      m.sequence = peer.started.of(sends)++;
       m.timed = how.timed;
-      m.confirmed = sends && how.confirm && peer.last_receive != posted;
-      m.envelope_done = m.body_done = false;
+      m.confirmed = sends && how.confirm && with(t.peer).last_receive != posted;
+      stage(m);
+      add(std::move(made));
+      check_mpi(launch(m, op, &requests_[requests_.size() - 2]), sends ? "MPI_Isend" : "MPI_Irecv");
       any_body = any_body || m.has_body();
-      if (!sends) {
-        check_mpi(MPI_Irecv(m.envelope(), mpi_message::envelope_room, MPI_BYTE, t.peer, tag_, comm_.handle(), requests),
-                  "MPI_Irecv");
-        continue;
-      }
-      const int length = m.seal(peer.calls);
-      check_mpi((m.confirmed ? MPI_Issend : MPI_Isend)(m.envelope(), length, MPI_BYTE, t.peer, tag_, comm_.handle(),
-                                                       requests),
-                "MPI_Isend");
-      start_body(m, requests + 1);
     }
   }
   return any_body;
+}
+
+bool mailbox::try_swap(const operation& op, const transfer& out, const transfer& in, function_ref<void()> meanwhile,
+                       int polls) {
+  if (!swapping_[1]) swapping_ = {spare_message(), spare_message()};
+  mpi_message& sent = *swapping_[0];
+  mpi_message& received = *swapping_[1];
+  MPI_Request* requests = swap_requests_.data();
+  const std::uint64_t call = fingerprints_.of(op);
+  peer_state& ahead = with(out.peer);
+  const bool enclosed = std::max(out.bytes, in.bytes) <= mpi_message::most_enclosed;
+  const auto fill_in = [&] {
+    sent.what = out;
+    received.what = in;
+    sent.call = received.call = call;
+    sent.confirmed = false;
+  };
+  int status = MPI_SUCCESS;
+  int receive_status = MPI_SUCCESS;
+  if (enclosed && ahead.calls.knows(call)) {
+    // The peer waits for everything that comes before the send, and for little that comes after it.
+    status = MPI_Isend(sent.envelope(), sent.enclose(call, out), MPI_BYTE, out.peer, tag_, comm_.handle(), requests);
+    receive_status = MPI_Irecv(received.envelope(), mpi_message::envelope_room, MPI_BYTE, in.peer, tag_, comm_.handle(),
+                               requests + 2);
+    requests[1] = requests[3] = MPI_REQUEST_NULL;
+    fill_in();
+    sent.sequence = ahead.started.sends++;
+    received.sequence = with(in.peer).started.receives++;
+    sent.envelope_done = received.envelope_done = received.body_done = false;
+    sent.body_done = true;
+  } else {
+    fill_in();
+    stage(sent);
+    stage(received);
+    status = launch(sent, op, requests);
+    receive_status = launch(received, op, requests + 2);
+  }
+  if (receive_status != MPI_SUCCESS) status = receive_status;
+  if (meanwhile) meanwhile();
+
+  const auto await = [&](MPI_Request& request, bool& done, int allowed) {
+    for (int over = 0; !done && status == MPI_SUCCESS && allowed-- > 0; done = over != 0)
+      status = MPI_Test(&request, &over, MPI_STATUS_IGNORE);
+    swap_status_ = status;
+    return done && status == MPI_SUCCESS;
+  };
+  await(requests[0], sent.envelope_done, 1);
+  if (!await(requests[2], received.envelope_done, polls) || !received.is_plain()) return false;
+  ++peers_[in.peer]->opened;
+  if (enclosed && sent.envelope_done) {
+    received.land();
+    return true;
+  }
+  status = start_body(received, requests + 2);
+  if (!await(requests[3], received.body_done, polls) || !await(requests[0], sent.envelope_done, polls) ||
+      !await(requests[1], sent.body_done, polls)) {
+    return false;
+  }
+  received.land();
+  for (const message& m : swapping_) {
+    if (m->staging.data() != nullptr) m->staging = buffer(nullptr);
+  }
+  return true;
+}
+
+void mailbox::take_over(const operation& op, ticket posted) {
+  for (message& m : swapping_) {
+    m->op = op;
+    m->posted = posted;
+    m->timed = m->confirmed = false;
+    note_progress(*m);
+    add(std::move(m));
+  }
+  std::ranges::copy(swap_requests_, requests_.begin());
+  if (swap_status_ != MPI_SUCCESS)
+    return note_fault(concat("MPI failed ", open_[1]->waiting(), ": ", mpi_error_text(swap_status_)));
+  open_envelopes();
 }
 
 void mailbox::advance(int polls) {
@@ -149,50 +217,59 @@ std::vector<MPI_Request> mailbox::withdraw() noexcept {
     mpi_message& m = *open_[i];
     std::uint64_t& completed = peers_[m.what.peer]->started.of(m.what.sends);
     if (!m.finished() && !m.lingers()) completed = std::min(completed, m.sequence);
-    if (!let_go(requests_[2 * i + 1], m.what.sends)) backend_->memory().retire(m.wire());
+    const bool body_is_free = let_go(requests_[2 * i + 1], m.what.sends);
+    if (!body_is_free) backend_->memory().retire(m.body());
     m.staging = buffer(nullptr);
-    if (!let_go(requests_[2 * i], m.what.sends)) mpi_process::self().keep_for_good(std::move(open_[i]));
+    if (!let_go(requests_[2 * i], m.what.sends) || !body_is_free)
+      mpi_process::self().keep_for_good(std::move(open_[i]));
   }
   open_.clear();
   requests_.clear();
   return still_arriving;
 }
 
-mailbox::peer_state& mailbox::with(int peer) {
-  if (!peers_[peer]) peers_[peer] = std::make_unique<peer_state>();
-  return *peers_[peer];
-}
-
-buffer mailbox::staging_for(const transfer& t) const {
-  if (!t.land && backend_->memory().holds(t.data)) return buffer(nullptr);
-  // Few sizes, so that the pool can serve chunks of changing lengths.
-  buffer staging(backend_, t.bytes < (std::size_t{16} << 20) ? std::bit_ceil(t.bytes) : t.bytes);
-  if (t.sends) std::memcpy(staging.data(), t.data, t.bytes);
-  return staging;
-}
-
-mpi_message& mailbox::add(const transfer& t) {
-  if (spare_.empty()) spare_.push_back(std::make_unique_for_overwrite<mpi_message>());
-  mpi_message& m = *spare_.back();
-  m.what = t;
-  if (m.has_body()) m.staging = staging_for(t);
-  requests_.push_back(MPI_REQUEST_NULL);
-  requests_.push_back(MPI_REQUEST_NULL);
-  open_.push_back(std::move(spare_.back()));
+mailbox::message mailbox::spare_message() {
+  if (spare_.empty()) return std::make_unique_for_overwrite<mpi_message>();
+  message m = std::move(spare_.back());
   spare_.pop_back();
   return m;
 }
 
-void mailbox::start_body(mpi_message& m, MPI_Request* request) {
+void mailbox::stage(mpi_message& m) const {
+  const transfer& t = m.what;
+  if (t.bytes <= mpi_message::most_copied) return;
+  // Few sizes, so that the pool can serve chunks of changing lengths.
+  const std::size_t room = t.bytes < (std::size_t{16} << 20) ? std::bit_ceil(t.bytes) : t.bytes;
+  m.staging = t.land || !backend_->memory().holds(t.data) ? buffer(backend_, room) : buffer(nullptr);
+}
+
+void mailbox::add(message m) {
+  requests_.insert(requests_.end(), 2, MPI_REQUEST_NULL);
+  open_.push_back(std::move(m));
+}
+
+int mailbox::launch(mpi_message& m, const operation& op, MPI_Request* requests) {
+  const int to = m.what.peer;
+  peer_state& peer = with(to);
+  m.sequence = peer.started.of(m.what.sends)++;
+  m.envelope_done = m.body_done = false;
+  requests[0] = requests[1] = MPI_REQUEST_NULL;
+  if (!m.what.sends)
+    return MPI_Irecv(m.envelope(), mpi_message::envelope_room, MPI_BYTE, to, tag_, comm_.handle(), requests);
+  const int length = m.seal(peer.calls, op);
+  const int status =
+      (m.confirmed ? MPI_Issend : MPI_Isend)(m.envelope(), length, MPI_BYTE, to, tag_, comm_.handle(), requests);
+  return status != MPI_SUCCESS ? status : start_body(m, requests);
+}
+
+int mailbox::start_body(mpi_message& m, MPI_Request* requests) {
   m.body_done = !m.has_body();
-  if (m.body_done) return;
-  const mpi_bytes length(m.what.bytes);
-  const int peer = m.what.peer;
-  if (m.what.sends) {
-    check_mpi(MPI_Isend(m.wire(), length.count(), length.type(), peer, tag_ + 1, comm_.handle(), request), "MPI_Isend");
-  } else {
-    check_mpi(MPI_Irecv(m.wire(), length.count(), length.type(), peer, tag_ + 1, comm_.handle(), request), "MPI_Irecv");
-  }
+  if (m.body_done) return MPI_SUCCESS;
+  const mpi_bytes length(m.what.bytes - mpi_message::enclosed_of(m.what.bytes));
+  if (length.status() != MPI_SUCCESS) return length.status();
+  if (m.what.sends)
+    return MPI_Isend(m.body(), length.count(), length.type(), m.what.peer, tag_ + 1, comm_.handle(), requests + 1);
+  return MPI_Irecv(m.body(), length.count(), length.type(), m.what.peer, tag_ + 1, comm_.handle(), requests + 1);
 }
 
 void mailbox::open_envelopes() {
@@ -204,11 +281,8 @@ void mailbox::open_envelopes() {
     if (m.sequence != peer.opened) continue;
     ++peer.opened;
     if (const auto complaint = m.open(peer.calls, comm_.rank())) return note_fault(*complaint);
-    try {
-      start_body(m, &requests_[2 * i + 1]);
-    } catch (const error& cause) {
-      return note_fault(cause.what());  // This may be the progress thread.
-    }
+    if (const int status = start_body(m, &requests_[2 * i]); status != MPI_SUCCESS)
+      return note_fault(concat("MPI_Irecv failed: ", mpi_error_text(status)));
     note_progress(m);
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <chrono>
-#include <cstring>
 #include <tuple>
 
 #include <meshax/backend/mpi/roster.hpp>
@@ -67,12 +67,35 @@ void mpi_transport::join(ticket posted) {
 void mpi_transport::exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                      std::span<std::byte> all) {
   try {
+    if (group.size() == 2) {
+      const std::size_t bytes = all.size() / 2;
+      const int other = 1 - group.me;
+      const std::byte* outgoing = mine.data() + (mine.size() == all.size() ? other * bytes : 0);
+      return swap(op, group, send_to(group.members[other], outgoing, bytes),
+                  receive_from(group.members[other], all.data() + other * bytes, bytes),
+                  [&] { copy_own_record(group, mine, all); });
+    }
+    // Every member hears from every other in the end, so no send needs confirming.
     exchange_in_rounds(group, mine, all,
-                       [&](std::span<const transfer> round) { wait(start(op, round, false), false); });
+                       [&](std::span<const transfer> round) { swap(op, group, round[0], round[1], {}); });
   } catch (...) {
     abandon();
     throw;
   }
+}
+
+void mpi_transport::swap(const operation& op, const device_group& /*group*/, const transfer& out, const transfer& in,
+                         function_ref<void()> meanwhile) {
+  if (!mail_->empty() || tracing() != nullptr) {
+    start(op, std::array{out, in}, false);
+    if (meanwhile) meanwhile();
+  } else {
+    const ticket posted = next_ticket();
+    if (mail_->try_swap(op, out, in, meanwhile, polls())) return;
+    const auto lock = lock_mail();
+    mail_->take_over(op, posted);
+  }
+  wait(posts_, false);
 }
 
 void mpi_transport::abandon() noexcept {
@@ -107,30 +130,29 @@ void mpi_transport::settle(std::string_view call) {
              });
 }
 
-ticket mpi_transport::start(const operation& op, std::span<const transfer> transfers, bool confirm) {
+void mpi_transport::look_around() {
   check_health();
-  if (allowed_thread_ != std::this_thread::get_id()) {
-    require_mpi_usable(thread_level_);
-    allowed_thread_ = std::this_thread::get_id();
-  }
+  require_mpi_usable(thread_level_);
+  allowed_thread_ = std::this_thread::get_id();
+  mpi_roster::of_process().serve();
+}
+
+ticket mpi_transport::start(const operation& op, std::span<const transfer> transfers, bool confirm) {
+  const ticket posted = next_ticket();
   auto lock = lock_mail();
-  const bool any_body = mail_->start(op, ++posts_, transfers, {confirm, tracing() != nullptr});
-  if (lock) lock.unlock();
+  const bool any_body = mail_->start(op, posted, transfers, {confirm, tracing() != nullptr});
+  lock = {};
   // An envelope is sent at once, and needs no help to arrive.
   if (any_body && progress_) progress_->wake();
-  // Inquiries would pile up at a device that is always the last to come, and so never waits.
-  if (posts_ % 1024 == 0) mpi_roster::of_process().serve();
-  return posts_;
+  return posted;
 }
 
 void mpi_transport::wait(ticket posted, bool lingering) {
-  // With a core to itself, a process polls for a few microseconds before it first reads the clock.
-  const int polls = crowded_ ? 2 : 64;
   std::optional<long_wait> waiting;  // since the latest arrival
   for (bool first = true;; first = false) {
     auto lock = lock_mail();
     if (first && !mail_->fault() && mail_->awaited(posted, lingering) == nullptr) return;
-    mail_->advance(polls);
+    mail_->advance(polls());
     if (mail_->fault()) {
       link_fault fault = *mail_->fault();
       lock = {};
@@ -154,11 +176,9 @@ void mpi_transport::wait(ticket posted, bool lingering) {
 void mpi_transport::land_arrivals() {
   for (mailbox::message& m : arrived_) {
     if (m->timed && tracing() != nullptr) tracing()->note_finished(m->posted, m->finished_at);
-    if (m->what.land) {
-      const traced span(tracing(), "unpack");
-      m->what.land(m->what.cookie, m->wire());
-    } else if (!m->what.sends && m->what.bytes != 0 && m->wire() != m->what.data) {
-      std::memcpy(m->what.data, m->wire(), m->what.bytes);
+    if (!m->what.sends) {
+      const traced span(m->what.land ? tracing() : nullptr, "unpack");
+      m->land();
     }
     mail_->recycle(std::move(m));
   }
