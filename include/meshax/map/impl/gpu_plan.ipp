@@ -51,7 +51,7 @@ inline bool is_aligned_like(const array_walk& array, const array_walk& output, c
 inline void align_runs(run_plan& plan, const array_walk& output, const dims& sizes, unsigned period) {
   plan.phase_mask = period - 1;
   plan.phase = static_cast<unsigned>(address_of(output.first) / output.bytes) & plan.phase_mask;
-  for (int level = 0; level + 1 < sizes.rank; ++level) {
+  for (int level = 0; level + 1 < lesser(sizes.rank, max_rank); ++level) {
     if (sizes[level] != 1)
       plan.phase_steps[level] = static_cast<unsigned char>(output.steps[level] / output.bytes & plan.phase_mask);
   }
