@@ -80,7 +80,7 @@ class mpi_transport final : public transport {
     return progress_ ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
   }
 
-  [[noreturn]] MESHAX_INLINE void end_with(link_fault fault);
+  [[noreturn]] MESHAX_INLINE void end_with(const link_fault& fault);
   MESHAX_INLINE void withdraw(const std::string& reason) noexcept;
   MESHAX_INLINE void announce(const std::string& origin, bool failed) noexcept;
 

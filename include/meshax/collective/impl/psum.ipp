@@ -55,7 +55,7 @@ void start_all_reduce(collective_call& call, const reduction& how) {
 bool reduce_briefly(brief_call& call, const reduction& how, std::size_t element_bytes) {
   const int n = call.group.size();
   const std::size_t bytes = call.bytes;
-  const bool few = bytes * n <= brief_call::most_bytes && !(call.between_threads && n > most_near_peers);
+  const bool few = bytes * n <= brief_call::most_bytes && (!call.between_threads || n <= most_near_peers);
   // Threads swap records faster than they post.
   const bool in_a_pair = n == 2 && how.built_in && !(few && call.between_threads) &&
                          !call.writes_its_input(call.input.shape.product() * element_bytes) &&

@@ -6,7 +6,7 @@ namespace meshax::detail {
 
 block_state gather_named(const xmap_scope& scope, const logical_axis& axis, const block_state& rows,
                          std::string_view type) {
-  const device_group peers = scope.self.group(axis.over);
+  const device_group& peers = scope.self.group(axis.over);
   if (peers.size() == 1) return rows;
   std::vector<index_t> starts(peers.size() + 1, axis.extent);
   for (int i = 0; i < peers.size(); ++i) starts[i] = block_interval(axis.extent, peers.size(), i).start;
@@ -71,7 +71,7 @@ void copy_index_runs(const block_state& to, const block_state& from, std::span<c
 
 block_state permute_named(const xmap_scope& scope, const logical_axis& axis, const block_state& rows,
                           std::span<const index_run> runs, std::string_view type) {
-  const device_group peers = scope.self.group(axis.over);
+  const device_group& peers = scope.self.group(axis.over);
   const permute_plan plan(runs, axis.extent, peers);
   collective_call call(scope.self.context, peers, {"ppermute", type, rows.shape.with(0, axis.extent)}, rows, nullptr);
   call.op.arguments = fingerprint(call.op.arguments, plan.hash);

@@ -153,10 +153,9 @@ void mpi_transport::wait(ticket posted, bool lingering) {
     auto lock = lock_mail();
     if (first && !mail_->fault() && mail_->awaited(posted, lingering) == nullptr) return;
     mail_->advance(polls());
-    if (mail_->fault()) {
-      link_fault fault = *mail_->fault();
-      lock = {};
-      end_with(std::move(fault));
+    if (const std::optional<link_fault>& fault = mail_->fault()) {
+      lock = {};  // A fault never changes.
+      end_with(*fault);
     }
     mail_->collect(arrived_);
     const mpi_message* awaited = mail_->awaited(posted, lingering);
@@ -214,7 +213,7 @@ void mpi_transport::read_notices(inquiries& asking) {
   mail_->hear(notices);
 }
 
-void mpi_transport::end_with(link_fault fault) {
+void mpi_transport::end_with(const link_fault& fault) {
   devices_.threads().abort(0);
   announce(fault.origin, true);
   fail(fault.text);
