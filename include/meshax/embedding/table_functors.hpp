@@ -112,8 +112,8 @@ class table_updater final : public table_step {
     table_->update_entries({reinterpret_cast<const key*>(keys), count}, entries, nullptr, sums);
   }
 
-  /// The same as a sink for sum_by_key.
-  auto sink_for(const std::byte* keys, const id_index* entries) const {
+  /// The same as an outlet for sum_by_key.
+  auto outlet_for(const std::byte* keys, const id_index* entries) const {
     return table_->record_update(reinterpret_cast<const key*>(keys), entries);
   }
 

@@ -27,7 +27,7 @@ MESHAX_HOST_DEVICE T round_stochastically(float value, std::uint32_t noise) {
   return rounded;
 }
 
-/// The step for a list of keys with known entries. It is also a sink for sum_by_key.
+/// The step for a list of keys with known entries. It is also an outlet for sum_by_key.
 template <class Key, class T, class Rule>
 struct record_update {
   record_layout layout;

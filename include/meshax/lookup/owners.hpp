@@ -56,11 +56,10 @@ auto mark_stray(const ring_state& ring, const std::byte* keys, interval range, i
 
 template <class Platform, class Key, class Partitioner>
 auto describe_partitioner([[maybe_unused]] const Partitioner& partitioner) {
-  partitioner_facts facts{
-      .type = type_fingerprint<Partitioner>(),
-      .built_in = std::is_same_v<Partitioner, modulo_partitioner> || std::is_same_v<Partitioner, hash_partitioner>,
-      .signed_keys = std::is_signed_v<Key>,
-      .mark_stray = &mark_stray<Platform, Key, Partitioner>};
+  partitioner_facts facts{.type = type_fingerprint<Partitioner>(),
+                          .built_in = built_in_partitioner<Partitioner>,
+                          .signed_keys = std::is_signed_v<Key>,
+                          .mark_stray = &mark_stray<Platform, Key, Partitioner>};
   if constexpr (std::is_empty_v<Partitioner>) {
     facts.bytes = 0;
   } else if constexpr (std::has_unique_object_representations_v<Partitioner>) {

@@ -31,4 +31,10 @@ struct hash_partitioner {
   }
 };
 
+namespace detail {
+
+template <class P>
+concept built_in_partitioner = std::same_as<P, modulo_partitioner> || std::same_as<P, hash_partitioner>;
+
+}  // namespace detail
 }  // namespace meshax

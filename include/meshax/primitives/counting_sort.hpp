@@ -33,7 +33,8 @@ struct bin_counts {
   index_t cell_count() const { return bins * tiles(); }
 };
 
-/// `bin_of(i)` is no_id for an item that is left out.
+/// `bin_of.place(i, bin_of.fetch(i))` is an item's bin, or no_id if it is left out. Only `place` may store, so that
+/// several items' loads are in flight together.
 template <class Platform, class BinOf>
 struct count_bins_kernel {
   bin_counts counts;
@@ -41,7 +42,7 @@ struct count_bins_kernel {
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
-    constexpr int in_flight = 4;
+    constexpr int in_flight = 8;
     const auto block = thread.block();
     auto* tally = thread.template shared<id_index>();
     for (int b = block.rank(); b < counts.bins; b += block.size()) tally[b] = 0;
@@ -49,13 +50,15 @@ struct count_bins_kernel {
     const index_t first = index_t{thread.block_index()} * block.size() * bin_counts::items_a_thread + block.rank();
     MESHAX_DETAIL_ROLLED
     for (int done = 0; done < bin_counts::items_a_thread; done += in_flight) {
-      id_index bins[in_flight];
+      const auto item = [&](int r) { return first + index_t{done + r} * block.size(); };
+      decltype(bin_of.fetch(0)) fetched[in_flight] = {};
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        const index_t i = first + index_t{done + r} * block.size();
-        bins[r] = i < counts.items ? bin_of(i) : no_id;
+        if (item(r) < counts.items) fetched[r] = bin_of.fetch(item(r));
       }
-      for (const id_index bin : bins) {
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) {
+        const id_index bin = item(r) < counts.items ? bin_of.place(item(r), fetched[r]) : no_id;
         if (bin != no_id) Platform::kernels::add_in_block(tally[bin], id_index{1});
       }
     }
@@ -75,16 +78,19 @@ void count_bins(device_backend& backend, const bin_counts& counts, const BinOf& 
              scan_tiles_kernel<Platform>{counts.cells, counts.cell_count(), counts.tiles(), counts.totals});
 }
 
-/// Each item's key, and the bits of it that are its bin. An item whose key is no_id is left out.
+/// An item whose key has this bit, as no_id does, is left out.
+inline constexpr id_index left_out = id_index{1} << 31;
+
+/// Each item's key, and the bits of it that are its bin.
 struct item_keys {
   const id_index* keys;
   const id_index* through = nullptr;  // if not null, `keys` are positions in this
   int shift = 0;
   id_index mask = no_id;
 
-  MESHAX_HOST_DEVICE id_index key(index_t i) const { return through == nullptr ? keys[i] : through[keys[i]]; }
-  MESHAX_HOST_DEVICE id_index bin(id_index of) const { return of == no_id ? no_id : of >> shift & mask; }
-  MESHAX_HOST_DEVICE id_index operator()(index_t i) const { return bin(key(i)); }
+  MESHAX_HOST_DEVICE id_index fetch(index_t i) const { return through == nullptr ? keys[i] : through[keys[i]]; }
+  MESHAX_HOST_DEVICE id_index bin(id_index key) const { return key >= left_out ? no_id : key >> shift & mask; }
+  MESHAX_HOST_DEVICE id_index place(index_t /*i*/, id_index key) const { return bin(key); }
 };
 
 /// What a pass writes. Each may be null.
@@ -119,7 +125,7 @@ struct place_items_kernel {
     MESHAX_DETAIL_UNROLLED
     for (int r = 0; r < rounds; ++r) {
       const index_t i = first + index_t{r} * warp_threads;
-      keys[r] = i < counts.items ? from.key(i) : no_id;
+      keys[r] = i < counts.items ? from.fetch(i) : no_id;
     }
     MESHAX_DETAIL_UNROLLED
     for (int r = 0; r < rounds; ++r) {
@@ -130,15 +136,20 @@ struct place_items_kernel {
       if (bin != no_id && before + 1 == all) mine[bin] = ranks[r] + 1;
       warp.sync();
     }
+    id_index carried[rounds];
+    MESHAX_DETAIL_UNROLLED
+    for (int r = 0; r < rounds; ++r) {
+      const index_t i = first + index_t{r} * warp_threads;
+      carried[r] = items == nullptr || keys[r] >= left_out ? static_cast<id_index>(i) : items[i];
+    }
     find_starts(thread, counters);
     MESHAX_DETAIL_UNROLLED
     for (int r = 0; r < rounds; ++r) {
-      if (keys[r] == no_id) continue;
-      const index_t i = first + index_t{r} * warp_threads;
+      if (keys[r] >= left_out) continue;
       const id_index place = mine[from.bin(keys[r])] + ranks[r];
       if (to.keys != nullptr) to.keys[place] = keys[r];
-      if (to.items != nullptr) to.items[place] = items == nullptr ? static_cast<id_index>(i) : items[i];
-      if (to.places != nullptr) to.places[i] = place;
+      if (to.items != nullptr) to.items[place] = carried[r];
+      if (to.places != nullptr) to.places[first + index_t{r} * warp_threads] = place;
     }
   }
 

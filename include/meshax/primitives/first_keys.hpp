@@ -79,7 +79,8 @@ struct bin_of_firsts {
   first_positions firsts;
   id_index* bins;
 
-  MESHAX_DEVICE id_index operator()(index_t i) const { return bins[i] = firsts.is_first(i) ? 0 : no_id; }
+  MESHAX_DEVICE id_index fetch(index_t i) const { return firsts.is_first(i) ? 0 : no_id; }
+  MESHAX_DEVICE id_index place(index_t i, id_index bin) const { return bins[i] = bin; }
 };
 
 /// The cells of scratch memory that list_firsts needs.

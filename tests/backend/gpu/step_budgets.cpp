@@ -37,7 +37,7 @@ TEST_CASE("on 64 GPUs the counts grow only with the steps") {
 }
 
 TEST_CASE("on one GPU a step moves at most 1.3 times the least bytes, and bags cost no wait") {
-  const std::int64_t ids_a_bag = GENERATE(0, 4);
+  const std::int64_t ids_a_bag = GENERATE(0, 4, 32);
   const auto step = count_step({.ids = 8192, .ids_a_bag = ids_a_bag});
   CAPTURE(ids_a_bag);
   CHECK(step.bytes_vs_least() <= 1.3);

@@ -65,6 +65,26 @@ struct lane_group {
   __device__ unsigned members() const { return ~0U >> (warp_threads - lanes) << (warp_group::rank() & -lanes); }
 };
 
+struct lane_count {
+  unsigned before;
+  unsigned all;
+};
+
+/// Counts the lanes that take part, and have this lane's `bits` lowest bits of `value`. The whole warp makes the call.
+/// It votes on each bit, as CUB's radix sort does.
+template <class T>
+__device__ lane_count count_lanes_alike(T value, int bits, bool takes_part) {
+  unsigned alike = __ballot_sync(~0U, takes_part);
+#pragma unroll 1
+  for (int bit = 0; bit < bits; ++bit) {
+    const bool set = (value >> bit & 1) != 0;
+    const unsigned votes = __ballot_sync(~0U, set);
+    alike &= set ? votes : ~votes;
+  }
+  const unsigned below = (1U << warp_group::rank()) - 1;
+  return {static_cast<unsigned>(__popc(alike & below)), static_cast<unsigned>(__popc(alike))};
+}
+
 struct block_group {
   __device__ static int rank() { return static_cast<int>(threadIdx.x); }
   __device__ static int size() { return static_cast<int>(blockDim.x); }

@@ -54,23 +54,9 @@ struct gpu_kernels {
     return expected;
   }
 
-  struct lane_count {
-    unsigned before;
-    unsigned all;
-  };
-
-  /// Counts the lanes that take part, and have this lane's `bits` lowest bits of `value`. The whole warp makes the
-  /// call. It votes on each bit, as CUB does: `__match_any_sync` slows down with the number of different values.
   template <class T>
-  __device__ static lane_count lanes_alike(T value, int bits, bool takes_part) {
-    unsigned alike = __ballot_sync(~0U, takes_part);
-#pragma unroll 1
-    for (int bit = 0; bit < bits; ++bit) {
-      const bool set = (value >> bit & 1) != 0;
-      const unsigned votes = __ballot_sync(~0U, set);
-      alike &= set ? votes : ~votes;
-    }
-    return {static_cast<unsigned>(__popc(alike & ((1U << warp::rank()) - 1))), static_cast<unsigned>(__popc(alike))};
+  MESHAX_DEVICE static lane_count lanes_alike(T value, int bits, bool takes_part) {
+    return count_lanes_alike(value, bits, takes_part);
   }
 
   /// The sum of the values of this lane and the lanes before it. The whole warp makes the call. CUB's scans would give

@@ -13,7 +13,7 @@
 
 namespace meshax::detail {
 
-/// A sink that stores each sum: in the row that `numbers` names, or else in order, with the keys `own` last.
+/// An outlet that stores each sum: in the row that `numbers` names, or else in order, with the keys `own` last.
 template <class Sum>
 struct sum_store {
   struct nothing {};
@@ -129,8 +129,8 @@ class kernel_push final : public push_pipeline {
     if constexpr (!std::is_void_v<Updater>) {
       if (leg_->fused) {
         const traced span(ring_.device->tracing(), "update keys");
-        const auto sink = static_cast<const Updater&>(*leg_->step).sink_for(leg_->arrived.keys, entries_);
-        return direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, sink) : merge_into(sink);
+        const auto outlet = static_cast<const Updater&>(*leg_->step).outlet_for(leg_->arrived.keys, entries_);
+        return direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, outlet) : merge_into(outlet);
       }
     }
     leg_->keys = leg_->arrived.keys;
@@ -143,9 +143,9 @@ class kernel_push final : public push_pipeline {
     leg_->count = read_back<Platform>(*ring_.device, found_);
   }
 
-  template <class Sink>
-  void merge_into(const Sink& sink) {
-    sum_by_key<Platform>(arrivals_, id_gradients<sum>{arrival_row(0), width_}, ring_.partials, {}, sink);
+  template <class Outlet>
+  void merge_into(const Outlet& outlet) {
+    sum_by_key<Platform>(arrivals_, id_gradients<sum>{arrival_row(0), width_}, ring_.partials, {}, outlet);
   }
 
   id_gradients<T> gradients_;

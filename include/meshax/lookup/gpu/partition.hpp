@@ -4,6 +4,7 @@
 // which they first appear, so a routing is the same in every run.
 
 #include <meshax/core/group.hpp>
+#include <meshax/lookup/partitioner.hpp>
 #include <meshax/lookup/ring_state.hpp>
 #include <meshax/lookup/table_room.hpp>
 #include <meshax/primitives/first_keys.hpp>
@@ -18,9 +19,11 @@ struct partition_arrays {
   int devices;
   int me;
   const id_index* claims;  // null without de-duplication
-  id_index* links;         // each id's cell in `claims`, then the first id with its key, and last its key's position
-  id_index* owners;        // of the first ids, and then their keys' positions; no_id for the others
-  id_index* counts;        // keys for each device
+  // Each id's cell in `claims`. Then the owner of an id that is the first with its key, and last its position. Another
+  // id has the first one, marked as left_out.
+  id_index* marks;
+  id_index* links;
+  id_index* counts;  // keys for each device
   id_index* starts;
   id_index* misplaced;  // no_id, or the first id whose owner is out of range
   Key* keys;
@@ -31,17 +34,27 @@ struct owner_of_firsts {
   partition_arrays<Key> a;
   Partitioner partitioner;
 
-  MESHAX_DEVICE id_index operator()(index_t i) const {
-    const id_index first = a.claims == nullptr ? static_cast<id_index>(i) : a.claims[a.links[i]];
-    id_index bin = no_id;
-    if (first == i) {
-      const auto owner = static_cast<index_t>(partitioner(a.ids[i], a.devices));
-      const bool in_range = owner >= 0 && owner < a.devices;
-      if (!in_range) Platform::kernels::lower(*a.misplaced, first);
-      bin = static_cast<id_index>(in_range ? owner : a.me);
+  struct claimed {
+    id_index first;
+    Key key;
+  };
+
+  /// The library's partitioners need not see the keys to know that.
+  MESHAX_DEVICE bool keeps_all() const { return built_in_partitioner<Partitioner> && a.devices == 1; }
+
+  MESHAX_DEVICE claimed fetch(index_t i) const {
+    return {a.claims == nullptr ? static_cast<id_index>(i) : a.claims[a.marks[i]], keeps_all() ? Key{0} : a.ids[i]};
+  }
+
+  MESHAX_DEVICE id_index place(index_t i, claimed id) const {
+    if (id.first != i) {
+      a.marks[i] = id.first | left_out;
+      return no_id;
     }
-    a.links[i] = first;
-    return a.owners[i] = bin;
+    const auto owner = static_cast<index_t>(partitioner(id.key, a.devices));
+    const bool in_range = owner >= 0 && owner < a.devices;
+    if (!in_range) Platform::kernels::lower(*a.misplaced, id.first);
+    return a.marks[i] = static_cast<id_index>(in_range ? owner : a.me);
   }
 };
 
@@ -81,10 +94,9 @@ struct place_key_step {
   partition_arrays<Key> a;
 
   MESHAX_DEVICE void operator()(index_t i) const {
-    const id_index first = a.links[i];
-    const id_index position = a.owners[first];
-    if (first == i) a.keys[position] = a.ids[i];
-    a.links[i] = position;
+    const id_index mark = a.marks[i];
+    if (mark < left_out) a.keys[mark] = a.ids[i];
+    a.links[i] = mark < left_out ? mark : a.marks[mark - left_out];
   }
 };
 
@@ -101,15 +113,15 @@ void partition_in_kernels(ring_state& ring, routing_state& routing, const Key* i
   auto* claims = ring.table.reserve<id_index>(cells + 1);
   gpu.fill(as_bytes(claims), 0xff, (cells + 1) * sizeof(id_index));
   bin_counts counts{count, n};
-  auto* owners = ring.scratch.reserve<id_index>(count + n + counts.cell_count());
-  counts.totals = owners + count;
+  auto* marks = ring.scratch.reserve<id_index>(count + n + counts.cell_count());
+  counts.totals = marks + count;
   counts.cells = counts.totals + n;
   const partition_arrays<Key> arrays{.ids = ids,
                                      .devices = n,
                                      .me = ring.group.me,
                                      .claims = ring.options.deduplicate ? claims : nullptr,
+                                     .marks = marks,
                                      .links = routing.links.reserve<id_index>(count),
-                                     .owners = owners,
                                      .counts = counts.totals,
                                      .starts = routing.starts.reserve<id_index>(n),
                                      .misplaced = claims + cells,
@@ -117,9 +129,9 @@ void partition_in_kernels(ring_state& ring, routing_state& routing, const Key* i
   if (count == 0) {
     gpu.fill(as_bytes(counts.totals), 0, n * sizeof(id_index));
   } else {
-    if (ring.options.deduplicate) claim_firsts<Platform>(gpu, ids, count, {claims, arrays.links});
+    if (ring.options.deduplicate) claim_firsts<Platform>(gpu, ids, count, {claims, marks});
     count_bins<Platform>(gpu, counts, owner_of_firsts<Platform, Key, Partitioner>{arrays, partitioner});
-    place_items<Platform>(gpu, counts, {owners}, nullptr, {.places = owners});
+    place_items<Platform>(gpu, counts, {marks}, nullptr, {.places = marks});
     for_each_item<Platform>(gpu, count, place_key_step<Key>{arrays});
   }
   gpu.launch({1, warp_threads},

@@ -4,8 +4,8 @@
 // hot key is shared out. A key that spans tiles leaves a partial row in each, which a second kernel adds up. Nothing is
 // atomic, so the bits repeat.
 //
-// A *sink* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched, sum)`,
-// so that what it needs from memory travels along with the rows.
+// An *outlet* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched,
+// sum)`, so that what it needs from memory travels along with the rows.
 
 #include <meshax/lookup/id_gradients.hpp>
 #include <meshax/primitives/columns.hpp>
@@ -42,6 +42,7 @@ struct due_keys {
 template <class Sum>
 struct summed_tiles {
   static constexpr index_t tile = block_terms;
+  static constexpr index_t reach = tile / 2;
 
   sorted_items sorted;
   index_t width;
@@ -53,37 +54,54 @@ struct summed_tiles {
   MESHAX_DEVICE bool has_at(index_t place, id_index key) const {
     return place >= 0 && place < sorted.count && sorted.keys[place] == key;
   }
+
+  /// The key that tile t shares with the one before, or no_id. A key that stays within `reach` of their border goes
+  /// whole to the earlier one, which saves its partial rows.
+  MESHAX_DEVICE id_index shared_key(index_t t) const {
+    const index_t border = t * tile;
+    if (border >= sorted.count) return no_id;
+    const id_index key = sorted.keys[border];
+    return has_at(border - 1, key) && (has_at(border - reach - 1, key) || has_at(border + reach, key)) ? key : no_id;
+  }
+
+  /// Where tile t starts, given its shared_key.
+  MESHAX_DEVICE index_t start(index_t t, id_index shared) const {
+    const index_t border = lesser(t * tile, sorted.count);
+    if (border == 0 || shared != no_id) return border;
+    const id_index before = sorted.keys[border - 1];
+    if (!has_at(border, before)) return border;
+    return first_where(border + 1, border + reach, [&](index_t place) { return !has_at(place, before); });
+  }
+
   MESHAX_DEVICE Sum* partial(index_t t, bool begins) const { return partials + (2 * t + (begins ? 1 : 0)) * width; }
 };
 
-template <class T, int N, class Sink>
+template <class T, int N, class Outlet>
 struct sum_tiles_kernel {
   using sum = sum_of<T>;
   static constexpr int in_flight = 4;
 
   summed_tiles<sum> tiles;
   id_gradients<T> from;
-  Sink sink;
+  Outlet outlet;
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
     const index_t lanes = index_t{1} << tiles.lane_bits;
     for (index_t t = thread.rank() >> tiles.lane_bits; t < tiles.count(); t += thread.size() >> tiles.lane_bits) {
-      const index_t first = t * tiles.tile;
-      const auto length = static_cast<int>(lesser(tiles.tile, tiles.sorted.count - first));
-      const id_index first_key = tiles.sorted.keys[first];
-      const id_index last_key = tiles.sorted.keys[first + length - 1];
-      if (!tiles.due.has(first_key, last_key)) continue;
-      const id_index began = tiles.has_at(first - 1, first_key) ? first_key : no_id;
-      const id_index goes_on = tiles.has_at(first + length, last_key) ? last_key : no_id;
+      const id_index began = tiles.shared_key(t);
+      const id_index goes_on = tiles.shared_key(t + 1);
+      const interval span{tiles.start(t, began), tiles.start(t + 1, goes_on)};
+      if (span.size() == 0 || !tiles.due.has(tiles.sorted.keys[span.start], tiles.sorted.keys[span.stop - 1])) continue;
       for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
-        sum_columns(t, length, j, began, goes_on);
+        sum_columns(t, span, j, began, goes_on);
     }
   }
 
-  MESHAX_DEVICE void sum_columns(index_t t, int length, index_t j, id_index began, id_index goes_on) const {
-    const id_index* tile_keys = tiles.sorted.keys + t * tiles.tile;
-    const id_index* tile_items = tiles.sorted.items + t * tiles.tile;
+  MESHAX_DEVICE void sum_columns(index_t t, interval span, index_t j, id_index began, id_index goes_on) const {
+    const id_index* tile_keys = tiles.sorted.keys + span.start;
+    const id_index* tile_items = tiles.sorted.items + span.start;
+    const auto length = static_cast<int>(span.size());
     columns<sum, N> total{};
     MESHAX_DETAIL_ROLLED
     for (int done = 0; done < length; done += in_flight) {
@@ -95,27 +113,28 @@ struct sum_tiles_kernel {
         if (r < in_flight) items[r] = done + r < length ? tile_items[done + r] : no_id;
       }
       id_index rows[in_flight];
-      id_index places[in_flight];  // in the sink, where a key ends that lies wholly in this tile
+      id_index places[in_flight];  // in the outlet, where a key ends that lies wholly in this tile
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
         rows[r] = items[r] == no_id ? no_id : from.row_number(items[r]);
-        places[r] = keys[r] != keys[r + 1] && keys[r] != began && keys[r] != goes_on ? sink.locate(keys[r]) : no_id;
+        places[r] = keys[r] != keys[r + 1] && keys[r] != began && keys[r] != goes_on ? outlet.locate(keys[r]) : no_id;
       }
       sum factors[in_flight];
       columns<T, N> values[in_flight];
-      decltype(sink.template fetch<N>(0, 0)) fetched[in_flight] = {};
+      decltype(outlet.template fetch<N>(0, 0)) fetched[in_flight] = {};
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
         values[r] = rows[r] == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + rows[r] * tiles.width + j);
-        if (places[r] != no_id) fetched[r] = sink.template fetch<N>(places[r], j);
-        factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
+        if (places[r] != no_id) fetched[r] = outlet.template fetch<N>(places[r], j);
       }
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
         for (int c = 0; c < N; ++c) total.at[c] += factors[r] * static_cast<sum>(values[r].at[c]);
         if (keys[r] == keys[r + 1]) continue;
         if (places[r] != no_id) {
-          sink.put(keys[r], places[r], j, fetched[r], total);
+          outlet.put(keys[r], places[r], j, fetched[r], total);
         } else {
           total.store(tiles.partial(t, keys[r] != began) + j);
         }
@@ -127,7 +146,7 @@ struct sum_tiles_kernel {
 
 /// A team adds up the partial rows of a key. A whole block takes a key that covers a `stretch`, from one multiple of it
 /// to the next.
-template <class Sum, int N, class Sink>
+template <class Sum, int N, class Outlet>
 struct sum_partials_kernel {
   using part = columns<Sum, N>;
   static constexpr index_t tile = summed_tiles<Sum>::tile;
@@ -135,7 +154,7 @@ struct sum_partials_kernel {
   static constexpr int in_flight = 8;
 
   summed_tiles<Sum> tiles;
-  Sink sink;
+  Outlet outlet;
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
@@ -147,8 +166,8 @@ struct sum_partials_kernel {
         sum_in_block(thread, key, at);
     }
     for (index_t t = thread.rank() >> tiles.lane_bits; t + 1 < tiles.count(); t += thread.size() >> tiles.lane_bits) {
-      const id_index key = keys[(t + 1) * tile - 1];
-      if (keys[(t + 1) * tile] != key || tiles.has_at(t * tile - 1, key) || !tiles.due.has(key, key)) continue;
+      const id_index key = tiles.shared_key(t + 1);
+      if (key == no_id || tiles.has_at(t * tile - 1, key) || !tiles.due.has(key, key)) continue;
       index_t at = (t * tile + stretch - 1) / stretch * stretch;
       if (!tiles.has_at(at, key)) at += stretch;
       if (tiles.has_at(at + stretch, key)) continue;
@@ -213,15 +232,15 @@ struct sum_partials_kernel {
   }
 
   MESHAX_DEVICE void put(id_index key, index_t j, const part& total) const {
-    const id_index place = sink.locate(key);
-    sink.put(key, place, j, sink.template fetch<N>(place, j), total);
+    const id_index place = outlet.locate(key);
+    outlet.put(key, place, j, outlet.template fetch<N>(place, j), total);
   }
 };
 
-/// Gives the sink the sum of each key that is due. Later launches need the `partials` that earlier ones leave.
-template <class Platform, class T, class Sink>
+/// Gives the outlet the sum of each key that is due. Later launches need the `partials` that earlier ones leave.
+template <class Platform, class T, class Outlet>
 void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer& partials, const due_keys& due,
-                const Sink& sink) {
+                const Outlet& outlet) {
   if (sorted.count == 0) return;
   using sum = sum_of<T>;
   auto& gpu = Platform::kernels::of(*partials.backend());
@@ -230,9 +249,9 @@ void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer&
   with_columns(from.rows, from.width, [&]<int N>(std::integral_constant<int, N>) {
     tiles.lane_bits = lane_bits_for(from.width / N);
     launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
-    gpu.launch(grid, sum_tiles_kernel<T, N, Sink>{tiles, from, sink});
+    gpu.launch(grid, sum_tiles_kernel<T, N, Outlet>{tiles, from, outlet});
     grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
-    if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, sink});
+    if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Outlet>{tiles, outlet});
   });
 }
 
