@@ -5,12 +5,12 @@
 #include <utility>
 
 #include <meshax/embedding/batch_scratch.hpp>
+#include <meshax/embedding/erase_keys.hpp>
 #include <meshax/embedding/table_gauge.hpp>
 #include <meshax/embedding/table_options.hpp>
 #include <meshax/embedding/use_order.hpp>
 #include <meshax/lookup/owners.hpp>
 #include <meshax/lookup/table_push.hpp>
-#include <meshax/primitives/move_rows.hpp>
 #include <meshax/primitives/read_back.hpp>
 #include <meshax/runtime/buffer.hpp>
 #include <meshax/runtime/cluster.hpp>
@@ -216,33 +216,13 @@ class record_table {
 
   batch_scratch<Platform, Key>& scratch() { return scratch_; }
 
-  /// Returns how many keys it removed. It has scratch and counters of its own, because it also runs within admit.
+  /// Returns how many keys it removed.
   index_t erase(const Key* keys, index_t count) {
     if (count == 0) return 0;
-    const buffer scratch(device_->backend(), 4 * count * sizeof(id_index));
-    const buffer tally(device_->backend(), sizeof(table_counters));
-    backend().fill(tally.data(), 0, tally.bytes());
-    auto* counted = tally.as<table_counters>();
-    auto* lists = scratch.as<id_index>();
-    const key_batch<Key> batch{keys, lists, lists + count, nullptr, 0, counted};
     const index_t before = size();
     ++version_;
-    for_each_item<Platform>(backend(), count, locate_step<Key>{arrays(), keys, batch.entries});
-    for_each_item<Platform>(backend(), count, unlink_step<Platform, Key>{arrays(), batch});
-    const index_t erased = read_back<Platform>(*device_, &counted->listed);
-    if (erased == 0) return 0;
-
+    const index_t erased = erase_keys<Platform>(*device_, arrays(), before, counters(), keys, count);
     gauge_->size = before - erased;
-    const compaction plan{
-        batch.listed, static_cast<id_index>(gauge_->size), lists, lists + 2 * count, lists + 3 * count, counted};
-    for_each_item<Platform>(backend(), erased, pair_holes_step<Platform, Key>{arrays(), plan});
-    const index_t moved = read_back<Platform>(*device_, &counted->movers);
-    move_rows<Platform>(backend(), {{records_.data(), record_bytes_, plan.holes},
-                                    {records_.data(), record_bytes_, plan.movers},
-                                    moved,
-                                    record_bytes_});
-    for_each_item<Platform>(backend(), moved, fill_holes_step<Key>{arrays(), plan});
-    backend().copy_bytes(as_bytes(&counters()->size), as_bytes(&counted->size), sizeof(id_index));
     erased_slots_ += erased;
     if (erased_slots_ > capacity_ / 2) rebuild_index();
     return erased;

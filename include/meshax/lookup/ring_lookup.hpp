@@ -71,8 +71,10 @@ class functor_server {
  public:
   functor_server(const Leg& one, const row_scatter& /*scatter*/) : one_(one) {}
 
-  lookup_calls calls() const {
-    return {.serve = *this, .hides_table = is_on_stream<std::remove_cvref_t<decltype(one_.rest.first)>>};
+  /// It names the call's type, which makes nvcc check the functor now; see core/host_call.hpp.
+  auto calls() const {
+    static_assert(std::is_void_v<decltype((*this)({}, nullptr, nullptr))>);
+    return lookup_calls{.serve = *this, .hides_table = is_on_stream<std::remove_cvref_t<decltype(one_.rest.first)>>};
   }
   row_detour own_rows() const { return {}; }
 

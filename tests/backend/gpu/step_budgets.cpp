@@ -24,6 +24,13 @@ TEST_CASE("a step on the GPUs of a node takes at most 50 launches, 12 NCCL group
   CHECK(step.host_waits == 1);
 }
 
+TEST_CASE("a pooled step keeps to the same budgets") {
+  const sim::costs step = count_step({.gpus = 2, .ids = 4096, .ids_a_bag = 4});
+  CHECK(step.launches <= 50);
+  CHECK(step.nccl_groups <= 12);
+  CHECK(step.host_waits == 1);
+}
+
 TEST_CASE("a batch of 1,000 ids takes one tick") {
   CHECK(count_step({.gpus = 8, .ids = 1000, .stands_for = 1000}).nccl_groups == 5);
 }

@@ -7,79 +7,17 @@
 // An *outlet* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched,
 // sum)`, so that what it needs from memory travels along with the rows.
 
+#include <meshax/lookup/gpu/summed_tiles.hpp>
 #include <meshax/lookup/id_gradients.hpp>
 #include <meshax/primitives/columns.hpp>
-#include <meshax/primitives/counting_sort.hpp>
-#include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
-
-/// The keys that one launch has to finish: those that a tick sends. It may finish others early.
-///
-/// A step's chunks go last to first. The first has the hot keys and takes longest to sum, which transfers then hide.
-/// The keys that the device keeps come after the last tick.
-struct due_keys {
-  const id_index* starts = nullptr;  // of each owner's keys; null if all keys are due
-  int devices = 0;
-  int me = 0;
-  int peers = 0;
-  id_index chunk_rows = 0;
-  index_t chunks = 0;
-  index_t ticks = 0;
-  index_t tick = 0;
-
-  /// Whether this is the first tick that needs one of the keys from `first` to `last`, or else tick 0 takes them.
-  MESHAX_DEVICE bool has(id_index first, id_index last) const {
-    if (starts == nullptr) return true;
-    const auto owner = static_cast<int>(first_where(1, devices, [&](index_t d) { return starts[d] > last; }) - 1);
-    if (first < starts[owner]) return tick == 0;
-    if (owner == me) return tick == ticks;
-    const int step = (owner - me - 1 + (owner < me ? devices : 0)) / peers;
-    return tick == (step + 1) * chunks - 1 - (last - starts[owner]) / chunk_rows;
-  }
-};
-
-template <class Sum>
-struct summed_tiles {
-  static constexpr index_t tile = block_terms;
-  static constexpr index_t reach = tile / 2;
-
-  sorted_items sorted;
-  index_t width;
-  Sum* partials;  // two rows for each tile: of a key that began before it, and of one that begins in it and goes on
-  due_keys due;
-  int lane_bits = 0;
-
-  MESHAX_HOST_DEVICE index_t count() const { return (sorted.count + tile - 1) / tile; }
-  MESHAX_DEVICE bool has_at(index_t place, id_index key) const {
-    return place >= 0 && place < sorted.count && sorted.keys[place] == key;
-  }
-
-  /// The key that tile t shares with the one before, or no_id. A key that stays within `reach` of their border goes
-  /// whole to the earlier one, which saves its partial rows.
-  MESHAX_DEVICE id_index shared_key(index_t t) const {
-    const index_t border = t * tile;
-    if (border >= sorted.count) return no_id;
-    const id_index key = sorted.keys[border];
-    return has_at(border - 1, key) && (has_at(border - reach - 1, key) || has_at(border + reach, key)) ? key : no_id;
-  }
-
-  /// Where tile t starts, given its shared_key.
-  MESHAX_DEVICE index_t start(index_t t, id_index shared) const {
-    const index_t border = lesser(t * tile, sorted.count);
-    if (border == 0 || shared != no_id) return border;
-    const id_index before = sorted.keys[border - 1];
-    if (!has_at(border, before)) return border;
-    return first_where(border + 1, border + reach, [&](index_t place) { return !has_at(place, before); });
-  }
-
-  MESHAX_DEVICE Sum* partial(index_t t, bool begins) const { return partials + (2 * t + (begins ? 1 : 0)) * width; }
-};
 
 template <class T, int N, class Outlet>
 struct sum_tiles_kernel {
   using sum = sum_of<T>;
   static constexpr int in_flight = 4;
+  static constexpr int hot_in_flight = 8;
 
   summed_tiles<sum> tiles;
   id_gradients<T> from;
@@ -94,8 +32,37 @@ struct sum_tiles_kernel {
       const interval span{tiles.start(t, began), tiles.start(t + 1, goes_on)};
       if (span.size() == 0 || !tiles.due.has(tiles.sorted.keys[span.start], tiles.sorted.keys[span.stop - 1])) continue;
       for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
-        sum_columns(t, span, j, began, goes_on);
+        began == goes_on&& began != no_id ? sum_one_key(t, j) : sum_columns(t, span, j, began, goes_on);
     }
+  }
+
+  /// A tile within a hot key has nothing to fetch from the outlet, and so has the registers for twice the rows.
+  MESHAX_DEVICE void sum_one_key(index_t t, index_t j) const {
+    const id_index* tile_items = tiles.sorted.items + t * tiles.tile;
+    columns<sum, N> total{};
+    MESHAX_DETAIL_ROLLED
+    for (int done = 0; done < tiles.tile; done += hot_in_flight) {
+      id_index items[hot_in_flight];
+      id_index rows[hot_in_flight];
+      columns<T, N> values[hot_in_flight];
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) items[r] = tile_items[done + r];
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) rows[r] = from.row_number(items[r]);
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) values[r] = load(rows[r], j);
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) add(factor(items[r], rows[r]), values[r], total);
+    }
+    total.store(tiles.partial(t, false) + j);
+  }
+
+  MESHAX_DEVICE columns<T, N> load(id_index row, index_t j) const {
+    return row == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + row * tiles.width + j);
+  }
+  MESHAX_DEVICE sum factor(id_index item, id_index row) const { return row == no_id ? sum{0} : from.factor(item); }
+  MESHAX_DEVICE static void add(sum by, const columns<T, N>& values, columns<sum, N>& total) {
+    for (int c = 0; c < N; ++c) total.at[c] += by * static_cast<sum>(values.at[c]);
   }
 
   MESHAX_DEVICE void sum_columns(index_t t, interval span, index_t j, id_index began, id_index goes_on) const {
@@ -124,14 +91,14 @@ struct sum_tiles_kernel {
       decltype(outlet.template fetch<N>(0, 0)) fetched[in_flight] = {};
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        values[r] = rows[r] == no_id ? columns<T, N>{} : columns<T, N>::load(from.rows + rows[r] * tiles.width + j);
+        values[r] = load(rows[r], j);
         if (places[r] != no_id) fetched[r] = outlet.template fetch<N>(places[r], j);
       }
       MESHAX_DETAIL_UNROLLED
-      for (int r = 0; r < in_flight; ++r) factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
+      for (int r = 0; r < in_flight; ++r) factors[r] = factor(items[r], rows[r]);
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        for (int c = 0; c < N; ++c) total.at[c] += factors[r] * static_cast<sum>(values[r].at[c]);
+        add(factors[r], values[r], total);
         if (keys[r] == keys[r + 1]) continue;
         if (places[r] != no_id) {
           outlet.put(keys[r], places[r], j, fetched[r], total);
@@ -249,7 +216,8 @@ void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer&
   with_columns(from.rows, from.width, [&]<int N>(std::integral_constant<int, N>) {
     tiles.lane_bits = lane_bits_for(from.width / N);
     launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
-    gpu.launch(grid, sum_tiles_kernel<T, N, Outlet>{tiles, from, outlet});
+    // Smaller blocks fit more warps of this many registers on a multiprocessor.
+    gpu.launch({2 * grid.blocks, grid.threads / 2}, sum_tiles_kernel<T, N, Outlet>{tiles, from, outlet});
     grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
     if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Outlet>{tiles, outlet});
   });
