@@ -37,6 +37,11 @@ struct mpi_process {
 MESHAX_INLINE std::string mpi_error_text(int status);
 MESHAX_INLINE void check_mpi(int status, std::string_view call);
 
+/// A persistent request outlives its completion.
+inline void free_request(MPI_Request& request) {
+  if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
+}
+
 /// Also true in a forked child, which has no part in the job.
 MESHAX_INLINE bool mpi_has_ended();
 

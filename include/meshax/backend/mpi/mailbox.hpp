@@ -54,6 +54,9 @@ class mailbox {
   /// Makes a post of what try_swap has begun.
   MESHAX_INLINE void take_over(const operation& op, ticket posted);
 
+  /// Frees the idle request that try_swap keeps. It needs no lock against `advance`.
+  MESHAX_INLINE void stop_listening() noexcept;
+
   /// Lets MPI move data, and notes what has finished or gone wrong. It polls until there is news, `polls` times at
   /// most.
   MESHAX_INLINE void advance(int polls);
@@ -105,6 +108,24 @@ class mailbox {
     return *peers_[peer];
   }
 
+  /// Starts the receive of a swap's envelope. While the peer stays the same, a persistent request does that faster.
+  int listen(int peer, MPI_Request& request) {
+    std::byte* envelope = swapping_[1]->envelope();
+    constexpr int room = mpi_message::envelope_room;
+    request = MPI_REQUEST_NULL;
+    if (std::exchange(listened_to_, peer) != peer) {
+      free_request(listener_);
+      return MPI_Irecv(envelope, room, MPI_BYTE, peer, tag_, comm_.handle(), &request);
+    }
+    if (listener_ == MPI_REQUEST_NULL) {
+      const int status = MPI_Recv_init(envelope, room, MPI_BYTE, peer, tag_, comm_.handle(), &listener_);
+      if (status != MPI_SUCCESS) return status;
+    }
+    const int status = MPI_Start(&listener_);
+    request = listener_;
+    return status;
+  }
+
   MESHAX_INLINE message spare_message();
   MESHAX_INLINE void stage(mpi_message& m) const;
   MESHAX_INLINE void add(message m);
@@ -127,6 +148,8 @@ class mailbox {
   std::array<message, 2> swapping_;
   std::array<MPI_Request, 4> swap_requests_{};
   int swap_status_ = MPI_SUCCESS;
+  MPI_Request listener_ = MPI_REQUEST_NULL;
+  int listened_to_ = -1;
   std::vector<int> indices_;
   std::vector<MPI_Status> statuses_;
   bool any_finished_ = false;

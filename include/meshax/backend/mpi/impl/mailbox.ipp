@@ -54,8 +54,7 @@ bool mailbox::try_swap(const operation& op, const transfer& out, const transfer&
   if (enclosed && ahead.calls.knows(call)) {
     // The peer waits for everything that comes before the send, and for little that comes after it.
     status = MPI_Isend(sent.envelope(), sent.enclose(call, out), MPI_BYTE, out.peer, tag_, comm_.handle(), requests);
-    receive_status = MPI_Irecv(received.envelope(), mpi_message::envelope_room, MPI_BYTE, in.peer, tag_, comm_.handle(),
-                               requests + 2);
+    receive_status = listen(in.peer, requests[2]);
     requests[1] = requests[3] = MPI_REQUEST_NULL;
     fill_in();
     sent.sequence = ahead.started.sends++;
@@ -97,7 +96,16 @@ bool mailbox::try_swap(const operation& op, const transfer& out, const transfer&
   return true;
 }
 
+void mailbox::stop_listening() noexcept {
+  free_request(listener_);
+  listened_to_ = -1;
+}
+
 void mailbox::take_over(const operation& op, ticket posted) {
+  // The listener's envelope is about to go, so it serves this once more at most.
+  if (listener_ != MPI_REQUEST_NULL && swap_requests_[2] == listener_)
+    (swapping_[1]->envelope_done ? swap_requests_[2] : listener_) = MPI_REQUEST_NULL;
+  stop_listening();
   for (message& m : swapping_) {
     m->op = op;
     m->posted = posted;
@@ -131,6 +139,7 @@ void mailbox::advance(int polls) {
   bool any_envelope = false;
   for (int i = 0; count != MPI_UNDEFINED && i < count; ++i) {
     mpi_message& m = *open_[indices_[i] / 2];
+    free_request(requests_[indices_[i]]);
     if (result != MPI_SUCCESS && statuses_[i].MPI_ERROR != MPI_SUCCESS) {
       note_fault(concat("MPI failed ", m.waiting(), ": ", mpi_error_text(statuses_[i].MPI_ERROR)));
       continue;
@@ -209,7 +218,8 @@ std::vector<MPI_Request> mailbox::withdraw() noexcept {
     if (!sends) MPI_Cancel(&request);
     int over = 0;
     MPI_Test(&request, &over, MPI_STATUS_IGNORE);
-    if (over != 0 || request == MPI_REQUEST_NULL) return true;
+    if (over != 0) free_request(request);
+    if (request == MPI_REQUEST_NULL) return true;
     sends ? void(MPI_Request_free(&request)) : still_arriving.push_back(request);
     return false;
   };

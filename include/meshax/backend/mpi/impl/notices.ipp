@@ -78,7 +78,11 @@ void notice_channel::serve() noexcept {
     return MPI_Test(&request, &over, MPI_STATUS_IGNORE) != MPI_SUCCESS || over != 0;
   };
   outbox_.remove_if([&](outgoing& out) { return is_over(out.request); });
-  std::erase_if(arriving_, [&](MPI_Request request) { return is_over(request); });
+  std::erase_if(arriving_, [&](MPI_Request request) {
+    if (!is_over(request)) return false;
+    free_request(request);
+    return true;
+  });
 }
 
 std::vector<mpi_notice> notice_channel::take(std::uint64_t set) {

@@ -222,6 +222,7 @@ void mpi_transport::end_with(const link_fault& fault) {
 void mpi_transport::withdraw(const std::string& reason) noexcept {
   if (!announced_) ended_ = reason;
   arrived_.clear();
+  mail_->stop_listening();
   if (mail_->empty()) return;
   comm_->expect_strays();
   auto lock = lock_mail();
