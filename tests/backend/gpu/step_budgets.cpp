@@ -139,7 +139,7 @@ TEST_CASE("between processes, a cap costs nothing while there is room, and a ful
       auto ring = mx::make_ring<std::int64_t, float, x>(device, 1);
       auto table = make_table(device, 1, rank == 1 ? capped(35, mx::full_policy::report) : mx::table_options{});
       const auto route = [&](std::int64_t first) {
-        return mx::route_ids(ring, mx::to_device(device, iota<std::int64_t>(20, first + 20 * rank)));
+        return mx::route_ids(ring, mx::to_device(device, iota<std::int64_t>(20, first + std::int64_t{20} * rank)));
       };
       const auto early = route(0);
       const auto late = route(100);

@@ -8,6 +8,7 @@
 #include <meshax/lookup/cpu/sum_gradients.hpp>
 #include <meshax/lookup/push_pipeline.hpp>
 #include <meshax/primitives/claim_key.hpp>
+#include <meshax/primitives/for_each.hpp>
 
 namespace meshax::detail {
 

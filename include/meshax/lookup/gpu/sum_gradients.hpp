@@ -7,6 +7,7 @@
 // An *outlet* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched,
 // sum)`, so that what it needs from memory travels along with the rows.
 
+#include <meshax/core/layout.hpp>
 #include <meshax/lookup/gpu/summed_tiles.hpp>
 #include <meshax/lookup/id_gradients.hpp>
 #include <meshax/primitives/columns.hpp>
