@@ -1,12 +1,13 @@
 // Ranks that leave or stay away, and an NCCL that is too old.
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <latch>
 #include <stdexcept>
+#include <thread>
 
 #include <meshax/backend/nccl/node_board.hpp>
-
 #include <meshax/backend/nccl/process_link.hpp>
 
 #include "backend/gpu/ranks.hpp"
@@ -49,6 +50,40 @@ TEST_CASE("a rank that throws is named on another node too") {
   check_clean_but_for_mismatches();
 }
 
+TEST_CASE("a rank that has made all its calls may leave before a peer's stream comes to its data") {
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  std::atomic<bool> looked = false;
+  // Among seven, rank 0 sends to rank 1 and never hears from it, so it does not wait for it.
+  const auto messages = with_meshes(7, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    mx::shard_map(mesh, [&](auto& device) {
+      const auto values = mx::to_device(device, std::vector{rank});
+      if (rank == 1) sim::enqueue_until(mesh.stream(rank), [&] { return looked.load(); });
+      const auto shifted = mx::ppermute<x>(device, values, mx::shift{1});
+      if (rank == 1) {
+        const bool gone = mx::detail::poll_for(1min, [] { return sim::calls("ncclCommDestroy") > 0; });
+        std::this_thread::sleep_for(500ms);  // for the watchdog to read the board
+        looked = true;
+        mx::detail::require(gone, "nobody has left");
+      }
+      mx::detail::require(mx::to_host(device, shifted)(0) == (rank + 6) % 7, "a wrong value");
+    })();
+  });
+  CHECK(messages == std::vector(7, nothing_thrown));
+  check_clean();
+}
+
+TEST_CASE("a rank that has signed off is named by one that would connect to it") {
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  const auto messages = with_meshes(7, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    if (rank != 1) return;
+    mx::detail::poll_for(1min, [] { return sim::calls("ncclCommDestroy") > 0; });
+    mx::shard_map(mesh, [](auto& device) {
+      (void)mx::to_host(device, mx::precv(mx::psend<x>(device, mx::to_device(device, std::vector{1}), {{1, 0}})));
+    })();
+  });
+  check_mentions(messages[1], "psend", "device 0 has left: it has destroyed its devices");
+}
+
 TEST_CASE("a node's board tells of a process that has ended without a word") {
   using mx::detail::node_board;
   node_board first;
@@ -65,7 +100,7 @@ TEST_CASE("a node's board tells of a process that has ended without a word") {
     stranger.share(stale, 2);
     stranger.write(2, "not for this board");
   }
-  check_mentions(first.read(1).value_or(""), "device 1 has left");
+  check_mentions(static_cast<const char*>(first.read(1).value_or(mx::detail::stamp{}).text), "device 1 has left");
   CHECK_FALSE(first.read(2));
   CHECK_FALSE(first.read(node_board::anyone));
 }

@@ -37,10 +37,16 @@ class node_board {
   /// The first notice for each device stays.
   MESHAX_INLINE void write(int device, std::string_view notice) const;
 
-  /// Why that device, which is not the caller's, is gone. Nothing if it is not, or does not share this board.
-  MESHAX_INLINE std::optional<std::string> read(int device) const;
+  /// Says that the device's last stamps have gone out.
+  MESHAX_INLINE void sign_off(int device, std::string_view notice) const;
+
+  /// Why that device, which is not the caller's, is gone. Nothing if it is not, or does not share this board. The
+  /// digest is `stamp::left` if it has signed off.
+  MESHAX_INLINE std::optional<stamp> read(int device) const;
 
  private:
+  static constexpr std::uint64_t present = 6;  // the digest of a word that counts once the device's lock is gone
+
   MESHAX_INLINE std::optional<stamp> load(int device) const;
   MESHAX_INLINE void store(int device, const stamp& word) const;
 

@@ -17,7 +17,7 @@ class nccl_process_link final : public nccl_transport {
   nccl_process_link(std::shared_ptr<nccl_fabric> fabric, std::shared_ptr<gpu_backend> backend, int id)
       : nccl_transport(std::move(fabric), std::move(backend), id, std::make_unique<stamp_book>(id)) {}
 
-  /// Tells the peers, and waits until the deadline for them to do the same: they may not have all our data before.
+  /// Tells the peers, and waits until the deadline for those that it has heard from to do the same.
   MESHAX_INLINE ~nccl_process_link() override;
 
   /// For a process that ends, or waits in MPI_Finalize, with its devices alive and so without a farewell.

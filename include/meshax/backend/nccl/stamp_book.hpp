@@ -53,6 +53,9 @@ class stamp_book {
   /// Whether every peer has come as far as the farewell.
   MESHAX_INLINE bool farewell_is_answered();
 
+  /// Once the farewell has gone out. A peer that only hears from this device may not have come to its stamps yet.
+  MESHAX_INLINE void sign_off();
+
   /// Throws if a stamp that has arrived is not the right one.
   MESHAX_INLINE void check();
 
@@ -83,6 +86,7 @@ class stamp_book {
     std::vector<stamp*> outgoing{};
     std::vector<expected> incoming{};
     graph_life graph{};
+    bool connecting = false;  // NCCL has yet to launch its group
   };
 
   /// Allocating can wait for the stream, so it holds no lock meanwhile.

@@ -43,7 +43,7 @@ void node_board::share(const address& other, int device) {
   shared_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
   struct flock lock = presence_lock(device);
   if (shared_ >= 0 && fcntl(shared_, F_OFD_SETLK, &lock) == 0)
-    store(device, stamp::of(stamp::left, concat("device ", device, " has left: its process has ended")));
+    store(device, stamp::of(present, concat("device ", device, " has left: its process has ended")));
 }
 
 void node_board::write(int device, std::string_view notice) const {
@@ -51,14 +51,15 @@ void node_board::write(int device, std::string_view notice) const {
   if (!word || word->digest != stamp::stopped) store(device, stamp::of(stamp::stopped, notice));
 }
 
-std::optional<std::string> node_board::read(int device) const {
+void node_board::sign_off(int device, std::string_view notice) const { store(device, stamp::of(stamp::left, notice)); }
+
+std::optional<stamp> node_board::read(int device) const {
   struct flock lock = presence_lock(device);
   const auto is_unlocked = [&] { return fcntl(shared_, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK; };
-  std::optional<stamp> word = load(device);
+  const std::optional<stamp> word = load(device);
+  if (!word || word->digest != present) return word;
   // The device may have written a notice just before it let go.
-  if (word && word->digest == stamp::left) word = is_unlocked() ? load(device) : std::nullopt;
-  if (!word) return std::nullopt;
-  return static_cast<const char*>(word->text);
+  return is_unlocked() ? load(device) : std::nullopt;
 }
 
 std::optional<stamp> node_board::load(int device) const {

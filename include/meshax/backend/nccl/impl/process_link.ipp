@@ -209,6 +209,7 @@ void nccl_process_link::leave() {
   };
   while (!poll_for(std::chrono::milliseconds(200), has_ended)) stamps_->check_stalled();
   check_health();
+  stamps_->sign_off();
 }
 
 void nccl_process_link::linger() {

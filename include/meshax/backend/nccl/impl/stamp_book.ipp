@@ -49,7 +49,7 @@ stamping stamp_book::open(const operation& op, const contacts& peers, const grap
   for (const expected& each : made.incoming)
     result.values.push_back({&each.place->digest, static_cast<std::uint32_t>(each.digest)});
   if (graph == nullptr) {
-    posted_.push_back(std::move(made));
+    posted_.emplace_back(std::move(made)).connecting = true;
   } else {
     captured_.emplace_back(std::move(made)).graph = *graph;
   }
@@ -58,6 +58,7 @@ stamping stamp_book::open(const operation& op, const contacts& peers, const grap
 
 void stamp_book::note_launch(const contacts& peers) {
   const std::lock_guard lock(mutex_);
+  if (!posted_.empty()) posted_.back().connecting = false;
   for (const auto& [peer, with] : peers) {
     known_[peer].tells |= with.tells;
     known_[peer].hears |= with.hears;
@@ -84,6 +85,11 @@ bool stamp_book::farewell_is_answered() {
   return std::ranges::all_of(farewell_.incoming, [](const expected& each) { return each.place->load_digest() != 0; });
 }
 
+void stamp_book::sign_off() {
+  const std::lock_guard lock(mutex_);
+  if (!withdrawn_) board_.sign_off(self_, departure_of(self_));
+}
+
 void stamp_book::check() {
   const std::lock_guard lock(mutex_);
   if (withdrawn_) return;
@@ -107,16 +113,18 @@ void stamp_book::check_stalled() {
   check();
   const std::lock_guard lock(mutex_);
   if (withdrawn_) return;
-  const auto check_board = [&](int device, const auto&... waiting) {
-    const std::optional<std::string> word = board_.read(device);
-    if (!word) return;
-    if (notice_.empty()) notice_ = *word;
-    fail("waiting ", waiting..., ", but ", *word);
-  };
   const auto is_due = [](const expected& each) { return each.place->load_digest() == 0; };
   const auto stuck =
       std::ranges::find_if(posted_, [&](const entry& e) { return std::ranges::any_of(e.incoming, is_due); });
   const entry& oldest = stuck == posted_.end() ? farewell_ : *stuck;
+  const auto check_board = [&](int device, const auto&... waiting) {
+    const std::optional<stamp> word = board_.read(device);
+    // One that has signed off has sent a stamp to every peer that was connected, and that will tell.
+    if (!word || (word->digest == stamp::left && !oldest.connecting)) return;
+    const std::string text = static_cast<const char*>(word->text);
+    if (notice_.empty()) notice_ = text;
+    fail("waiting ", waiting..., ", but ", text);
+  };
   for (const expected& each : oldest.incoming) {
     if (is_due(each)) check_board(each.peer, "in ", oldest.call, " for device ", each.peer);
   }
