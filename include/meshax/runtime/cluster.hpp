@@ -34,6 +34,9 @@ class cluster {
  public:
   MESHAX_INLINE cluster(int size, int first_local, int local_size, const device_options& options);
 
+  /// A forked child lets its parent's device be. It lacks the link's threads, and the peers would hear from it.
+  MESHAX_INLINE ~cluster();
+
   /// Adds the next local device.
   MESHAX_INLINE void add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link);
 
@@ -79,6 +82,7 @@ class cluster {
   member_list everyone_;
   group_directory groups_;
   std::atomic<int> failed_device_ = -1;
+  int process_;  // that made them
   std::function<void()> on_failure_;
 };
 

@@ -1,9 +1,13 @@
 // Ranks that leave or stay away, and an NCCL that is too old.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <latch>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 
@@ -82,6 +86,26 @@ TEST_CASE("a rank that has signed off is named by one that would connect to it")
     })();
   });
   check_mentions(messages[1], "psend", "device 0 has left: it has destroyed its devices");
+}
+
+TEST_CASE("a forked child that destroys its parent's devices ends, and the job goes on") {
+  sim::reset({.patience = 10s});
+  const auto messages = with_communicators(2, true, [&](int rank, const own_communicator& comm) {
+    std::optional mesh(mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1min})));
+    if (rank == 0) {
+      const pid_t child = fork();
+      if (child == 0) {
+        alarm(20);
+        mesh.reset();
+        _exit(0);
+      }
+      int status = -1;
+      mx::detail::require(waitpid(child, &status, 0) == child && status == 0, "the child has ended with ", status);
+    }
+    read_sum(*mesh);
+  });
+  CHECK(messages == std::vector(2, nothing_thrown));
+  check_clean();
 }
 
 TEST_CASE("a node's board tells of a process that has ended without a word") {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <numeric>
 #include <stdexcept>
+#include <tuple>
 
 #include <meshax/core/arithmetic.hpp>
 #include <meshax/runtime/cluster.hpp>
@@ -51,7 +54,13 @@ cluster::cluster(int size, int first_local, int local_size, const device_options
       threads_(local_size, first_local, options_.deadline),
       replicas_(local_size),
       everyone_(ids_below(size)),
-      groups_(first_local, local_size) {}
+      groups_(first_local, local_size),
+      process_(getpid()) {}
+
+cluster::~cluster() {
+  if (all_local() || process_ == getpid()) return;
+  for (std::unique_ptr<device_context>& each : locals_) std::ignore = each.release();
+}
 
 void cluster::add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link) {
   const int id = first_local_ + static_cast<int>(locals_.size());

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <chrono>
-#include <tuple>
 
 #include <meshax/backend/mpi/roster.hpp>
 #include <meshax/backend/mpi/transport.hpp>
@@ -26,10 +25,6 @@ mpi_transport::mpi_transport(cluster& all, std::shared_ptr<cpu_backend> backend,
 }
 
 mpi_transport::~mpi_transport() {
-  if (process_.forked) {
-    std::ignore = progress_.release();  // Its thread is the parent's.
-    return;
-  }
   progress_.reset();
   if (std::uncaught_exceptions() > exceptions_at_start_) give_up("an exception destroyed its devices");
   leave("its devices were destroyed");
