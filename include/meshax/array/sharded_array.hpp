@@ -121,7 +121,8 @@ class sharded_array {
     state_.known = std::move(declared);
   }
 
-  /// A view of the block on local device `id`, in that device's memory. Work on it may still be enqueued.
+  /// A view of the block on local device `id`, in that device's memory. Work on it may still be enqueued. If a
+  /// GPU's transfer has failed and no call has thrown that yet, this does.
   auto local_shard(int id) & { return shard_view<T>(id); }
   auto local_shard(int id) const& { return shard_view<const T>(id); }
   void local_shard(int id) const&& = delete;  // The view would outlive the array; name the array first.
@@ -139,6 +140,7 @@ class sharded_array {
   template <class U>
   auto shard_view(int id) const {
     const detail::block_state& local = state_.locals[state_.devices().local_index(id)];
+    state_.devices().report_failure();
     return detail::make_view<rank>(reinterpret_cast<U*>(local.data), local.shape);
   }
 

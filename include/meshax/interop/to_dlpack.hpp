@@ -79,6 +79,7 @@ dlpack_ptr<Managed> to_dlpack(Array&& array, int id,
   using T = typename decltype(array.local_shard(id))::element_type;
   const detail::array_state& state = detail::access::state(array);
   using Platform = typename std::remove_cvref_t<Array>::mesh_type::platform_type;
+  state.devices().report_failure();
   // Another thread may be capturing a graph.
   const detail::device_threads::turn turn =
       Platform::on_host ? detail::device_threads::turn() : state.devices().threads().take_turn();

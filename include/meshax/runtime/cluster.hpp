@@ -61,6 +61,9 @@ class cluster {
   /// Calls `body(local index, context)` on each local device's thread, with that device current.
   MESHAX_INLINE void run(function_ref<void(int, device_context&)> body);
 
+  /// For a caller who may have waited for a stream without us. Throws a failure of the link that no run has thrown.
+  MESHAX_INLINE void report_failure();
+
   /// Throws if the digests of replicas differ. It does nothing if there are none, or if there are other processes.
   void compare_local_replicas() {
     if (!replicas_.is_empty() && all_local()) compare_between_threads();
@@ -82,6 +85,7 @@ class cluster {
   member_list everyone_;
   group_directory groups_;
   std::atomic<int> failed_device_ = -1;
+  std::atomic<bool> link_failure_reported_ = false;
   int process_;  // that made them
   std::function<void()> on_failure_;
 };

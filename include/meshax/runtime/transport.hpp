@@ -138,6 +138,9 @@ class transport {
   /// Throws if the link has failed, now or earlier.
   virtual void check_health() {}
 
+  /// Whether a stream may have gone on past a failed transfer. Any thread may ask.
+  virtual bool has_failed() const { return false; }
+
   /// Ends transfers that may never finish, for good.
   virtual void give_up(const std::string& /*reason*/) noexcept {}
 

@@ -105,6 +105,43 @@ TEST_CASE("a disagreement far behind the host frees a rank that waits inside CUD
   check_clean_but_for_mismatches();
 }
 
+class watched_read final : public mx::detail::late_read {
+ public:
+  explicit watched_read(const void* from) : from_(static_cast<const std::byte*>(from)) {}
+  const std::byte* source() const override { return from_; }
+  void deliver(const std::byte* /*value*/) override { delivered = true; }
+
+  bool delivered = false;
+
+ private:
+  const std::byte* from_;
+};
+
+TEST_CASE("after the caller's own wait for a stream, neither local_shard nor a late read hides a disagreement") {
+  const bool reads_late = GENERATE(false, true);
+  sim::reset({.patience = 10s});
+  const auto messages = with_meshes(2, unhurried, [&](int rank, const line_mesh& mesh) {
+    const auto in = mx::zeros<int, mx::spec<x>>(mesh, {64});
+    auto out = mx::zeros<int, mx::spec<x>>(mesh, {64});
+    const auto read = std::make_shared<watched_read>(out.local_shard(rank).data_handle());
+    const auto step = mx::shard_map([&](auto& self, auto block, auto result) {
+      rank == 0 ? void(mx::psum<x>(self, block, mx::into(result))) : void(mx::pmax<x>(self, block, mx::into(result)));
+    });
+    // A graph, since its launch returns without a look at the link.
+    const mx::graph differing(mesh, [&] { step(in, mx::into(out)); });
+    mx::detail::device_context& context = mx::detail::access::state(mesh).devices->local(0);
+    context.later().keep(read);
+    differing.launch();
+    mx::detail::check_cuda(cudaStreamSynchronize(mesh.stream(rank)), "cudaStreamSynchronize");
+    const std::string message = message_of([&] { reads_late ? context.synchronize() : void(out.local_shard(rank)); });
+    mx::detail::require(!read->delivered, "a late read got a value");
+    if (!reads_late) (void)in.local_shard(rank);  // What the failed call did not write can be rescued.
+    throw std::runtime_error("after the wait: " + message);
+  });
+  for (const std::string& message : messages) check_mentions(message, "after the wait", "disagree", "psum", "pmax");
+  check_clean_but_for_mismatches();
+}
+
 TEST_CASE("graphs are compared at every launch") {
   sim::reset({.patience = 10s});
   std::atomic<int> launches = 0;

@@ -46,6 +46,7 @@ class nccl_transport : public gpu_transport {
 
   MESHAX_INLINE void join(ticket posted) override;
   MESHAX_INLINE void check_health() override;
+  bool has_failed() const override { return comms().is_broken(); }
   MESHAX_INLINE std::string awaited() override;
   MESHAX_INLINE std::unique_ptr<stream_timer> make_timer() override;
 

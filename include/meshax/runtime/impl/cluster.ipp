@@ -107,7 +107,14 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
   if (!all_local()) local(0).link().give_up(describe(failure.cause));
   if (on_failure_) on_failure_();
   failed_device_ = first_local_ + failure.member;
+  link_failure_reported_ = local(0).link().has_failed();
   rethrow_from_device(failure.cause, first_local_ + failure.member);
+}
+
+void cluster::report_failure() {
+  if (link_failure_reported_ || !local(0).link().has_failed()) return;
+  if (const device_context* running = running_device()) return running->link().check_health();
+  run([](int /*i*/, device_context& /*device*/) {});
 }
 
 void cluster::compare_between_threads() {

@@ -14,14 +14,20 @@ void stream_watchdog::operator()() const {
 
 void device_context::download(std::byte* host, const std::byte* from, std::size_t bytes) {
   const traced span(tracing(), "download");
-  if (bytes != 0) later_.ride_with(*backend_, [&] { backend_->download(host, from, bytes, watch()); });
-  link_->check_health();
+  if (bytes == 0) return link_->check_health();
+  // A failed link lets the stream go on with whatever it has, which no late read may get.
+  later_.ride_with(*backend_, [&] {
+    backend_->download(host, from, bytes, watch());
+    link_->check_health();
+  });
 }
 
 void device_context::synchronize() {
   const traced span(tracing(), "synchronize");
-  later_.ride_with(*backend_, [&] { backend_->synchronize(watch()); });
-  link_->check_health();
+  later_.ride_with(*backend_, [&] {
+    backend_->synchronize(watch());
+    link_->check_health();
+  });
 }
 
 void device_context::release_unused_memory() {
