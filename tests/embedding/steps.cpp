@@ -147,6 +147,20 @@ SUITE_CASE("bags with wrong offsets are an error by the next wait, and move no r
   });
 }
 
+SUITE_CASE("the error of wrong offsets leaves a table whole, if an erasure is the next to wait", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    auto table = make_table(device, 1);
+    assign(device, table, {1, 2, 3}, {1, 2, 3});
+    REQUIRE(table.size() == 3);
+    const auto first = mx::to_device(device, key_list{1});
+    const auto offsets = mx::to_device(device, std::vector{0, 700, 3});
+    CHECK_ERROR((mx::make_bags(device, offsets), table.erase(first)), "offset 2 is 3");
+    CHECK(find(device, table, {1, 2, 3}) == floats{1, 2, 3});
+    CHECK(table.erase(first) == 1);
+    CHECK(table.size() == 2);
+  });
+}
+
 SUITE_CASE("a table that is younger than the routing may have a cap on only one device") {
   const auto mesh = line(2);
   std::vector<floats> rows(2);

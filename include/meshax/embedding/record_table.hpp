@@ -219,6 +219,8 @@ class record_table {
   /// Returns how many keys it removed.
   index_t erase(const Key* keys, index_t count) {
     if (count == 0) return 0;
+    // A late read must neither throw nor report the size while the entries are half moved.
+    while (!device().later().empty()) device_->synchronize();
     const index_t before = size();
     ++version_;
     const index_t erased = erase_keys<Platform>(*device_, arrays(), before, counters(), keys, count);

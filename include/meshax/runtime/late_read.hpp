@@ -32,6 +32,8 @@ class late_reads {
   /// The read is made in any case.
   void keep(const std::shared_ptr<late_read>& read) { waiting_.push_back({read, read}); }
 
+  bool empty() const { return waiting_.empty(); }
+
   /// Whether one wait can take no more.
   bool is_full() const { return waiting_.size() >= device_backend::preview_slots; }
 
