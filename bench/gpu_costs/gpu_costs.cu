@@ -26,6 +26,7 @@ void report_steps() {
   std::puts("# budgets on 8 and 2: 50 launches, 12 NCCL groups, 1 host wait");
   report_calls("step", {.gpus = 8});
   report_calls("two_gpus_step", {.gpus = 2});
+  std::puts("# on 64 the batch is so small that its two sorts take one pass; a full one takes 6 more launches");
   report_calls("many_gpus_step", {.gpus = 64, .ids = 256});
   std::puts("# a step of 1,000 ids a device on 8 GPUs, which takes one tick");
   report_calls("small_step", {.gpus = 8, .ids = 1000, .stands_for = 1000});
@@ -46,17 +47,18 @@ void report_steps() {
 }
 
 void report_maps() {
-  std::puts("# maps on one GPU; the budget is 1.1, but for the cases that name their own, which the worst leaves out");
+  std::puts("# maps on one GPU; the budget is 1.1");
   double worst = 0;
+  double overwriting = 0;
   for (const auto& map : bench::maps::count_maps()) {
     bench::report("vmap_" + map.name + "_sectors_vs_least", map.sectors_vs_least);
-    if (map.budget == bench::maps::usual_budget) {
-      worst = std::max(worst, map.sectors_vs_least);
-    } else {
-      std::printf("# the budget of %s is %.2f\n", map.name.c_str(), map.budget);
-    }
+    double& of_its_kind = map.loads_in_vain ? overwriting : worst;
+    of_its_kind = std::max(of_its_kind, map.sectors_vs_least);
   }
+  std::puts("# the worst of all cases but overwritten_rows");
   bench::report("vmap_worst_sectors_vs_least", worst);
+  std::puts("# those MISS the budget: a map loads the rows of into(), since a plain function may read them");
+  bench::report("vmap_worst_overwritten_rows_sectors_vs_least", overwriting);
 }
 
 }  // namespace gpu_costs
@@ -66,6 +68,7 @@ int main(int argc, char** /*argv*/) try {
     std::fputs("usage: bench_gpu_costs\n", stderr);
     return 2;
   }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   std::puts("# SIMULATED: nothing below ran on a GPU");
   gpu_costs::report_steps();
   gpu_costs::report_maps();

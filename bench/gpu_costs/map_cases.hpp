@@ -23,15 +23,6 @@ namespace bench::maps {
 using mx::index_t;
 using action = std::function<void()>;
 
-inline constexpr double usual_budget = 1.1;
-
-/// For rows that are loaded in case the function reads them, which it does not.
-inline constexpr double overwriting_budget = 1.51;
-
-/// For a sum over rows of odd length. Its runs are cut from the start of each row, so that the bits of the sum do not
-/// depend on addresses.
-inline constexpr double odd_sum_budget = 1.16;
-
 struct map_case {
   std::string name;
   index_t least_bytes = 0;  ///< that must be read, plus those that must be written
@@ -40,8 +31,9 @@ struct map_case {
   action reset = [] {};
   action peer;  ///< the same work in another library, if it has that
 
-  /// The most sectors that it may touch, against the least. Only maps with the usual budget count towards the worst.
-  double budget = usual_budget;
+  /// Whether its output rows are loaded in case the function reads them, which it does not. That moves 1.5 times the
+  /// least, and so misses the budget and the target.
+  bool loads_in_vain = false;
 };
 
 using case_visitor = std::function<void(const map_case&)>;
@@ -225,8 +217,7 @@ class cases {
       visit_({.name = "xmap_dots_" + std::to_string(width),
               .least_bytes = (2 * width + 1) * rows * index_t{sizeof(float)},
               .enqueue = [&] { row_dots(on_a, on_b, mx::into(dots)); },
-              .is_right = [&] { return all_are(mx::to_host(dots).to_vector(), dot); },
-              .budget = width % 2 == 0 ? usual_budget : odd_sum_budget});
+              .is_right = [&] { return all_are(mx::to_host(dots).to_vector(), dot); }});
     }
   }
 
@@ -267,7 +258,7 @@ class cases {
               .least_bytes = 2 * x.bytes(),
               .enqueue = [&] { overwrite(in, mx::into(out), stream); },
               .is_right = [&] { return y.now() == sums; },
-              .budget = overwriting_budget});
+              .loads_in_vain = true});
       y.reset();
       visit_({"added_rows" + suffix, 3 * x.bytes(), [&] { mx::vmap(running_sum<true>{})(in, mx::into(out), stream); },
               [&] { return all_are(y.now(), [&](index_t k) { return y[k] + sums[k]; }); }});

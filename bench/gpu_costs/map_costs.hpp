@@ -12,10 +12,12 @@
 
 namespace bench::maps {
 
+inline constexpr double sector_budget = 1.1;
+
 struct map_costs {
   std::string name;
   double sectors_vs_least = 0;
-  double budget = 0;
+  bool loads_in_vain = false;
 };
 
 /// Resets the simulator, and counts every case. Throws if a result is wrong or a rule is broken.
@@ -28,7 +30,7 @@ inline std::vector<map_costs> count_maps() {
     sim::reset_counts();
     map.enqueue();
     const double bytes = sector_bytes * static_cast<double>(sim::counts().sectors);
-    all.push_back({map.name, bytes / static_cast<double>(map.least_bytes), map.budget});
+    all.push_back({map.name, bytes / static_cast<double>(map.least_bytes), map.loads_in_vain});
     if (const auto broken = sim::violations(); !broken.empty()) throw mx::error(map.name + ": " + broken.front());
     if (!map.is_right()) throw mx::error(map.name + " gave a wrong result");
   }).visit_all();

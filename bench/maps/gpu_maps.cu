@@ -93,7 +93,10 @@ class comparison {
     if (map.peer) report(map.name + "_cub_ms", median(peers));
     report(map.name + "_fraction_of_best", fraction);
     std::fflush(stdout);
-    if (map.budget == overwriting_budget) return;  // it moves more bytes than the copy
+    if (map.loads_in_vain) {
+      std::printf("# the verdict leaves out %s, which moves 1.5 times the copy's bytes\n", map.name.c_str());
+      return;
+    }
     worst_ = std::min(worst_.value_or(fraction), fraction);
     if (fraction < target) missed_ += " " + map.name;
   }

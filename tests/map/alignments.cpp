@@ -185,6 +185,29 @@ SUITE_CASE("xmap folds long rows at every alignment, and their addresses do not 
   }
 }
 
+SUITE_CASE("xmap folds rows of odd length whose words reach into their neighbours") {
+  using mx::named;
+  const auto mesh = line(1);
+  for (const auto& [columns, chunk] : {std::array<index_t, 2>{65, 0}, {130, 0}, {131, 0}, {257, 0}, {203, 102}}) {
+    CAPTURE(columns, chunk);
+    constexpr index_t rows = 6;
+    const std::vector<int> a = random_ints(rows * columns, 1);
+    const std::vector<byte> b = mirrored<byte>::draw(rows * columns, 2);
+    std::vector<int> expected(rows);
+    int total = 0;
+    for (index_t k = 0; k < rows * columns; ++k) {
+      expected[k / columns] += a[k] * b[k];
+      total += a[k];
+    }
+    const auto map = mx::xmap<mx::in_names<named<i, j>, named<i, j>>, mx::out_names<named<i>, named<>>>(
+        [](auto u, auto v) { return std::tuple{mx::psum<j>(u * v), mx::psum<i, j>(u)}; }, mx::in_chunks<j>{chunk});
+    const auto [sums, all] = map(mx::shard<mx::spec<x, mx::none>>(mesh, matrix(a, rows, columns)),
+                                 mx::shard<mx::spec<x, mx::none>>(mesh, matrix(b, rows, columns)));
+    CHECK(values_of(sums) == expected);
+    CHECK(values_of(all) == std::vector{total});
+  }
+}
+
 /// It reads some of its output row, and leaves some as it is.
 struct edit_row {
   template <class Row, class Out>

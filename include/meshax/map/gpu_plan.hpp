@@ -90,6 +90,9 @@ inline constexpr index_t least_runs_a_row = 16;
 /// The margin for runs of `length` elements that are cut from the start of each row.
 MESHAX_INLINE int margin_from_start(std::span<const array_walk> arrays, const dims& sizes, int length);
 
+/// Whether every array goes on with its next row where one ends, so that a word may straddle the two.
+MESHAX_INLINE bool rows_adjoin(std::span<const array_walk> arrays, const dims& sizes);
+
 /// When something is done. Only a kernel can tell whether a __device__ lambda returns its results, or takes its
 /// outputs, in which case it may read them or leave some as they are.
 enum class when : unsigned char { never, results_are_returned, outputs_are_taken, always };

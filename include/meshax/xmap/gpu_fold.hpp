@@ -38,8 +38,9 @@ struct term_runs {
   index_t count;
   index_t in_a_row;
   int length = 1;
-  bool words = false;  ///< whether a whole run is one load of each leaf
-  int margin = 0;      ///< as in run_plan
+  bool words = false;   ///< whether a whole run is one load of each leaf
+  int margin = 0;       ///< as in run_plan
+  bool adjoin = false;  ///< whether a row's neighbours can be its margins
 };
 
 /// Folds one of `parts` interleaved shares of one result. The share's number is the index of the outermost folded
@@ -68,8 +69,9 @@ struct fold_share_step {
         walk_list<depth> list{arrays, over.start};
         each_array(source, list);
         const index_t in_a_row = ceil_div(row, word_length);
-        return {terms / row * in_a_row, in_a_row, word_length, true,
-                margin_from_start(arrays, sizes_of(over), word_length)};
+        const dims sizes = sizes_of(over);
+        const int margin = margin_from_start(arrays, sizes, word_length);
+        return {terms / row * in_a_row, in_a_row, word_length, true, margin, rows_adjoin(arrays, sizes)};
       }
     }
     return {terms, row};
@@ -118,7 +120,7 @@ struct fold_share_step {
       const index_t first = index.at[inner] = row.start + (index.at[inner] - row.start) * runs.length;
       const index_t end = number < runs.count ? lesser(first + runs.length, row.stop) : first;
       if (runs.words) {
-        const input_runs<word_length, depth, Group> load(members, index, end, row, runs.margin);
+        const input_runs<word_length, depth, Group> load(members, index, end, readable(index), runs.margin);
         const auto held = with_arrays(values, load);
         if (load.whole) {
           MESHAX_DETAIL_UNROLLED
@@ -129,6 +131,17 @@ struct fold_share_step {
       MESHAX_DETAIL_ROLLED
       for (; index.at[inner] < end; ++index.at[inner]) add(total, values, index);
     }
+  }
+
+  /// The row of `index`, and the margins that its neighbours give it.
+  MESHAX_DEVICE interval readable([[maybe_unused]] const nest_index<depth>& index) const {
+    interval row{box.start.at[inner], box.stop.at[inner]};
+    if constexpr (depth > 1) {
+      const int margin = runs.adjoin ? runs.margin : 0;
+      if (index.at[inner - 1] > box.start.at[inner - 1]) row.start -= margin;
+      if (index.at[inner - 1] + 1 < box.stop.at[inner - 1]) row.stop += margin;
+    }
+    return row;
   }
 
   template <class Source, class Index>

@@ -17,7 +17,7 @@ SUITE_CASE("maps touch few more sectors than they must") {
   for (const auto& map : all) {
     CAPTURE(map.name);
     CHECK(map.sectors_vs_least >= 1);
-    CHECK(map.sectors_vs_least <= map.budget);
+    CHECK(map.sectors_vs_least <= (map.loads_in_vain ? 1.51 : bench::maps::sector_budget));
   }
 }
 

@@ -156,6 +156,13 @@ int margin_from_start(std::span<const array_walk> arrays, const dims& sizes, int
   return std::ranges::all_of(arrays, is_aligned) ? 0 : length;
 }
 
+bool rows_adjoin(std::span<const array_walk> arrays, const dims& sizes) {
+  const auto goes_on = [&](const array_walk& array) {
+    return !array.moves || gpu_planning::is_even(array, sizes, sizes.rank - 2);
+  };
+  return sizes.rank > 1 && std::ranges::all_of(arrays, goes_on);
+}
+
 tile_plan plan_tiles(std::span<const array_walk> arrays, const dims& sizes, const tile_options& options,
                      std::span<tile> tiles) {
   using namespace gpu_planning;
