@@ -22,7 +22,9 @@ namespace mx = meshax;
 
 struct workload {
   int gpus = 1;
-  std::int64_t ids = 1024;  ///< on each device
+
+  /// On each device. These have over 1,024 distinct keys, so their sorts take two passes, as a full step's do.
+  std::int64_t ids = 4096;
 
   /// The ids on each device of the step that this one stands for, whose ticks it takes.
   std::int64_t stands_for = full_ids;
