@@ -179,13 +179,37 @@ class scripted_lookout final : public mx::detail::lookout {
   int calls_ = 0;
 };
 
+inline void look_out(const line_mesh& mesh) {
+  dynamic_cast<mx::detail::nccl_process_link&>(mx::detail::access::state(mesh).devices->local(0).link())
+      .look_out_with(std::make_unique<scripted_lookout>());
+}
+
+TEST_CASE("a rank with a lookout is rid of its devices while its peers are busy elsewhere, and they get its data") {
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 1min});
+  std::latch gone(1);
+  const auto messages = with_communicators(3, true, [&](int rank, const own_communicator& comm) {
+    {
+      const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1h}));
+      const auto sums = mx::shard_map<mx::spec<x>>(
+          mesh, [](auto& device) { return mx::psum<x>(device, mx::to_device(device, std::vector{1})); })();
+      look_out(mesh);
+      if (rank != 0) gone.wait();
+      mx::shard_map(
+          [](auto& device, auto sum) { mx::detail::require(mx::to_host(device, sum)(0) == 3, "a wrong sum"); })(sums);
+    }
+    if (rank == 0) gone.count_down();
+  });
+  CHECK(messages == std::vector(3, nothing_thrown));
+  CHECK(sim::calls("ncclCommDestroy") == 3);
+  check_clean();
+}
+
 TEST_CASE("a lookout ends the wait for a rank that has kept its devices") {
   sim::reset({.buffered_bytes = 4096, .patience = 10s});
   std::latch told(1);
   std::string seen;
   with_meshes(2, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
-    auto& link = dynamic_cast<mx::detail::nccl_process_link&>(mx::detail::access::state(mesh).devices->local(0).link());
-    if (rank == 0) link.look_out_with(std::make_unique<scripted_lookout>());
+    look_out(mesh);
     read_sum(mesh);
     if (rank == 1) return told.wait();
     seen = message_of([&] { read_sum(mesh); });

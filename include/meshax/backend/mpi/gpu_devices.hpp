@@ -3,6 +3,7 @@
 #include <mpi.h>
 #include <nccl.h>
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 
@@ -22,6 +23,7 @@ struct gpu_claim {
   int node_size = 0;
   int forces_blocking = 0;
   int nccl_code = 0;
+  int thread_level = 0;
 
   /// A launcher may have given each process a GPU of its own already, and hidden the rest.
   int ordinal() const { return gpus.visible == 1 ? 0 : node_rank; }
@@ -42,9 +44,10 @@ inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, con
   const detail::mpi_meeting met = ours->meet(call, options);
 
   // Every process judges every claim, so that none goes on to wait for one that has failed.
-  const auto claims = ours->gather(detail::gpu_claim{detail::gpu_census::take(), met.node_rank, met.node_size,
-                                                     detail::blocking_is_forced(), nccl_code},
-                                   call, deadline);
+  const auto claims =
+      ours->gather(detail::gpu_claim{detail::gpu_census::take(), met.node_rank, met.node_size,
+                                     detail::blocking_is_forced(), nccl_code, detail::mpi_thread_level()},
+                   call, deadline);
   for (int rank = 0; rank < ours->size(); ++rank) {
     const detail::gpu_claim& claim = claims[rank];
     if (claim.gpus.broken()) detail::fail(call, ": on rank ", rank, ", ", claim.gpus.complaint());
@@ -61,7 +64,11 @@ inline device_set<gpu::platform> gpu_devices(MPI_Comm comm = MPI_COMM_WORLD, con
     id = ours->broadcast(id, call, deadline);
     auto all = detail::nccl_rank(id, ours->rank(), ours->size(), claims[ours->rank()].ordinal(), options,
                                  detail::launch_strided_copy);
-    if (auto* link = dynamic_cast<detail::nccl_process_link*>(&all->local(0).link()))
+    // At that level a lookout could not know whether another of the caller's threads is in MPI.
+    const bool can_look = std::none_of(claims.begin(), claims.end(), [](const detail::gpu_claim& claim) {
+      return claim.thread_level == MPI_THREAD_SERIALIZED;
+    });
+    if (auto* link = dynamic_cast<detail::nccl_process_link*>(&all->local(0).link()); link != nullptr && can_look)
       link->look_out_with(std::make_unique<detail::mpi_lookout>(ours, met.set));
     all->on_failure([key = ours->doubt_key()] { detail::mpi_doubts::of_process().add(key); });
     return detail::access::make<device_set<gpu::platform>>(std::move(all));

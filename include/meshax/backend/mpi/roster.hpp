@@ -36,7 +36,7 @@ class mpi_roster {
   /// for them too, but tells any that need this one that it has gone.
   MESHAX_INLINE void before_finalize();
 
-  MESHAX_INLINE void at_exit(int status);
+  static MESHAX_INLINE void at_exit(int status);
 
   std::vector<std::shared_ptr<private_comm>> comms_;
   bool started_ = false;

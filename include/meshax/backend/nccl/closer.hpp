@@ -21,12 +21,18 @@ class closer {
   /// Says whether all of the process's have ended in time.
   static MESHAX_INLINE bool wait_for_all(std::chrono::milliseconds allowed);
 
+  /// Lets an exit with status 0 wait that long for them, since a slower peer may still be reading this GPU's buffers.
+  static void wait_at_exit(std::chrono::milliseconds allowed) { of_process().patience = allowed.count(); }
+
  private:
+  static MESHAX_INLINE void at_exit(int status);
+
   enum class stage { starting, closing, ended };
 
   struct census {
     std::atomic<int> running = 0;
     std::atomic<int> process = 0;  // that started them, and not a forked child
+    std::atomic<std::chrono::milliseconds::rep> patience = 0;
   };
 
   MESHAX_DETAIL_SHARED_STATE static census& of_process() {

@@ -27,9 +27,7 @@ void mpi_lookout::check() {
   const std::unique_lock lock(mpi_process::self().mutex, std::try_to_lock);
   if (!lock || has_left_) return;
   if (const auto now = deadline::clock::now(); now >= next_look_) {
-    // The caller may be in MPI on another thread, and does not expect these devices to take turns with that.
-    const int level = mpi_thread_level();
-    if (level != MPI_THREAD_MULTIPLE && (level == MPI_THREAD_SERIALIZED || !thread_may_call_mpi(level))) return;
+    if (!thread_may_call_mpi(mpi_thread_level())) return;
     next_look_ = now + std::chrono::milliseconds(50);
     read_notices();
   }

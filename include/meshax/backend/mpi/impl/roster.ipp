@@ -10,6 +10,7 @@
 
 #include <meshax/backend/mpi/private_comm.hpp>
 #include <meshax/backend/mpi/roster.hpp>
+#include <meshax/runtime/at_exit.hpp>
 
 namespace meshax::detail {
 
@@ -47,11 +48,7 @@ void mpi_roster::start() {
   check_mpi(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr), "MPI_Comm_set_attr");
   started_ = true;
   pthread_atfork(nullptr, nullptr, [] { mpi_process::self().forked = true; });
-#ifdef __GLIBC__
-  on_exit([](int status, void* /*extra*/) { of_process().at_exit(status); }, nullptr);
-#else  // Other C libraries do not tell the status.
-  std::atexit([] { of_process().at_exit(0); });
-#endif
+  call_at_exit<at_exit>();
 }
 
 void mpi_roster::stop_devices(const std::string& reason) {
@@ -76,6 +73,7 @@ void mpi_roster::before_finalize() {
 
 void mpi_roster::at_exit(int status) {
   if (mpi_has_ended()) return;
+  mpi_roster& self = of_process();
   int rank = 0;
   int size = 0;
   int on_main = 0;
@@ -85,15 +83,15 @@ void mpi_roster::at_exit(int status) {
   const bool fails = status != 0 && size > 1;
   if (fails) std::fprintf(stderr, "meshax: rank %d of %d exits with status %d\n", rank, size, status);
   // The caller's MPI is the caller's to end, maybe in a later handler.
-  if (!owns_mpi_ && !fails) return;
+  if (!self.owns_mpi_ && !fails) return;
   // If another thread exits, the main one may be in the middle of a call.
-  if (on_main != 0) stop_devices(concat("its process exited with status ", status));
+  if (on_main != 0) self.stop_devices(concat("its process exited with status ", status));
   // MPI_Finalize would wait for the others, and for a stalled one for ever. Without it, the launcher ends the job.
   if (!fails && !mpi_doubts::of_process().any()) {
     MPI_Finalize();
   } else if (on_main != 0) {
     const std::lock_guard lock(mpi_process::self().mutex);
-    for (const auto& comm : comms_) comm->notices().flush();
+    for (const auto& comm : self.comms_) comm->notices().flush();
   }
 }
 

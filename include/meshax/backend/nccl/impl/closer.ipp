@@ -2,12 +2,13 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
+#include <algorithm>
 #include <system_error>
 #include <thread>
 
 #include <meshax/backend/gpu/graph/capture.hpp>
 #include <meshax/backend/nccl/closer.hpp>
+#include <meshax/runtime/at_exit.hpp>
 #include <meshax/runtime/deadline.hpp>
 
 namespace meshax::detail {
@@ -18,9 +19,7 @@ void closer::start(int ordinal, const std::function<void()>& close) noexcept {
   if (of_process().process.exchange(getpid()) == 0) {
     // CUDA has registered its own handler by now, so this one runs first. A thread that is still there afterwards is
     // waiting for another process, and not using CUDA.
-    (void)std::atexit([] {
-      if (of_process().process == getpid()) wait_for_all(std::chrono::seconds(2));
-    });
+    call_at_exit<at_exit>();
   }
   *stage_ = stage::starting;
   ++of_process().running;
@@ -42,6 +41,12 @@ void closer::start(int ordinal, const std::function<void()>& close) noexcept {
     run();
   }
   poll_for(std::chrono::seconds(1), [&] { return *stage_ != stage::starting; }, closer_pace);
+}
+
+void closer::at_exit(int status) {
+  using std::chrono::milliseconds;
+  const milliseconds orderly(status == 0 ? of_process().patience.load() : 0);
+  if (of_process().process == getpid()) wait_for_all(std::max(orderly, milliseconds(1000)));
 }
 
 void closer::wait_at_most(std::chrono::milliseconds allowed) const {

@@ -19,7 +19,8 @@ communicators::~communicators() {
   } catch (const error&) {
     abort_all({});
   }
-  if (unused && (alone_ || !aborted_)) closer_.wait_at_most(deadline_);
+  if (!unused || (aborted_ && !alone_)) return;
+  in_background_ ? closer::wait_at_exit(deadline_) : closer_.wait_at_most(deadline_);
 }
 
 void communicators::check_unbroken() const {

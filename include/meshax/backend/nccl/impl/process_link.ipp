@@ -17,7 +17,11 @@ nccl_process_link::~nccl_process_link() {
   if (std::uncaught_exceptions() > exceptions_) give_up("an exception destroyed its devices");
   drain_streams();
   try {
-    leave();
+    const current_gpu scope(streams_.backend()->ordinal());
+    const beside_captures beside;
+    check_health();
+    if (!lookout_) swap_farewells();
+    stamps_->sign_off();
   } catch (const error& cause) {
     give_up(cause.what());
     drain_streams();
@@ -192,16 +196,12 @@ void nccl_process_link::post_farewell(ncclComm_t comm) {
   if (has_listeners_) communicators::grouped([&] { enqueue_transfers(last, comm, streams_.uncaptured()); });
 }
 
-void nccl_process_link::leave() {
-  const current_gpu scope(streams_.backend()->ordinal());
-  const beside_captures beside;
-  check_health();
+void nccl_process_link::swap_farewells() {
   comms().with_slot(slot_, [&](const std::vector<ncclComm_t>& mine) {
     if (mine.empty()) return;
     post_farewell(mine[0]);
     comms().settle(mine[0], "ncclGroupEnd");
   });
-  note_call(everyone_);
   const stream_watchdog watch(*this, patience(), "the other ranks");
   const auto has_ended = [&] {
     watch();
@@ -209,7 +209,6 @@ void nccl_process_link::leave() {
   };
   while (!poll_for(std::chrono::milliseconds(200), has_ended)) stamps_->check_stalled();
   check_health();
-  stamps_->sign_off();
 }
 
 void nccl_process_link::linger() {
