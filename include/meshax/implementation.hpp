@@ -36,6 +36,7 @@
 #include <meshax/backend/in_process/impl/thread_transport.ipp>
 #include <meshax/collective/impl/all_gather.ipp>
 #include <meshax/collective/impl/all_to_all.ipp>
+#include <meshax/collective/impl/brief_call.ipp>
 #include <meshax/collective/impl/collective_call.ipp>
 #include <meshax/collective/impl/pbroadcast.ipp>
 #include <meshax/collective/impl/permutation.ipp>
@@ -145,6 +146,7 @@
 #include <meshax/backend/mpi/impl/devices.ipp>
 #include <meshax/backend/mpi/impl/environment.ipp>
 #include <meshax/backend/mpi/impl/inquiries.ipp>
+#include <meshax/backend/mpi/impl/lookout.ipp>
 #include <meshax/backend/mpi/impl/mailbox.ipp>
 #include <meshax/backend/mpi/impl/message.ipp>
 #include <meshax/backend/mpi/impl/notices.ipp>

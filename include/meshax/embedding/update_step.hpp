@@ -10,7 +10,7 @@
 
 namespace meshax::detail {
 
-/// The step for a list of keys with known entries. Unless it needs whole rows, it is also a sink for sum_by_key.
+/// The step for a list of keys with known entries. Unless it needs whole rows, it is also an outlet for sum_by_key.
 template <class Key, class T, class Stepper>
 struct record_update {
   record_layout layout;

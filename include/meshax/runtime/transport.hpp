@@ -48,6 +48,7 @@ struct transfer {
   std::size_t bytes = 0;
   sink land{};
   index_t cookie = 0;
+  bool at_most = false;  // a receive that takes a shorter send too; see transport::most_open_ended
 };
 
 inline transfer send_to(int peer, const std::byte* data, std::size_t bytes) {
@@ -113,6 +114,14 @@ class transport {
   virtual void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                 std::span<std::byte> all) = 0;
 
+  /// For CPUs: a post of one send and one receive with one peer, and its join. `meanwhile` may be empty, and does not
+  /// throw.
+  virtual MESHAX_INLINE void swap(const operation& op, const device_group& group, const transfer& out,
+                                  const transfer& in, function_ref<void()> meanwhile);
+
+  /// The most bytes of a receive that is `at_most`. Zero if the transport has none.
+  virtual std::size_t most_open_ended() const { return 0; }
+
   /// Whether the members are on one machine and linked already, so that a message to each costs little. All of them
   /// get the same answer.
   virtual bool is_near(const device_group& /*group*/) const { return false; }
@@ -128,6 +137,9 @@ class transport {
 
   /// Throws if the link has failed, now or earlier.
   virtual void check_health() {}
+
+  /// Whether a stream may have gone on past a failed transfer. Any thread may ask.
+  virtual bool has_failed() const { return false; }
 
   /// Ends transfers that may never finish, for good.
   virtual void give_up(const std::string& /*reason*/) noexcept {}

@@ -1,11 +1,18 @@
 // Ranks that leave or stay away, and an NCCL that is too old.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <latch>
+#include <optional>
 #include <stdexcept>
+#include <thread>
 
 #include <meshax/backend/nccl/node_board.hpp>
+#include <meshax/backend/nccl/process_link.hpp>
 
 #include "backend/gpu/ranks.hpp"
 
@@ -47,6 +54,60 @@ TEST_CASE("a rank that throws is named on another node too") {
   check_clean_but_for_mismatches();
 }
 
+TEST_CASE("a rank that has made all its calls may leave before a peer's stream comes to its data") {
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  std::atomic<bool> looked = false;
+  // Among seven, rank 0 sends to rank 1 and never hears from it, so it does not wait for it.
+  const auto messages = with_meshes(7, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    mx::shard_map(mesh, [&](auto& device) {
+      const auto values = mx::to_device(device, std::vector{rank});
+      if (rank == 1) sim::enqueue_until(mesh.stream(rank), [&] { return looked.load(); });
+      const auto shifted = mx::ppermute<x>(device, values, mx::shift{1});
+      if (rank == 1) {
+        const bool gone = mx::detail::poll_for(1min, [] { return sim::calls("ncclCommDestroy") > 0; });
+        std::this_thread::sleep_for(500ms);  // for the watchdog to read the board
+        looked = true;
+        mx::detail::require(gone, "nobody has left");
+      }
+      mx::detail::require(mx::to_host(device, shifted)(0) == (rank + 6) % 7, "a wrong value");
+    })();
+  });
+  CHECK(messages == std::vector(7, nothing_thrown));
+  check_clean();
+}
+
+TEST_CASE("a rank that has signed off is named by one that would connect to it") {
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  const auto messages = with_meshes(7, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    if (rank != 1) return;
+    mx::detail::poll_for(1min, [] { return sim::calls("ncclCommDestroy") > 0; });
+    mx::shard_map(mesh, [](auto& device) {
+      (void)mx::to_host(device, mx::precv(mx::psend<x>(device, mx::to_device(device, std::vector{1}), {{1, 0}})));
+    })();
+  });
+  check_mentions(messages[1], "psend", "device 0 has left: it has destroyed its devices");
+}
+
+TEST_CASE("a forked child that destroys its parent's devices ends, and the job goes on") {
+  sim::reset({.patience = 10s});
+  const auto messages = with_communicators(2, true, [&](int rank, const own_communicator& comm) {
+    std::optional mesh(mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1min})));
+    if (rank == 0) {
+      const pid_t child = fork();
+      if (child == 0) {
+        alarm(20);
+        mesh.reset();
+        _exit(0);
+      }
+      int status = -1;
+      mx::detail::require(waitpid(child, &status, 0) == child && status == 0, "the child has ended with ", status);
+    }
+    read_sum(*mesh);
+  });
+  CHECK(messages == std::vector(2, nothing_thrown));
+  check_clean();
+}
+
 TEST_CASE("a node's board tells of a process that has ended without a word") {
   using mx::detail::node_board;
   node_board first;
@@ -63,7 +124,7 @@ TEST_CASE("a node's board tells of a process that has ended without a word") {
     stranger.share(stale, 2);
     stranger.write(2, "not for this board");
   }
-  check_mentions(first.read(1).value_or(""), "device 1 has left");
+  check_mentions(static_cast<const char*>(first.read(1).value_or(mx::detail::stamp{}).text), "device 1 has left");
   CHECK_FALSE(first.read(2));
   CHECK_FALSE(first.read(node_board::anyone));
 }
@@ -106,6 +167,55 @@ TEST_CASE("a rank exits while its abort still waits for the node's other rank", 
     });
     std::exit(message == "device 0: bad batch" && !mx::detail::closer::wait_for_all(10ms) ? 0 : 1);
   });
+}
+
+/// Stands in for MPI, which would say that the peer left after its first call.
+class scripted_lookout final : public mx::detail::lookout {
+ public:
+  void note_call(const mx::detail::device_group& /*group*/) override { ++calls_; }
+  void check() override { mx::detail::require(calls_ <= 1, "the peer has left"); }
+
+ private:
+  int calls_ = 0;
+};
+
+inline void look_out(const line_mesh& mesh) {
+  dynamic_cast<mx::detail::nccl_process_link&>(mx::detail::access::state(mesh).devices->local(0).link())
+      .look_out_with(std::make_unique<scripted_lookout>());
+}
+
+TEST_CASE("a rank with a lookout is rid of its devices while its peers are busy elsewhere, and they get its data") {
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 1min});
+  std::latch gone(1);
+  const auto messages = with_communicators(3, true, [&](int rank, const own_communicator& comm) {
+    {
+      const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1h}));
+      const auto sums = mx::shard_map<mx::spec<x>>(
+          mesh, [](auto& device) { return mx::psum<x>(device, mx::to_device(device, std::vector{1})); })();
+      look_out(mesh);
+      if (rank != 0) gone.wait();
+      mx::shard_map(
+          [](auto& device, auto sum) { mx::detail::require(mx::to_host(device, sum)(0) == 3, "a wrong sum"); })(sums);
+    }
+    if (rank == 0) gone.count_down();
+  });
+  CHECK(messages == std::vector(3, nothing_thrown));
+  CHECK(sim::calls("ncclCommDestroy") == 3);
+  check_clean();
+}
+
+TEST_CASE("a lookout ends the wait for a rank that has kept its devices") {
+  sim::reset({.buffered_bytes = 4096, .patience = 10s});
+  std::latch told(1);
+  std::string seen;
+  with_meshes(2, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    look_out(mesh);
+    read_sum(mesh);
+    if (rank == 1) return told.wait();
+    seen = message_of([&] { read_sum(mesh); });
+    told.count_down();
+  });
+  check_mentions(seen, "the peer has left");
 }
 
 SUITE_CASE("ranks that agree destroy their communicators, and abort none") {

@@ -24,6 +24,13 @@ TEST_CASE("a step on the GPUs of a node takes at most 50 launches, 12 NCCL group
   CHECK(step.host_waits == 1);
 }
 
+TEST_CASE("a pooled step keeps to the same budgets") {
+  const sim::costs step = count_step({.gpus = 2, .ids = 4096, .ids_a_bag = 4});
+  CHECK(step.launches <= 50);
+  CHECK(step.nccl_groups <= 12);
+  CHECK(step.host_waits == 1);
+}
+
 TEST_CASE("a batch of 1,000 ids takes one tick") {
   CHECK(count_step({.gpus = 8, .ids = 1000, .stands_for = 1000}).nccl_groups == 5);
 }
@@ -37,7 +44,7 @@ TEST_CASE("on 64 GPUs the counts grow only with the steps") {
 }
 
 TEST_CASE("on one GPU a step moves at most 1.3 times the least bytes, and bags cost no wait") {
-  const std::int64_t ids_a_bag = GENERATE(0, 4);
+  const std::int64_t ids_a_bag = GENERATE(0, 4, 32);
   const auto step = count_step({.ids = 8192, .ids_a_bag = ids_a_bag});
   CAPTURE(ids_a_bag);
   CHECK(step.bytes_vs_least() <= 1.3);
@@ -132,7 +139,7 @@ TEST_CASE("between processes, a cap costs nothing while there is room, and a ful
       auto ring = mx::make_ring<std::int64_t, float, x>(device, 1);
       auto table = make_table(device, 1, rank == 1 ? capped(35, mx::full_policy::report) : mx::table_options{});
       const auto route = [&](std::int64_t first) {
-        return mx::route_ids(ring, mx::to_device(device, iota<std::int64_t>(20, first + 20 * rank)));
+        return mx::route_ids(ring, mx::to_device(device, iota<std::int64_t>(20, first + std::int64_t{20} * rank)));
       };
       const auto early = route(0);
       const auto late = route(100);

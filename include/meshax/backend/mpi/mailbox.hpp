@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -44,6 +45,17 @@ class mailbox {
 
   /// Says whether any of the transfers has a body.
   MESHAX_INLINE bool start(const operation& op, ticket posted, std::span<const transfer> transfers, post_options how);
+
+  /// A send and a receive without the bookkeeping, for an empty mailbox, and so without a lock. Says whether they were
+  /// over within `polls` polls for each part, as they usually are. If not, call take_over.
+  MESHAX_INLINE bool try_swap(const operation& op, const transfer& out, const transfer& in,
+                              function_ref<void()> meanwhile, int polls);
+
+  /// Makes a post of what try_swap has begun.
+  MESHAX_INLINE void take_over(const operation& op, ticket posted);
+
+  /// Frees the idle request that try_swap keeps. It needs no lock against `advance`.
+  MESHAX_INLINE void stop_listening() noexcept;
 
   /// Lets MPI move data, and notes what has finished or gone wrong. It polls until there is news, `polls` times at
   /// most.
@@ -91,10 +103,37 @@ class mailbox {
     described_calls calls;
   };
 
-  MESHAX_INLINE peer_state& with(int peer);
-  MESHAX_INLINE buffer staging_for(const transfer& t) const;
-  MESHAX_INLINE mpi_message& add(const transfer& t);
-  MESHAX_INLINE void start_body(mpi_message& m, MPI_Request* request);
+  peer_state& with(int peer) {
+    if (!peers_[peer]) peers_[peer] = std::make_unique<peer_state>();
+    return *peers_[peer];
+  }
+
+  /// Starts the receive of a swap's envelope. While the peer stays the same, a persistent request does that faster.
+  int listen(int peer, MPI_Request& request) {
+    std::byte* envelope = swapping_[1]->envelope();
+    constexpr int room = mpi_message::envelope_room;
+    request = MPI_REQUEST_NULL;
+    if (std::exchange(listened_to_, peer) != peer) {
+      free_request(listener_);
+      return MPI_Irecv(envelope, room, MPI_BYTE, peer, tag_, comm_.handle(), &request);
+    }
+    if (listener_ == MPI_REQUEST_NULL) {
+      const int status = MPI_Recv_init(envelope, room, MPI_BYTE, peer, tag_, comm_.handle(), &listener_);
+      if (status != MPI_SUCCESS) return status;
+    }
+    const int status = MPI_Start(&listener_);
+    request = listener_;
+    return status;
+  }
+
+  MESHAX_INLINE message spare_message();
+  MESHAX_INLINE void stage(mpi_message& m) const;
+  MESHAX_INLINE void add(message m);
+
+  // These return MPI's status. `requests` are the message's two.
+  MESHAX_INLINE int launch(mpi_message& m, const operation& op, MPI_Request* requests);
+  MESHAX_INLINE int start_body(mpi_message& m, MPI_Request* requests);
+
   MESHAX_INLINE void open_envelopes();
   MESHAX_INLINE void note_progress(mpi_message& m);
 
@@ -102,9 +141,15 @@ class mailbox {
   std::shared_ptr<cpu_backend> backend_;
   int tag_;  // of envelopes; bodies take the next
   std::vector<std::unique_ptr<peer_state>> peers_;
+  recent_fingerprints fingerprints_;
   std::vector<message> open_;
   std::vector<MPI_Request> requests_;  // the envelope's and the body's, for each of open_
   std::vector<message> spare_;
+  std::array<message, 2> swapping_;
+  std::array<MPI_Request, 4> swap_requests_{};
+  int swap_status_ = MPI_SUCCESS;
+  MPI_Request listener_ = MPI_REQUEST_NULL;
+  int listened_to_ = -1;
   std::vector<int> indices_;
   std::vector<MPI_Status> statuses_;
   bool any_finished_ = false;

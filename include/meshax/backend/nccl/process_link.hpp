@@ -2,10 +2,12 @@
 
 #include <exception>
 #include <map>
+#include <memory>
 #include <set>
 #include <vector>
 
 #include <meshax/backend/nccl/transport.hpp>
+#include <meshax/runtime/lookout.hpp>
 
 namespace meshax::detail {
 
@@ -15,9 +17,17 @@ class nccl_process_link final : public nccl_transport {
   nccl_process_link(std::shared_ptr<nccl_fabric> fabric, std::shared_ptr<gpu_backend> backend, int id)
       : nccl_transport(std::move(fabric), std::move(backend), id, std::make_unique<stamp_book>(id)) {}
 
-  /// Tells the peers, and waits until the deadline for them to do the same: they may not have all our data before.
+  /// Unless a lookout does, tells the peers, and waits until the deadline for those that it has heard from to do the
+  /// same.
   MESHAX_INLINE ~nccl_process_link() override;
 
+  /// Every process must get one. They then tell each other that they have left, so none waits for the others to go.
+  void look_out_with(std::unique_ptr<lookout> other) {
+    lookout_ = std::move(other);
+    comms().close_in_background();
+  }
+
+  MESHAX_INLINE void launch_graph(function_ref<void()> launch) override;
   void begin_call() override { begins_call_ = true; }
   MESHAX_INLINE ticket post(const operation& op, const device_group& group,
                             std::span<const transfer> transfers) override;
@@ -58,11 +68,17 @@ class nccl_process_link final : public nccl_transport {
   MESHAX_INLINE bool ends_within(std::chrono::milliseconds allowed) noexcept;
   MESHAX_INLINE void refuse_if_abandoned();
   MESHAX_INLINE void post_farewell(ncclComm_t comm);
-  MESHAX_INLINE void leave();
+  MESHAX_INLINE void swap_farewells();
 
   /// Gives the notices of a failure a moment to get out.
   MESHAX_INLINE void linger();
 
+  void note_call(const device_group& group) {
+    if (lookout_) lookout_->note_call(group);
+  }
+
+  std::unique_ptr<lookout> lookout_;
+  device_group everyone_ = fabric_->devices.everyone(id_);  // The set's own list goes before its devices do.
   value_waits waits_;
   std::vector<std::uint64_t> nodes_;                        // a fingerprint for each device
   std::map<std::uint64_t, std::set<std::uint64_t>> calls_;  // the first kinds of call of each group

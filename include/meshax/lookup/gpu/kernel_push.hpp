@@ -13,7 +13,7 @@
 
 namespace meshax::detail {
 
-/// A sink that stores each sum: in the row that `numbers` names, or else in order, with the keys `own` last.
+/// An outlet that stores each sum: in the row that `numbers` names, or else in order, with the keys `own` last.
 template <class Sum>
 struct sum_store {
   struct nothing {};
@@ -140,7 +140,7 @@ class kernel_push final : public push_pipeline {
         if constexpr (Updater::whole_rows) {
           return update_whole_rows();
         } else {
-          return total_into(static_cast<const Updater&>(*leg_->step).sink_for(leg_->arrived.keys, entries_));
+          return total_into(static_cast<const Updater&>(*leg_->step).outlet_for(leg_->arrived.keys, entries_));
         }
       }
     }
@@ -169,9 +169,9 @@ class kernel_push final : public push_pipeline {
     direct() ? sum_by_key<Platform>(ids_, gradients_, ring_.partials, {}, outlet) : merge_into(outlet);
   }
 
-  template <class Sink>
-  void merge_into(const Sink& sink) {
-    sum_by_key<Platform>(arrivals_, id_gradients<sum>{arrival_row(0), width_}, ring_.partials, {}, sink);
+  template <class Outlet>
+  void merge_into(const Outlet& outlet) {
+    sum_by_key<Platform>(arrivals_, id_gradients<sum>{arrival_row(0), width_}, ring_.partials, {}, outlet);
   }
 
   id_gradients<T> gradients_;

@@ -4,87 +4,74 @@
 // hot key is shared out. A key that spans tiles leaves a partial row in each, which a second kernel adds up. Nothing is
 // atomic, so the bits repeat.
 //
-// A *sink* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched, sum)`,
-// so that what it needs from memory travels along with the rows.
+// An *outlet* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched,
+// sum)`, so that what it needs from memory travels along with the rows.
 
+#include <meshax/core/layout.hpp>
+#include <meshax/lookup/gpu/summed_tiles.hpp>
 #include <meshax/lookup/id_gradients.hpp>
 #include <meshax/primitives/columns.hpp>
-#include <meshax/primitives/counting_sort.hpp>
-#include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
 
-/// The keys that one launch has to finish: those that a tick sends. It may finish others early.
-///
-/// A step's chunks go last to first. The first has the hot keys and takes longest to sum, which transfers then hide.
-/// The keys that the device keeps come after the last tick.
-struct due_keys {
-  const id_index* starts = nullptr;  // of each owner's keys; null if all keys are due
-  int devices = 0;
-  int me = 0;
-  int peers = 0;
-  id_index chunk_rows = 0;
-  index_t chunks = 0;
-  index_t ticks = 0;
-  index_t tick = 0;
-
-  /// Whether this is the first tick that needs one of the keys from `first` to `last`, or else tick 0 takes them.
-  MESHAX_DEVICE bool has(id_index first, id_index last) const {
-    if (starts == nullptr) return true;
-    const auto owner = static_cast<int>(first_where(1, devices, [&](index_t d) { return starts[d] > last; }) - 1);
-    if (first < starts[owner]) return tick == 0;
-    if (owner == me) return tick == ticks;
-    const int step = (owner - me - 1 + (owner < me ? devices : 0)) / peers;
-    return tick == (step + 1) * chunks - 1 - (last - starts[owner]) / chunk_rows;
-  }
-};
-
-template <class Sum>
-struct summed_tiles {
-  static constexpr index_t tile = block_terms;
-
-  sorted_items sorted;
-  index_t width;
-  Sum* partials;  // two rows for each tile: of a key that began before it, and of one that begins in it and goes on
-  due_keys due;
-  int lane_bits = 0;
-
-  MESHAX_HOST_DEVICE index_t count() const { return (sorted.count + tile - 1) / tile; }
-  MESHAX_DEVICE bool has_at(index_t place, id_index key) const {
-    return place >= 0 && place < sorted.count && sorted.keys[place] == key;
-  }
-  MESHAX_DEVICE Sum* partial(index_t t, bool begins) const { return partials + (2 * t + (begins ? 1 : 0)) * width; }
-};
-
-template <class Gradients, int N, class Sink>
+template <class Gradients, int N, class Outlet>
 struct sum_tiles_kernel {
   using T = typename Gradients::value_type;
   using sum = sum_of<T>;
   static constexpr int in_flight = 4;
+  static constexpr int hot_in_flight = 8;
 
   summed_tiles<sum> tiles;
   Gradients from;
-  Sink sink;
+  Outlet outlet;
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
     const index_t lanes = index_t{1} << tiles.lane_bits;
     for (index_t t = thread.rank() >> tiles.lane_bits; t < tiles.count(); t += thread.size() >> tiles.lane_bits) {
-      const index_t first = t * tiles.tile;
-      const auto length = static_cast<int>(lesser(tiles.tile, tiles.sorted.count - first));
-      const id_index first_key = tiles.sorted.keys[first];
-      const id_index last_key = tiles.sorted.keys[first + length - 1];
-      if (!tiles.due.has(first_key, last_key)) continue;
-      const id_index began = tiles.has_at(first - 1, first_key) ? first_key : no_id;
-      const id_index goes_on = tiles.has_at(first + length, last_key) ? last_key : no_id;
+      const id_index began = tiles.shared_key(t);
+      const id_index goes_on = tiles.shared_key(t + 1);
+      const interval span{tiles.start(t, began), tiles.start(t + 1, goes_on)};
+      if (span.size() == 0 || !tiles.due.has(tiles.sorted.keys[span.start], tiles.sorted.keys[span.stop - 1])) continue;
+      const bool is_one_key = began != no_id && began == goes_on;
       for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
-        sum_columns(t, length, j, began, goes_on);
+        is_one_key ? sum_one_key(t, j) : sum_columns(t, span, j, began, goes_on);
     }
   }
 
-  MESHAX_DEVICE void sum_columns(index_t t, int length, index_t j, id_index began, id_index goes_on) const {
-    const id_index* tile_keys = tiles.sorted.keys + t * tiles.tile;
+  /// A tile within a hot key has nothing to fetch from the outlet, and so has the registers for twice the rows.
+  MESHAX_DEVICE void sum_one_key(index_t t, index_t j) const {
     const id_index* tile_items = tiles.sorted.items + t * tiles.tile;
+    columns<sum, N> total{};
+    MESHAX_DETAIL_ROLLED
+    for (int done = 0; done < tiles.tile; done += hot_in_flight) {
+      id_index items[hot_in_flight];
+      id_index rows[hot_in_flight];
+      columns<T, N> values[hot_in_flight];
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) items[r] = tile_items[done + r];
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) rows[r] = from.row_number(items[r]);
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) values[r] = load(rows[r], j);
+      MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < hot_in_flight; ++r) add(factor(items[r], rows[r]), values[r], total);
+    }
+    total.store(tiles.partial(t, false) + j);
+  }
+
+  MESHAX_DEVICE columns<T, N> load(id_index row, index_t j) const {
+    return row == no_id ? columns<T, N>{} : from.template load<N>(row, j);
+  }
+  MESHAX_DEVICE sum factor(id_index item, id_index row) const { return row == no_id ? sum{0} : from.factor(item); }
+  MESHAX_DEVICE void add(sum by, const columns<T, N>& values, columns<sum, N>& total) const {
+    for (int c = 0; c < N; ++c) total.at[c] += by * clipped(static_cast<sum>(values.at[c]), from.limit);
+  }
+
+  MESHAX_DEVICE void sum_columns(index_t t, interval span, index_t j, id_index began, id_index goes_on) const {
+    const id_index* tile_keys = tiles.sorted.keys + span.start;
+    const id_index* tile_items = tiles.sorted.items + span.start;
+    const auto length = static_cast<int>(span.size());
     columns<sum, N> total{};
     MESHAX_DETAIL_ROLLED
     for (int done = 0; done < length; done += in_flight) {
@@ -96,27 +83,28 @@ struct sum_tiles_kernel {
         if (r < in_flight) items[r] = done + r < length ? tile_items[done + r] : no_id;
       }
       id_index rows[in_flight];
-      id_index places[in_flight];  // in the sink, where a key ends that lies wholly in this tile
+      id_index places[in_flight];  // in the outlet, where a key ends that lies wholly in this tile
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
         rows[r] = items[r] == no_id ? no_id : from.row_number(items[r]);
-        places[r] = keys[r] != keys[r + 1] && keys[r] != began && keys[r] != goes_on ? sink.locate(keys[r]) : no_id;
+        places[r] = keys[r] != keys[r + 1] && keys[r] != began && keys[r] != goes_on ? outlet.locate(keys[r]) : no_id;
       }
       sum factors[in_flight];
       columns<T, N> values[in_flight];
-      decltype(sink.template fetch<N>(0, 0)) fetched[in_flight] = {};
+      decltype(outlet.template fetch<N>(0, 0)) fetched[in_flight] = {};
       MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        values[r] = rows[r] == no_id ? columns<T, N>{} : from.template load<N>(rows[r], j);
-        if (places[r] != no_id) fetched[r] = sink.template fetch<N>(places[r], j);
-        factors[r] = rows[r] == no_id ? sum{0} : from.factor(items[r]);
+        values[r] = load(rows[r], j);
+        if (places[r] != no_id) fetched[r] = outlet.template fetch<N>(places[r], j);
       }
       MESHAX_DETAIL_UNROLLED
+      for (int r = 0; r < in_flight; ++r) factors[r] = factor(items[r], rows[r]);
+      MESHAX_DETAIL_UNROLLED
       for (int r = 0; r < in_flight; ++r) {
-        for (int c = 0; c < N; ++c) total.at[c] += factors[r] * clipped(static_cast<sum>(values[r].at[c]), from.limit);
+        add(factors[r], values[r], total);
         if (keys[r] == keys[r + 1]) continue;
         if (places[r] != no_id) {
-          sink.put(keys[r], places[r], j, fetched[r], total);
+          outlet.put(keys[r], places[r], j, fetched[r], total);
         } else {
           total.store(tiles.partial(t, keys[r] != began) + j);
         }
@@ -128,7 +116,7 @@ struct sum_tiles_kernel {
 
 /// A team adds up the partial rows of a key. A whole block takes a key that covers a `stretch`, from one multiple of it
 /// to the next.
-template <class Sum, int N, class Sink>
+template <class Sum, int N, class Outlet>
 struct sum_partials_kernel {
   using part = columns<Sum, N>;
   static constexpr index_t tile = summed_tiles<Sum>::tile;
@@ -136,7 +124,7 @@ struct sum_partials_kernel {
   static constexpr int in_flight = 8;
 
   summed_tiles<Sum> tiles;
-  Sink sink;
+  Outlet outlet;
 
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
@@ -148,8 +136,8 @@ struct sum_partials_kernel {
         sum_in_block(thread, key, at);
     }
     for (index_t t = thread.rank() >> tiles.lane_bits; t + 1 < tiles.count(); t += thread.size() >> tiles.lane_bits) {
-      const id_index key = keys[(t + 1) * tile - 1];
-      if (keys[(t + 1) * tile] != key || tiles.has_at(t * tile - 1, key) || !tiles.due.has(key, key)) continue;
+      const id_index key = tiles.shared_key(t + 1);
+      if (key == no_id || tiles.has_at(t * tile - 1, key) || !tiles.due.has(key, key)) continue;
       index_t at = (t * tile + stretch - 1) / stretch * stretch;
       if (!tiles.has_at(at, key)) at += stretch;
       if (tiles.has_at(at + stretch, key)) continue;
@@ -214,32 +202,33 @@ struct sum_partials_kernel {
   }
 
   MESHAX_DEVICE void put(id_index key, index_t j, const part& total) const {
-    const id_index place = sink.locate(key);
-    sink.put(key, place, j, sink.template fetch<N>(place, j), total);
+    const id_index place = outlet.locate(key);
+    outlet.put(key, place, j, outlet.template fetch<N>(place, j), total);
   }
 };
 
-/// Gives the sink the sum of each key that is due, N columns at a time. Later launches need the `partials` that earlier
-/// ones leave. `from` is like id_gradients.
-template <class Platform, int N, class Gradients, class Sink>
+/// Gives the outlet the sum of each key that is due, N columns at a time. Later launches need the `partials` that
+/// earlier ones leave. `from` is like id_gradients.
+template <class Platform, int N, class Gradients, class Outlet>
 void sum_sorted(const sorted_items& sorted, const Gradients& from, index_t width, buffer& partials, const due_keys& due,
-                const Sink& target) {
+                const Outlet& outlet) {
   if (sorted.count == 0) return;
   using sum = sum_of<typename Gradients::value_type>;
   auto& gpu = Platform::kernels::of(*partials.backend());
   summed_tiles<sum> tiles{sorted, width, nullptr, due, lane_bits_for(width / N)};
   tiles.partials = partials.reserve<sum>(2 * tiles.count() * width);
   launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
-  gpu.launch(grid, sum_tiles_kernel<Gradients, N, Sink>{tiles, from, target});
+  // Smaller blocks fit more warps of this many registers on a multiprocessor.
+  gpu.launch({2 * grid.blocks, grid.threads / 2}, sum_tiles_kernel<Gradients, N, Outlet>{tiles, from, outlet});
   grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
-  if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Sink>{tiles, target});
+  if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Outlet>{tiles, outlet});
 }
 
-template <class Platform, class T, class Sink>
+template <class Platform, class T, class Outlet>
 void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer& partials, const due_keys& due,
-                const Sink& target) {
+                const Outlet& outlet) {
   with_columns(from.rows, from.width | from.stride, [&]<int N>(std::integral_constant<int, N>) {
-    sum_sorted<Platform, N>(sorted, from, from.width, partials, due, target);
+    sum_sorted<Platform, N>(sorted, from, from.width, partials, due, outlet);
   });
 }
 

@@ -51,7 +51,7 @@ inline bool is_aligned_like(const array_walk& array, const array_walk& output, c
 inline void align_runs(run_plan& plan, const array_walk& output, const dims& sizes, unsigned period) {
   plan.phase_mask = period - 1;
   plan.phase = static_cast<unsigned>(address_of(output.first) / output.bytes) & plan.phase_mask;
-  for (int level = 0; level + 1 < sizes.rank; ++level) {
+  for (int level = 0; level + 1 < lesser(sizes.rank, max_rank); ++level) {
     if (sizes[level] != 1)
       plan.phase_steps[level] = static_cast<unsigned char>(output.steps[level] / output.bytes & plan.phase_mask);
   }
@@ -154,6 +154,13 @@ int margin_from_start(std::span<const array_walk> arrays, const dims& sizes, int
     return !array.moves || gpu_planning::is_aligned_like(array, {.bytes = 1}, sizes, length);
   };
   return std::ranges::all_of(arrays, is_aligned) ? 0 : length;
+}
+
+bool rows_adjoin(std::span<const array_walk> arrays, const dims& sizes) {
+  const auto goes_on = [&](const array_walk& array) {
+    return !array.moves || gpu_planning::is_even(array, sizes, sizes.rank - 2);
+  };
+  return sizes.rank > 1 && std::ranges::all_of(arrays, goes_on);
 }
 
 tile_plan plan_tiles(std::span<const array_walk> arrays, const dims& sizes, const tile_options& options,

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <numeric>
 #include <stdexcept>
+#include <tuple>
 
 #include <meshax/core/arithmetic.hpp>
 #include <meshax/runtime/cluster.hpp>
@@ -51,7 +54,13 @@ cluster::cluster(int size, int first_local, int local_size, const device_options
       threads_(local_size, first_local, options_.deadline),
       replicas_(local_size),
       everyone_(ids_below(size)),
-      groups_(first_local, local_size) {}
+      groups_(first_local, local_size),
+      process_(getpid()) {}
+
+cluster::~cluster() {
+  if (all_local() || process_ == getpid()) return;
+  for (std::unique_ptr<device_context>& each : locals_) std::ignore = each.release();
+}
 
 void cluster::add(std::shared_ptr<device_backend> backend, std::unique_ptr<transport> link) {
   const int id = first_local_ + static_cast<int>(locals_.size());
@@ -98,7 +107,14 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
   if (!all_local()) local(0).link().give_up(describe(failure.cause));
   if (on_failure_) on_failure_();
   failed_device_ = first_local_ + failure.member;
+  link_failure_reported_ = local(0).link().has_failed();
   rethrow_from_device(failure.cause, first_local_ + failure.member);
+}
+
+void cluster::report_failure() {
+  if (link_failure_reported_ || !local(0).link().has_failed()) return;
+  if (const device_context* running = running_device()) return running->link().check_health();
+  run([](int /*i*/, device_context& /*device*/) {});
 }
 
 void cluster::compare_between_threads() {

@@ -28,8 +28,10 @@ void notice_channel::close(std::uint64_t set, const std::string& origin, std::ma
   if (mpi_has_ended()) return;
   const std::lock_guard lock(mpi_process::self().mutex);
   if (open_.erase(set) == 0) return;
-  filed_.erase(set);
   std::set<int> audience;
+  for (const mpi_notice& unread : take(set)) {
+    if (!unread.has_stopped) audience.insert(unread.sender);
+  }
   for (const auto& known : completed) audience.insert(known.first);
   for (int reach = 1; reach < size_; reach += failed ? 1 : reach)
     audience.insert({(rank_ + reach) % size_, (rank_ + size_ - reach) % size_});
@@ -76,7 +78,11 @@ void notice_channel::serve() noexcept {
     return MPI_Test(&request, &over, MPI_STATUS_IGNORE) != MPI_SUCCESS || over != 0;
   };
   outbox_.remove_if([&](outgoing& out) { return is_over(out.request); });
-  std::erase_if(arriving_, [&](MPI_Request request) { return is_over(request); });
+  std::erase_if(arriving_, [&](MPI_Request request) {
+    if (!is_over(request)) return false;
+    free_request(request);
+    return true;
+  });
 }
 
 std::vector<mpi_notice> notice_channel::take(std::uint64_t set) {

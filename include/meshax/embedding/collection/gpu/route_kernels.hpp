@@ -152,7 +152,6 @@ struct owner_of_moved {
     a.firsts[i] = first;
     return a.owners[i] = first == i ? a.owner(a.tagged[i]) : no_id;
   }
-  MESHAX_DEVICE id_index operator()(index_t i) const { return place(i, fetch(i)); }
 };
 
 template <class Key>

@@ -64,7 +64,6 @@ struct bin_of_missing {
     const bool is_new = table.is_hashed() && a.use(arrival, table) == no_id && a.arrivals.firsts[arrival] != no_id;
     return a.missing[arrival] = is_new ? 0 : no_id;
   }
-  MESHAX_DEVICE id_index operator()(index_t arrival) const { return place(arrival, fetch(arrival)); }
 };
 
 template <class Platform, class Key, class T>
