@@ -254,6 +254,7 @@ TEST_CASE("training") {
                        mx::into(matrix.columns(starts[t], starts[t + 1])));
       };
       std::vector<decltype(leg_of(0))> legs;
+      legs.reserve(table_of.size());
       for (std::size_t t = 0; t < table_of.size(); ++t) legs.push_back(leg_of(t));
       mx::ring_lookup(legs);
       // [leg_list]

@@ -38,7 +38,7 @@ class buffer {
   /// size never grow it again.
   template <class T>
   T* reserve(index_t count) {
-    const std::size_t needed = byte_size(make_dims(count), sizeof(T));
+    const std::size_t needed = byte_size(make_dims(count), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
     if (needed > bytes_) {
       *this = buffer(backend_);
       *this = buffer(backend_, needed + needed / 4);

@@ -242,7 +242,7 @@ SUITE_CASE("only copies need access to another GPU's pool") {
   CHECK(lookup_workload(linked_by(link_kind::nccl, 3)).run());
   CHECK(sim::calls("cudaMemPoolSetAccess") == 0);
   CHECK(lookup_workload(linked_by(link_kind::copies, 3)).run());
-  CHECK(sim::calls("cudaMemPoolSetAccess") == 3 * 2);
+  CHECK(sim::calls("cudaMemPoolSetAccess") == 6);  // each of three to the other two
 }
 
 }  // namespace test::departures

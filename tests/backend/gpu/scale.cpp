@@ -90,12 +90,12 @@ TEST_CASE("a data-parallel job sends to log2(N) peers, and each small call is 2 
   const int rounds = std::countr_zero(std::bit_ceil(static_cast<unsigned>(ranks)));
   CHECK(sim::most_nccl_peers() == rounds);
   for (const bill& small : std::span(bills).first(3)) {
-    CHECK(small.sends == ranks * 2 * rounds);
+    CHECK(small.sends == std::int64_t{ranks} * 2 * rounds);
     if (ranks > 8) continue;
     CHECK(small.busiest.nccl_groups == rounds);
     CHECK(small.busiest.host_waits == 1);
   }
-  CHECK(bills[3].sends == ranks * rounds);
+  CHECK(bills[3].sends == std::int64_t{ranks} * rounds);
   CHECK(bills[3].reductions == ranks);
 }
 

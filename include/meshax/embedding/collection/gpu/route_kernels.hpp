@@ -50,7 +50,8 @@ struct route_arrays {
   /// The keys of replicated tables come after every position's.
   MESHAX_DEVICE id_index owner(const tagged_key& of) const {
     if (static_cast<index_t>(of.slot) >= plan.sharded) return static_cast<id_index>(plan.shards);
-    return owner_of(static_cast<Key>(of.key), plan.slots[of.slot].declared, {static_cast<std::uint32_t>(plan.shards)});
+    const row_spread spread{static_cast<std::uint32_t>(plan.shards)};
+    return owner_of(static_cast<Key>(of.key), plan.slots[of.slot].declared, spread);
   }
 };
 
