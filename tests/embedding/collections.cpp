@@ -205,12 +205,32 @@ SUITE_CASE("a collection pools rows of every width, long bags and large batches"
   add(56, 0, mx::pooling::sequence, 12);
   add(3, 7, mx::pooling::mean, 3);
   CHECK(rowwise_error(line(1), config, {.steps = 1, .samples = 1250, .margin = 3}) < 1e-5);
+}
 
-  // So many ids that a CPU remembers recent keys.
-  config = {.hashed_keys = 5000};
-  add(4, 0, mx::pooling::sum, 30);
-  add(8, 900, mx::pooling::sum, 30);
-  CHECK(rowwise_error(line(2), config, {.steps = 1, .samples = 1250}) < 1e-5);
+SUITE_CASE("a collection takes tables with many ids beside tables with few", "[collection]") {
+  if (simulated) return;  // It is for a CPU's ways with many ids.
+  const auto [devices, keys] = GENERATE(std::pair(1, 40000), std::pair(2, 5000), std::pair(3, 30));
+  CAPTURE(devices, keys);
+  model_config config;
+  config.hashed_keys = keys;
+  const auto sharded = mx::table_placement::sharded;
+  config.tables = {{.name = "few", .width = 4},
+                   {.name = "declared", .width = 8, .rows = 900, .placement = sharded},
+                   {.name = "shared", .width = 4},
+                   {.name = "padded", .width = 6},
+                   {.name = "sparse", .width = 3, .rows = 500000, .placement = sharded}};
+  config.tables[3].padding_id = -1;
+  config.tables[4].padding_id = 7;
+  config.features = {{.table = "shared"},
+                     {.table = "few"},
+                     {.table = "declared"},
+                     {.table = "padded", .pooling = mx::pooling::mean},
+                     {.table = "shared", .pooling = mx::pooling::mean},
+                     {.table = "sparse"}};
+  config.longest = {30, 1, 30, 20, 80, 10};
+  CHECK(rowwise_error(line(devices), config, {.steps = 1, .samples = 700, .narrow = devices == 3}) < 1e-5);
+  config.features[1].weighted = true;  // Then the rows travel.
+  if (devices == 2) CHECK(rowwise_error(line(devices), config, {.steps = 1, .samples = 700}) < 1e-5);
 }
 
 SUITE_CASE("a collection takes 32-bit keys, 16-bit rows, and an optimiser that counts its steps", "[collection]") {

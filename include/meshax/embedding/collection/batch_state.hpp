@@ -90,7 +90,7 @@ struct batch_state {
   buffer offsets;
   buffer weights;
   buffer scales;
-  buffer given_ids;      // on a CPU, of hashed tables
+  buffer given_ids;      // on a CPU, of hashed tables; see kept_ids
   buffer codes;          // on a CPU, of the other ids, or no_id for padding; see row_codes
   buffer id_bags;        // on a GPU
   buffer device_starts;  // the sequence_starts, on a GPU

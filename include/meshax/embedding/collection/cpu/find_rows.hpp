@@ -3,12 +3,12 @@
 // On a CPU, the address of each id's row in the table of the thread that holds it.
 
 #include <algorithm>
-#include <bit>
 #include <span>
 #include <vector>
 
 #include <meshax/embedding/collection/batch_state.hpp>
 #include <meshax/embedding/collection/cpu/list_where.hpp>
+#include <meshax/embedding/collection/cpu/number_keys.hpp>
 #include <meshax/embedding/collection/table_facts.hpp>
 
 namespace meshax::detail {
@@ -18,21 +18,14 @@ class rows_in_place {
   using index_type = table_arrays<Key>;
 
  public:
-  /// A feature with many ids remembers the rows of its latest keys, which is quicker than a table's index.
-  struct recent_row {
-    Key key;
-    const T* row;
-  };
-
   struct scratch {
     std::vector<index_type> indexes;  // of each table, at each position that has a part of it
-    std::vector<recent_row> recent;   // each feature has a share that follows from its ids
+    std::vector<const T*> key_rows;   // zeros for padding, and then the row of each key that was numbered early
   };
 
   /// `tables` are each position's table_facts.
-  rows_in_place(const batch_state& batch, std::span<const void* const> tables, scratch& memory)
+  rows_in_place(const batch_state& batch, std::span<const void* const> tables, const T* zeros, scratch& memory)
       : batch_(batch), plan_(batch.plan->on_host), memory_(memory) {
-    if (batch.plan->any_hashed) memory.recent.resize(greater(std::ssize(memory.recent), batch.ids / ids_a_recent_row));
     std::vector<index_type>& indexes = memory.indexes;
     indexes.clear();
     for (index_t slot = 0; slot < plan_.slot_count; ++slot) {
@@ -41,74 +34,72 @@ class rows_in_place {
         indexes.push_back(static_cast<const table_facts<Key, T>*>(held)[slot].index);
       }
     }
+    if (batch.plan->any_hashed) find_numbered(zeros, memory.key_rows);
   }
 
-  void operator()(index_t f, interval ids, const T* zeros, const T** __restrict rows) const {
+  [[gnu::noinline]] void operator()(index_t f, interval ids, const T* zeros, const T** rows) const {
     const feature_facts& feature = plan_.features[f];
+    const index_t count = ids.size();
+    if (feature.rows == 0) return list_hashed(feature, ids, zeros, rows);
     const row_spread spread{plan_.shards_of(feature.slot)};
-    const index_type* parts = &memory_.indexes[feature.slot + lesser(feature.slot, plan_.sharded) * (plan_.shards - 1)];
-    if (feature.rows != 0) {
-      const id_index* given = batch_.codes.as<id_index>() + ids.start;
-      const row_codes codes(spread);
-      const std::uint64_t width = feature.width;
-      for (index_t i = 0; i < ids.size(); ++i) {
-        const id_index code = given[i];
-        rows[i] = code == no_id
-                      ? zeros
-                      : reinterpret_cast<const T*>(parts[codes.owner(code)].records) + codes.local(code) * width;
-      }
+    const index_type* parts = parts_of(feature.slot);
+    const id_index* given = batch_.codes.as<id_index>() + ids.start;
+    const row_codes codes(spread);
+    const std::uint64_t width = feature.width;
+    const auto start_of = [&](std::uint32_t owner) { return reinterpret_cast<const T*>(parts[owner].records); };
+    const auto list = [&](const auto& start) {
+      for (index_t i = 0; i < count; ++i) rows[i] = start(codes.owner(given[i])) + codes.local(given[i]) * width;
+    };
+    if (feature.has_padding) {
+      for (index_t i = 0; i < count; ++i)
+        rows[i] = given[i] == no_id ? zeros : start_of(codes.owner(given[i])) + codes.local(given[i]) * width;
+    } else if (spread.shards <= 2) {  // A choice vectorises, unlike a look-up.
+      list([one = start_of(0), other = start_of(spread.shards - 1)](std::uint32_t owner) {
+        return owner == 0 ? one : other;
+      });
+    } else {
+      list(start_of);
+    }
+  }
+
+ private:
+  static constexpr index_t run = most_listed;
+
+  const index_type* parts_of(index_t slot) const {
+    return &memory_.indexes[slot + lesser(slot, plan_.sharded) * (plan_.shards - 1)];
+  }
+
+  void find_numbered(const T* zeros, std::vector<const T*>& rows) const {
+    const auto kept = kept_ids<Key>::of(batch_);
+    index_t total = 0;
+    for (index_t slot = 0; slot < plan_.slot_count; ++slot) total += kept.numbers[slot].size();
+    rows.resize(greater(std::ssize(rows), total + 1));
+    rows[0] = zeros;
+    for (index_t slot = 0; slot < plan_.slot_count; ++slot) {
+      const interval numbers = kept.numbers[slot];
+      find(slot, kept.keys + numbers.start, numbers.size(), zeros, rows.data() + 1 + numbers.start);
+    }
+  }
+
+  void list_hashed(const feature_facts& feature, interval ids, const T* zeros, const T** rows) const {
+    const auto kept = kept_ids<Key>::of(batch_);
+    if (kept.numbers[feature.slot].size() > 0) {
+      const id_index* links = batch_.links.as<id_index>() + ids.start;
+      const T* const* key_rows = memory_.key_rows.data() + 1;
+      // As a signed number, no_id is -1.
+      for_each_fetching(links, ids.size(), lesser(run, batch_.ids - ids.stop),
+                        [=](index_t i) { rows[i] = key_rows[static_cast<std::int32_t>(links[i])]; });
       return;
     }
-    const Key* keys = batch_.given_ids.as<Key>() + ids.start;
-    const std::span<recent_row> recent = recent_rows(f, ids);
-    for (index_t first = 0; first < ids.size(); first += run) {
-      const index_t count = lesser(run, ids.size() - first);
-      recent.empty() ? probe(parts, spread, keys + first, count, zeros, rows + first)
-                     : recall(recent, parts, spread, keys + first, count,
-                              lesser(256, batch_.ids - ids.start - first - count), zeros, rows + first);
-    }
+    const Key* keys = kept.copies + ids.start;
+    find(feature.slot, keys, ids.size(), zeros, rows);
     for (index_t i = 0; feature.has_padding && i < ids.size(); ++i)
       rows[i] = feature.is_padding(keys[i]) ? zeros : rows[i];
   }
 
- private:
-  static constexpr index_t run = 1024;
-  static constexpr index_t ids_a_recent_row = 4;
-  static constexpr index_t most_recent_rows = 8192;
-
-  /// A power of two, or none. Each starts with a key that belongs elsewhere.
-  std::span<recent_row> recent_rows(index_t f, interval ids) const {
-    const interval all{batch_.first_ids[f], batch_.first_ids[f + 1]};
-    if (all.size() < 2 * most_recent_rows) return {};
-    const std::size_t count = std::bit_floor<std::size_t>(lesser(all.size() / ids_a_recent_row, most_recent_rows));
-    const std::span<recent_row> recent(&memory_.recent[all.start / ids_a_recent_row], count);
-    if (ids.start == all.start) {
-      std::ranges::fill(recent, recent_row{});
-      recent[0].key = 1;
-    }
-    return recent;
-  }
-
-  /// The keys that are `beyond` these are fetched meanwhile.
-  static void recall(std::span<recent_row> recent, const index_type* parts, row_spread spread,
-                     const Key* __restrict keys, index_t count, index_t beyond, const T* zeros,
-                     const T** __restrict rows) {
-    const int shift = std::countl_zero(recent.size()) + 1;
-    const auto cell_of = [&](Key key) {
-      return &recent[static_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15ULL >> shift];
-    };
-    id_index missed[run];
-    const index_t left = list_where(count, missed, [&](index_t i) {
-      __builtin_prefetch(keys + i + beyond);
-      const recent_row held = *cell_of(keys[i]);
-      rows[i] = held.row;
-      return held.key != keys[i];
-    });
-    Key others[run];
-    const T* found[run];
-    for (index_t k = 0; k < left; ++k) others[k] = keys[missed[k]];
-    if (left > 0) probe(parts, spread, others, left, zeros, found);
-    for (index_t k = 0; k < left; ++k) *cell_of(others[k]) = {others[k], rows[missed[k]] = found[k]};
+  void find(index_t slot, const Key* keys, index_t count, const T* zeros, const T** rows) const {
+    for (index_t first = 0; first < count; first += run)
+      probe(parts_of(slot), {plan_.shards_of(slot)}, keys + first, lesser(run, count - first), zeros, rows + first);
   }
 
   /// The hashes have a loop of their own, which vectorises. Few keys are past their home slot, and those wait for a
@@ -145,7 +136,7 @@ class rows_in_place {
 
   const batch_state& batch_;
   const plan_arrays& plan_;
-  scratch& memory_;
+  const scratch& memory_;
 };
 
 }  // namespace meshax::detail

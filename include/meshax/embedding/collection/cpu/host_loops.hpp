@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include <meshax/core/host_call.hpp>
@@ -22,8 +23,11 @@ class host_loops {
   explicit host_loops(const std::shared_ptr<device_backend>& backend)
       : distinct_(backend), pooling_(backend), summing_(backend) {}
 
-  static batch_fault read_input(batch_state& batch, const jagged_input& input) {
-    return read_on_host<Key>(batch, input);
+  batch_fault read_input(batch_state& batch, const jagged_input& input) {
+    const batch_fault fault = read_on_host<Key>(batch, input);
+    if (fault.kind == batch_fault::none && batch.plan->any_hashed)
+      input.ids.typed([&](const auto* ids) { distinct_.keep_hashed(batch, ids); });
+    return fault;
   }
 
   /// Swaps the records, with counts or only with the header.
@@ -53,8 +57,7 @@ class host_loops {
     const auto arrivals = arrival_arrays<Key>::of(batch);
     for (index_t number = 0; number < batch.pieces.pieces(); ++number) {
       const auto piece = arrived_piece<Key>::of(batch.pieces, number, batch.keys.as<Key>(), received);
-      const index_t stop = batch.pieces[piece_layout::table_starts][number + 1];
-      for (index_t arrival = piece.first; arrival < stop; ++arrival) piece.list(arrival, arrivals);
+      list_piece(piece, batch.pieces[piece_layout::table_starts][number + 1] - piece.first, arrivals);
     }
   }
 
@@ -86,7 +89,7 @@ class host_loops {
                      const batch_floats<float>& out) {
     pooling_.prepare(batch);
     read_peer_tables(*batch.plan, op, tables, [&](std::span<const void* const> all) {
-      const rows_in_place<Key, T> find(batch, all, finding_);
+      const rows_in_place<Key, T> find(batch, all, pooling_.zeros(), finding_);
       pooling_.run(batch, find, out);
     });
   }
@@ -103,14 +106,31 @@ class host_loops {
     const auto arrivals = arrival_arrays<Key>::of(batch);
     for (index_t slot = 0; slot < batch.pieces.plan.slot_count; ++slot) {
       const index_t width = tables[slot].width();
-      const auto step = width % 8 == 0 ? step_rows<8, Rule> : width % 4 == 0 ? step_rows<4, Rule> : step_rows<1, Rule>;
+      auto step = width % 8 == 0 ? step_rows<8, Rule> : width % 4 == 0 ? step_rows<4, Rule> : step_rows<1, Rule>;
+      if (width == 4 || width == 8) step = width == 4 ? step_rows<4, Rule, true> : step_rows<8, Rule, true>;
       step(arrivals, batch.pieces.arrivals_of(slot), tables[slot], rules[rule_of[slot]], sums,
            state_width_of<Optimizer>(width));
     }
   }
 
  private:
-  static constexpr index_t step_run = 1024;
+  static constexpr index_t step_run = most_listed;
+
+  /// As arrived_piece::list, but an array at a time, which vectorises.
+  static void list_piece(const arrived_piece<Key> piece, index_t count, const arrival_arrays<Key> to) {
+    const index_t first = piece.first;
+    const row_codes codes(piece.spread);
+    std::copy_n(piece.keys, count, to.keys + first);
+    std::fill_n(to.slots + first, count, piece.slot);
+    std::fill_n(to.firsts + first, count, 0U);
+    std::fill_n(to.next + first, count, no_id);
+    std::iota(to.of_wire + piece.wire, to.of_wire + piece.wire + count, static_cast<id_index>(first));
+    for (index_t k = 0; k < count; ++k) to.places[first + k] = piece.place + k * piece.facts.width;
+    for (index_t k = 0; k < count; ++k) {
+      const id_index row = codes.local(codes.of(static_cast<std::uint32_t>(piece.keys[k])));
+      to.entries[first + k] = piece.facts.declared ? row : no_id;
+    }
+  }
 
   static void serve(const row_server<Key, T> server, interval wire) {
     constexpr index_t run = 32;
@@ -135,7 +155,8 @@ class host_loops {
   }
 
   /// Adds the later senders' sums to the first one's, so that the steps have no branch and overlap each other.
-  static void merge_sums(const arrival_arrays<Key>& arrivals, interval range, index_t width, float* sums) {
+  [[gnu::always_inline]] static void merge_sums(const arrival_arrays<Key>& arrivals, interval range, index_t width,
+                                                float* sums) {
     constexpr index_t ahead = 8;
     id_index shared[step_run];
     const index_t count = list_where(range.size(), shared, [&](index_t k) {
@@ -151,11 +172,13 @@ class host_loops {
     }
   }
 
-  template <int N, class Rule>
-  static void step_rows(const arrival_arrays<Key> arrivals, interval range, const facts table, const Rule rule,
-                        float* sums, index_t state_width) {
+  /// A row of exactly N columns takes no loop, which would be most of its cost.
+  template <int N, class Rule, bool Exactly = false>
+  static void step_rows(const arrival_arrays<Key> arrivals, interval range, facts table, const Rule rule, float* sums,
+                        index_t state_width) {
     constexpr index_t ahead = 12;
     const arrival_update<Key, T, N> update{arrivals, sums};
+    if constexpr (Exactly) table.initialise.layout.width = N;
     const index_t width = table.width();
     for (index_t first = range.start; first < range.stop; first += step_run) {
       const interval part{first, lesser(first + step_run, range.stop)};

@@ -3,81 +3,50 @@
 // On a CPU, finds a batch's distinct keys. It takes a table at a time, so that its search stays in the cache.
 
 #include <algorithm>
-#include <bit>
+#include <cstdint>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include <meshax/embedding/collection/arrivals.hpp>
-#include <meshax/embedding/collection/cpu/list_where.hpp>
+#include <meshax/embedding/collection/cpu/key_numbers.hpp>
 
 namespace meshax::detail {
 
-/// Numbers keys in the order in which they first come. No branch depends on whether a key is new: a run of them is
-/// first looked up, and then those that were not at home are placed.
+inline index_t ids_of_features(const batch_state& batch, std::span<const id_index> features) {
+  index_t count = 0;
+  for (const id_index f : features) count += batch.first_ids[f + 1] - batch.first_ids[f];
+  return count;
+}
+
+/// Calls `f(slot, features)` for the tables whose keys are numbered `early`, as the batch is read, or for the others.
+/// Those are the hashed tables with so many ids that it pays to look only for the distinct ones.
+template <class F>
+void for_each_table(const batch_state& batch, bool early, const F& f) {
+  constexpr index_t many_ids = 4096;
+  const plan_arrays& plan = batch.plan->on_host;
+  for_each_slot(plan, [&](index_t slot, std::span<const id_index> features) {
+    if ((!plan.slots[slot].declared && ids_of_features(batch, features) >= many_ids) == early) f(slot, features);
+  });
+}
+
+/// What a batch keeps of the ids of hashed tables.
 template <class Key>
-class key_numbers {
- public:
-  /// For `count` keys, which are below `bound` unless that is zero. The distinct ones are listed from `keys[first]` on.
-  key_numbers(buffer& scratch, index_t count, index_t bound, Key* keys, id_index first) : keys_(keys), next_(first) {
-    const auto hashed = static_cast<index_t>(std::bit_ceil(static_cast<std::uint64_t>(2 * count + 2)));
-    const bool direct = bound != 0 && bound <= 2 * hashed;
-    const index_t cells = direct ? bound : hashed;
-    shift_ = direct ? 0 : std::countl_zero(static_cast<std::uint64_t>(cells)) + 1;
-    cells_ = scratch.reserve<id_index>(cells);
-    std::fill_n(cells_, cells, no_id);
+struct kept_ids {
+  interval* numbers;  // of each slot's keys; empty unless they are numbered early
+  Key* copies;        // of the other tables' ids, in their places
+  Key* keys;          // by number
+
+  static index_t bytes(const batch_state& batch) {
+    return batch.plan->on_host.slot_count * index_t{sizeof(interval)} +
+           (batch.ids + key_numbers<Key>::room_for(batch.ids)) * index_t{sizeof(Key)};
   }
 
-  id_index next() const { return next_; }
-
-  /// `keys` needs room for one more than the distinct ones. Those that `skips` get no_id.
-  template <class Given, class Skips>
-  void number(const Given* given, index_t count, id_index* numbers, const Skips& skips) {
-    shift_ == 0 ? number_by<true>(given, count, numbers, skips) : number_by<false>(given, count, numbers, skips);
+  static kept_ids of(const batch_state& batch) {
+    auto* numbers = batch.given_ids.as<interval>();
+    auto* copies = reinterpret_cast<Key*>(numbers + batch.plan->on_host.slot_count);
+    return {numbers, copies, copies + batch.ids + 1};
   }
-
- private:
-  template <bool Direct, class Given, class Skips>
-  void number_by(const Given* given, index_t count, id_index* numbers, const Skips& skips) {
-    constexpr index_t run = 512;
-    id_index* cells = cells_;
-    Key* keys = keys_;
-    id_index next = next_;
-    keys[next] = 0;
-    const int shift = shift_;
-    const std::uint64_t mask = ~std::uint64_t{0} >> shift;
-    const auto home = [&](Key key) -> std::uint64_t {
-      return Direct ? static_cast<id_index>(key) : table_slot(key, 64 - shift);
-    };
-    for (index_t first = 0; first < count; first += run) {
-      id_index missed[run];
-      const index_t left = list_where(lesser(run, count - first), missed, [&](index_t k) {
-        const Given id = given[first + k];
-        if (skips(id)) {
-          numbers[first + k] = no_id;
-          return false;
-        }
-        const id_index found = numbers[first + k] = cells[home(static_cast<Key>(id))];
-        return (static_cast<int>(found == no_id) |
-                static_cast<int>(!Direct && keys[std::min(found, next)] != static_cast<Key>(id))) != 0;
-      });
-      for (index_t k = 0; k < left; ++k) {
-        const auto key = keys[next] = static_cast<Key>(given[first + missed[k]]);
-        std::uint64_t cell = home(key);
-        id_index found = std::min(cells[cell], next);
-        while (!Direct && keys[found] != key) {
-          cell = (cell + 1) & mask;
-          found = std::min(cells[cell], next);
-        }
-        numbers[first + missed[k]] = cells[cell] = found;
-        next += found == next ? 1 : 0;
-      }
-    }
-    next_ = next;
-  }
-
-  Key* keys_;
-  id_index* cells_ = nullptr;
-  id_index next_;
-  int shift_ = 0;
 };
 
 /// A batch's distinct keys, table by table, between the count and their move to the bins.
@@ -87,39 +56,63 @@ class distinct_keys {
   explicit distinct_keys(const std::shared_ptr<device_backend>& backend)
       : cells_(backend), keys_(backend), bins_(backend) {}
 
-  /// Fills the batch's links, and returns the count in each bin.
+  /// Fills the kept_ids of a batch that has been read, and the links of the tables that are numbered early.
+  template <class Id>
+  void keep_hashed(batch_state& batch, const Id* ids) {
+    const plan_arrays& plan = batch.plan->on_host;
+    batch.given_ids.reserve<std::byte>(kept_ids<Key>::bytes(batch));
+    const auto kept = kept_ids<Key>::of(batch);
+    std::fill_n(kept.numbers, plan.slot_count, interval{0, 0});
+    id_index total = 0;
+    for_each_table(batch, /*early=*/true, [&](index_t slot, std::span<const id_index> features) {
+      Key* keys = key_numbers<Key>::list_in(kept.keys - 1);
+      const id_index stop = number(batch, features, ids, 0, plan.features[features[0]].padding, keys, total);
+      kept.numbers[slot] = {std::exchange(total, stop), stop};
+    });
+    for (index_t f = 0; f < plan.feature_count; ++f) {
+      if (plan.features[f].rows != 0 || kept.numbers[plan.features[f].slot].size() > 0) continue;
+      std::transform(ids + batch.first_ids[f], ids + batch.first_ids[f + 1], kept.copies + batch.first_ids[f],
+                     [](Id id) { return static_cast<Key>(id); });
+    }
+  }
+
+  /// Fills the rest of the batch's links, and returns the count in each bin.
   const std::vector<index_t>& count(batch_state& batch) {
     const plan_arrays& plan = batch.plan->on_host;
-    auto* links = batch.links.reserve<id_index>(batch.ids);
-    Key* keys = keys_.reserve<Key>(batch.ids + 1);
+    Key* keys = list_for(batch.ids);
     auto* bins = bins_.reserve<id_index>(batch.ids);
     counts_.assign(plan.bins(), 0);
     id_index total = 0;
-    for_each_slot(plan, [&](index_t slot, std::span<const id_index> features) {
-      index_t count = 0;
-      for (const id_index f : features) count += batch.first_ids[f + 1] - batch.first_ids[f];
-      const feature_facts facts = plan.features[features[0]];
+    const auto bin_keys = [&](index_t slot, index_t stop, const auto& owner) {
+      const index_t first = total;
+      const auto first_bin = static_cast<id_index>(plan.bin_of(slot, 0));
+      const auto step = static_cast<id_index>(plan.sharded);
+      for (index_t k = first; k < stop; ++k) bins[k] = first_bin + owner(k) * step;
+      for (index_t k = first; k < stop; ++k) ++counts_[bins[k]];
+      total = static_cast<id_index>(stop);
+    };
+    const auto bin_hashed = [&](index_t slot, index_t stop) {
       const row_spread spread{plan.shards_of(slot)};
-      const row_codes codes(spread);
-      key_numbers<Key> numbers(cells_, count, codes.bound(facts.rows), keys, total);
-      for (const id_index f : features) {
-        const interval ids{batch.first_ids[f], batch.first_ids[f + 1]};
-        if (facts.rows != 0) {
-          numbers.number(batch.codes.as<id_index>() + ids.start, ids.size(), links + ids.start,
-                         [](id_index code) { return code == no_id; });
-        } else {
-          numbers.number(batch.given_ids.as<Key>() + ids.start, ids.size(), links + ids.start,
-                         [facts](Key id) { return facts.is_padding(id); });
-        }
-      }
-      for (; total < numbers.next(); ++total) {
-        const auto code = static_cast<id_index>(keys[total]);
-        const index_t bin =
-            plan.bin_of(slot, facts.rows != 0 ? codes.owner(code) : owner_of(keys[total], false, spread));
-        if (facts.rows != 0) keys[total] = static_cast<Key>(codes.id(code));
-        bins[total] = static_cast<id_index>(bin);
-        ++counts_[bin];
-      }
+      bin_keys(slot, stop, [=](index_t k) { return owner_of(keys[k], /*declared=*/false, spread); });
+    };
+    for_each_table(batch, /*early=*/true, [&](index_t slot, std::span<const id_index> /*features*/) {
+      const auto kept = kept_ids<Key>::of(batch);
+      std::copy_n(kept.keys + total, kept.numbers[slot].size(), keys + total);
+      bin_hashed(slot, kept.numbers[slot].stop);
+    });
+    for_each_table(batch, /*early=*/false, [&](index_t slot, std::span<const id_index> features) {
+      const feature_facts& facts = plan.features[features[0]];
+      if (facts.rows == 0)
+        return bin_hashed(slot,
+                          number(batch, features, kept_ids<Key>::of(batch).copies, 0, facts.padding, keys, total));
+      const row_codes codes({plan.shards_of(slot)});
+      const id_index stop =
+          number(batch, features, batch.codes.as<id_index>(), codes.bound(facts.rows), no_id, keys, total);
+      bin_keys(slot, stop, [=](index_t k) {
+        const auto code = static_cast<id_index>(keys[k]);
+        keys[k] = static_cast<Key>(codes.id(code));
+        return codes.owner(code);
+      });
     });
     return counts_;
   }
@@ -138,13 +131,17 @@ class distinct_keys {
                       pieces.plan.slots[pieces.plan.slot_of(bin)].width};
     }
     const index_t total = batch.wanted();
+    const Key* numbered = keys_.as<Key>() + 1;
     Key* keys = batch.keys.reserve<Key>(total);
     auto* rows = batch.key_rows.reserve<key_row>(total);
+    const id_index* bins = bins_.as<id_index>();
     for (index_t k = 0; k < total; ++k) {
-      cursor& at = cursors[bins_.as<id_index>()[k]];
-      keys[at.key++] = keys_.as<Key>()[k];
-      rows[k] = key_row::of(at.place, at.width);
-      at.place += at.width;
+      cursor& at = cursors[bins[k]];
+      const cursor now = at;
+      at.key = now.key + 1;
+      at.place = now.place + now.width;
+      keys[now.key] = numbered[k];
+      rows[k] = key_row::of(now.place, now.width);
     }
   }
 
@@ -156,23 +153,42 @@ class distinct_keys {
       auto* found = bins_.reserve<id_index>(2 * range.size());
       id_index* latest = found + range.size();  // arrival of each key
       key_numbers<Key> numbers(cells_, range.size(), plan.tables[plan.on_host.slots[slot].table].rows,
-                               keys_.reserve<Key>(range.size() + 1), 0);
-      numbers.number(arrivals.keys + range.start, range.size(), found, [](Key /*key*/) { return false; });
+                               list_for(range.size()), 0);
+      numbers.number(arrivals.keys + range.start, range.size(), found);
       id_index seen = 0;
       for (index_t a = range.start; a < range.stop; ++a) {
         const id_index number = found[a - range.start];
         const auto arrival = static_cast<id_index>(a);
-        const bool is_first = number == seen;
+        const id_index if_first = 0 - static_cast<id_index>(number == seen);  // no_id or zero, which needs no branch
         latest[seen] = arrival;
-        arrivals.next[latest[number]] = is_first ? no_id : arrival;
-        arrivals.firsts[a] = is_first ? 0 : no_id;
+        arrivals.next[latest[number]] = arrival | if_first;
+        arrivals.firsts[a] = ~if_first;
         latest[number] = arrival;
-        seen += is_first ? 1 : 0;
+        seen -= if_first;
       }
     }
   }
 
  private:
+  Key* list_for(index_t count) {
+    return key_numbers<Key>::list_in(keys_.reserve<Key>(key_numbers<Key>::room_for(count)));
+  }
+
+  /// Fills the links of one table's features with numbers from `first` on, and returns the next number.
+  template <class Given>
+  id_index number(batch_state& batch, std::span<const id_index> features, const Given* given, index_t bound,
+                  std::int64_t padding, Key* keys, id_index first) {
+    auto* links = batch.links.reserve<id_index>(batch.ids);
+    const auto skipped = static_cast<Key>(padding);
+    key_numbers<Key> numbers(cells_, ids_of_features(batch, features), bound, keys, first);
+    for (const id_index f : features) {
+      const interval ids{batch.first_ids[f], batch.first_ids[f + 1]};
+      numbers.number(given + ids.start, ids.size(), links + ids.start,
+                     batch.plan->on_host.features[f].has_padding ? &skipped : nullptr);
+    }
+    return numbers.next();
+  }
+
   buffer cells_;
   buffer keys_;
   buffer bins_;

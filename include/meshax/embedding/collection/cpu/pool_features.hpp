@@ -50,6 +50,7 @@ template <class T>
 
 template <class Row, class T>
 [[gnu::noinline]] void pool_columns(const pooled_part<T> part, index_t first, index_t span) {
+  if constexpr (sizeof(Row) < MESHAX_SIMD_BYTES) first = 0;  // It is the whole row.
   constexpr index_t ahead = sizeof(Row) <= 64 ? pooled_part<T>::most_ahead : sizeof(Row) <= 128 ? 32 : 16;
   const auto row = [&](index_t i) __attribute__((always_inline)) {
     Row::prefetch(part.rows[i + ahead] + first, span);
@@ -67,6 +68,7 @@ template <class Row, class T>
   for (index_t b = 0; b < part.samples; ++b, out += part.stride) {
     const index_t count = part.offsets[b + 1] - part.offsets[b];
     const index_t stop = i + count;
+    if constexpr (sizeof(Row) <= 32) __builtin_prefetch(out + lesser(8, part.samples - 1 - b) * part.stride, 1);
     if (part.length != 0) {
       for (index_t j = 0; j < count; ++j) weighted(i + j).store(out + j * part.width, span);
       for (index_t j = count; j < part.length; ++j) Row{}.store(out + j * part.width, span);
@@ -104,9 +106,11 @@ class host_pooling {
   /// Allocates all that `run` needs.
   void prepare(const batch_state& batch) {
     zeros_.resize(batch.plan->widest);
-    rows_.reserve<const T*>(batch.ids + pooled_part<T>::most_ahead);
+    rows_.reserve<const void*>(batch.ids + pooled_part<T>::most_ahead);
     tile_.reserve<float>(greater(tile_floats, batch.plan->columns));
   }
+
+  const T* zeros() const { return zeros_.data(); }
 
   void run(const batch_state& batch, row_finder<T> find, const batch_floats<float>& out) {
     const bag_arrays bags = batch.bags();
@@ -120,7 +124,8 @@ class host_pooling {
       for (index_t first = 0; first < batch.samples; first += height) {
         const interval samples{first, lesser(first + height, batch.samples)};
         float* corner = out.matrix + first * out.stride + first_column;
-        for (index_t b = 0; is_large && b < samples.size() && columns > 0; ++b)
+        // pool_columns fetches the lines of a narrower strip as it goes.
+        for (index_t b = 0; is_large && b < samples.size() && columns > 8; ++b)
           prefetch_ends(corner + b * out.stride, columns);
         if (!streams) {
           pool_tile(bags, find, strip, samples, corner, out.stride, out.sequences.data);

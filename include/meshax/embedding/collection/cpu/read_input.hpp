@@ -6,6 +6,7 @@
 
 #include <meshax/embedding/collection/batch_state.hpp>
 #include <meshax/embedding/collection/row_spread.hpp>
+#include <meshax/primitives/prefetch.hpp>
 
 namespace meshax::detail {
 
@@ -26,20 +27,26 @@ batch_fault copy_offsets(const Offset* __restrict given, index_t bags, index_t i
   return {};
 }
 
-/// Returns whether all are within the rows, or padding.
+/// Returns whether all are within the rows, or padding. The list has `readable` ids from `given` on.
 template <class Key, class Id>
-bool encode_ids(const Id* __restrict given, index_t count, const feature_facts& feature, const row_codes codes,
-                id_index* __restrict to) {
+bool encode_ids(const Id* __restrict given, index_t count, index_t readable, const feature_facts& feature,
+                const row_codes codes, id_index* __restrict to) {
+  constexpr index_t run = 128;
+  constexpr index_t ahead = 512;
   using bits = std::make_unsigned_t<Key>;
   const auto padding = static_cast<bits>(feature.padding);
   bits greatest = 0;
   const auto encode = [&](auto has_padding) {
-    for (index_t i = 0; i < count; ++i) {
-      const auto id = static_cast<bits>(static_cast<Key>(given[i]));
-      const bool skipped = has_padding && id == padding;
-      const id_index code = codes.of(static_cast<std::uint32_t>(id));
-      greatest = std::max(greatest, skipped ? bits{0} : id);
-      to[i] = skipped ? no_id : code;
+    for (index_t first = 0; first < count; first += run) {
+      if (first + ahead + run <= readable)
+        prefetch_bytes(given + first + ahead, lesser(run, count - first) * index_t{sizeof(Id)});
+      for (index_t i = first; i < lesser(first + run, count); ++i) {
+        const auto id = static_cast<bits>(static_cast<Key>(given[i]));
+        const bool skipped = has_padding && id == padding;
+        const id_index code = codes.of(static_cast<std::uint32_t>(id));
+        greatest = std::max(greatest, skipped ? bits{0} : id);
+        to[i] = skipped ? no_id : code;
+      }
     }
   };
   feature.has_padding ? encode(std::true_type{}) : encode(std::false_type{});
@@ -55,11 +62,9 @@ batch_fault read_feature(batch_state& batch, const Id* ids, const float* weights
   const index_t stop = offsets[batch.samples];
   const auto number = static_cast<std::int32_t>(f);
   const auto is_padding = [&](Id id) { return feature.is_padding(static_cast<Key>(id)); };
-  if (feature.rows == 0) {
-    std::transform(ids + first, ids + stop, batch.given_ids.as<Key>() + first,
-                   [](Id id) { return static_cast<Key>(id); });
-  } else if (!encode_ids<Key>(ids + first, stop - first, feature, row_codes({plan.shards_of(feature.slot)}),
-                              batch.codes.as<id_index>() + first)) {
+  if (feature.rows != 0 &&
+      !encode_ids<Key>(ids + first, stop - first, batch.ids - first, feature, row_codes({plan.shards_of(feature.slot)}),
+                       batch.codes.as<id_index>() + first)) {
     const Id* wrong =
         std::find_if(ids + first, ids + stop, [&](Id id) { return feature.refuses(static_cast<Key>(id)); });
     const index_t sample = std::upper_bound(offsets, offsets + batch.samples, wrong - ids) - offsets - 1;
@@ -79,7 +84,7 @@ batch_fault read_feature(batch_state& batch, const Id* ids, const float* weights
   return {};
 }
 
-/// The batch has been measured.
+/// The batch has been measured. The ids of hashed tables are left to distinct_keys.
 template <class Key>
 batch_fault read_on_host(batch_state& batch, const jagged_input& input) {
   const collection_plan& plan = *batch.plan;
@@ -88,7 +93,6 @@ batch_fault read_on_host(batch_state& batch, const jagged_input& input) {
       [&](const auto* given) { return copy_offsets(given, batch.bag_count(), batch.ids, offsets); });
   if (fault.kind != batch_fault::none) return fault;
   batch.note_features([&](index_t f) { return index_t{offsets[f * batch.samples]}; });
-  if (plan.any_hashed) batch.given_ids.reserve<Key>(batch.ids);
   if (plan.any_declared) batch.codes.reserve<id_index>(batch.ids);
   if (plan.any_weighted) batch.weights.reserve<float>(batch.ids);
   if (plan.any_mean) batch.scales.reserve<float>(batch.bag_count());

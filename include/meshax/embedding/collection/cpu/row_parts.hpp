@@ -20,7 +20,9 @@ struct row_parts {
 
   part_type part[Count];
 
-  static constexpr index_t start_of(int p, index_t span) { return p == Count - 1 ? span - Lanes : index_t{p} * Lanes; }
+  static constexpr index_t start_of(int p, index_t span) {
+    return Count > 1 && p == Count - 1 ? span - Lanes : index_t{p} * Lanes;
+  }
 
   template <class T>
   [[gnu::always_inline]] static row_parts load(const T* from, index_t span) {
@@ -58,6 +60,7 @@ struct row_parts {
 
   template <class T>
   [[gnu::always_inline]] static void prefetch(const T* row, index_t span) {
+    if constexpr (Count == 1) span = Lanes;
     constexpr index_t bytes = index_t{Count} * Lanes * index_t{sizeof(T)};
     for (index_t at = 0; at < bytes - 32; at += 64) __builtin_prefetch(reinterpret_cast<const char*>(row) + at);
     __builtin_prefetch(row + span - 1);
