@@ -89,7 +89,7 @@ struct scaled_model {
   void add(const workload& work, const table_line& full) {
     const bool small = !work.hashed && full.rows * full.width * sizeof(float) <= options.replicated_bytes;
     const std::int64_t rows = std::min<std::int64_t>(full.rows, 2048 / work.copies);
-    const std::string name = "t" + std::to_string(tables.size());
+    const std::string name = meshax::detail::concat("t", tables.size());
     tables.push_back({.name = name,
                       .width = full.width,
                       .rows = work.hashed ? 0 : rows,
