@@ -25,7 +25,7 @@ inline axis_list every_axis_of(const mesh_shape& mesh) {
 }
 
 template <class Config>
-index_t first_named(const std::vector<Config>& list, std::string_view name) {
+index_t index_named(const std::vector<Config>& list, std::string_view name) {
   return std::ranges::find(list, name, &Config::name) - list.begin();
 }
 
@@ -62,7 +62,7 @@ void collection_plan::place_table(index_t t, const collection_options& options) 
   constexpr index_t widest_row = (index_t{1} << 24) - 1;
   table_config& table = tables[t];
   require(!table.name.empty(), "make_embedding_collection: table ", t, " has no name");
-  require(first_named(tables, table.name) == t, "make_embedding_collection: two tables are named \"", table.name, "\"");
+  require(index_named(tables, table.name) == t, "make_embedding_collection: two tables are named \"", table.name, "\"");
   const std::string prefix = concat("make_embedding_collection: table \"", table.name, "\" ");
   require(table.width >= 1 && table.width <= widest_row, prefix, "has width ", table.width, "; it must be 1 to ",
           widest_row);
@@ -91,10 +91,10 @@ void collection_plan::place_table(index_t t, const collection_options& options) 
 
 void collection_plan::add_feature(index_t f, std::span<const id_index> slot_of_table) {
   const feature_config& feature = features[f];
-  require(feature.name.empty() || first_named(features, feature.name) == f,
+  require(feature.name.empty() || index_named(features, feature.name) == f,
           "make_embedding_collection: two features are named \"", feature.name, "\"");
   const std::string prefix = concat("make_embedding_collection: ", name_feature(f));
-  const index_t t = first_named(tables, feature.table);
+  const index_t t = index_named(tables, feature.table);
   require(t < std::ssize(tables), prefix, " names the unknown table \"", feature.table, "\"");
   const table_config& table = tables[t];
   const bool is_sequence = feature.pooling == pooling::sequence;
@@ -182,13 +182,13 @@ const feature_facts& collection_plan::feature_at(index_t feature) const {
 }
 
 index_t collection_plan::feature_named(std::string_view name) const {
-  const index_t found = first_named(features, name);
+  const index_t found = index_named(features, name);
   require(!name.empty() && found < std::ssize(features), "embedding_collection: no feature is named \"", name, "\"");
   return found;
 }
 
 index_t collection_plan::table_named(std::string_view name) const {
-  const index_t found = first_named(tables, name);
+  const index_t found = index_named(tables, name);
   require(found < std::ssize(tables), "embedding_collection: no table is named \"", name, "\"");
   return found;
 }
