@@ -164,6 +164,7 @@
 #include <meshax/checkpoint/impl/first_failure.ipp>
 #include <meshax/checkpoint/impl/item.ipp>
 #include <meshax/checkpoint/impl/json.ipp>
+#include <meshax/checkpoint/impl/key_store.ipp>
 #include <meshax/checkpoint/impl/limits.ipp>
 #include <meshax/checkpoint/impl/manifest.ipp>
 #include <meshax/checkpoint/impl/replica_slices.ipp>
@@ -184,6 +185,7 @@
 #include <meshax/checkpoint/impl/table_sets.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>
 #include <meshax/checkpoint/impl/unheard_save.ipp>
+#include <meshax/checkpoint/orbax/impl/orbax_catalog.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_reader.ipp>
@@ -192,4 +194,6 @@
 #include <meshax/checkpoint/zarr/impl/chunk_decoder.ipp>
 #include <meshax/checkpoint/zarr/impl/chunk_encoder.ipp>
 #include <meshax/checkpoint/zarr/impl/fill_value.ipp>
+#include <meshax/checkpoint/zarr/impl/stored_array.ipp>
+#include <meshax/checkpoint/zarr/impl/zarr_catalog.ipp>
 #endif

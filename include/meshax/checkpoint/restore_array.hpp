@@ -14,18 +14,18 @@
 
 namespace meshax::detail {
 
-MESHAX_INLINE zarr_array describe_as(const stored_folder& from, const std::string& name, const data_type& type);
+MESHAX_INLINE stored_array describe_as(const stored_folder& from, const std::string& name, const data_type& type);
 
 /// The system would grant such a request, and kill the process when the pages are touched.
 MESHAX_INLINE void check_fits_in_memory(std::size_t bytes, std::string_view where);
 
 MESHAX_INLINE void check_fits_in_memory(const cluster& devices, const placement& where, const data_type& type,
                                         std::string_view path);
-MESHAX_INLINE host_bytes read_to_host(const std::string& folder, const zarr_array& array, const box& part);
+MESHAX_INLINE host_bytes read_to_host(const stored_array& array, const box& part);
 
 /// A GPU's block goes through the host in bands of rows that follow the chunks, so that none is read twice.
-MESHAX_INLINE void read_to_device(device_context& device, const std::string& folder, const zarr_array& array,
-                                  const box& part, const block_state& to);
+MESHAX_INLINE void read_to_device(device_context& device, const stored_array& array, const box& part,
+                                  const block_state& to);
 
 /// A ragged dimension gets its saved lengths back if it has as many blocks as it had, and is cut evenly otherwise.
 MESHAX_INLINE ragged_lengths lengths_to_restore(const stored_folder& from, const std::string& name, const sharding& cut,

@@ -19,8 +19,7 @@ namespace meshax::detail {
 /// A saved table, checked against the one that it is to replace.
 struct stored_table {
   std::vector<table_column> columns;
-  std::vector<std::string> folders;
-  std::vector<zarr_array> arrays;
+  std::vector<stored_array> arrays;
   std::vector<index_t> lengths;  // of the devices that saved it
   index_t entry_bytes = 0;
   std::optional<index_t> steps;  // other tools do not record it
@@ -31,7 +30,7 @@ struct stored_table {
     if (const manifest* contents = from.contents()) read_settings(*contents, from.path_of(name), name, port);
     if (ordered) columns.push_back(last_use_column);
     for (const table_column& column : columns) {
-      const std::string& folder = folders.emplace_back(from.path_of(concat(name, column.suffix)));
+      const std::string folder = from.path_of(concat(name, column.suffix));
       const dims shape = arrays.emplace_back(describe_as(from, concat(name, column.suffix), column.type)).shape;
       require(shape == column.shape(entries()), folder, " has the shape ", shape,
               ", but the table to restore it into needs the shape ", column.shape(entries()));
@@ -88,7 +87,7 @@ inline routed_entries read_and_route(device_context& device, const table_port& p
   std::vector<host_bytes> columns;
   for (std::size_t c = 0; c < table.columns.size(); ++c) {
     const dims shape = table.columns[c].shape(share.size());
-    columns.push_back(read_to_host(table.folders[c], table.arrays[c], {dims{shape.rank, {share.start}}, shape}));
+    columns.push_back(read_to_host(table.arrays[c], {dims{shape.rank, {share.start}}, shape}));
   }
   std::vector<index_t> owners(share.size());
   port.find_owners(device, columns[0].get(), owners);
@@ -117,8 +116,8 @@ inline std::uint64_t latest_use(const stored_table& table, const std::byte* entr
     std::memcpy(&time, entries + i * table.entry_bytes - sizeof(time), sizeof(time));
     latest = std::max(latest, time);
   }
-  require(latest < std::uint64_t{1} << 63, table.folders.back(), " has ", latest,
-          " for a time of use; the limit is 2^63 - 1");
+  require(latest < std::uint64_t{1} << 63, table.arrays.back().store->where(table.arrays.back().folder), " has ",
+          latest, " for a time of use; the limit is 2^63 - 1");
   return latest;
 }
 

@@ -53,8 +53,8 @@ TEST_CASE("the entries of several tables reach their owners in pieces") {
 TEST_CASE_METHOD(one_array, "a reader opens only the chunks that meet its box") {
   mx::save_checkpoint(dir / "saved", 0, items, {.chunk_bytes = 24});
   for (const char* chunk : {"c.0.0", "c.3.0"}) REQUIRE(fs::remove(dir / "saved/w" / chunk));
-  const mx::detail::zarr_array stored = mx::detail::stored_folder(dir / "saved").describe("w");
-  const auto rows = mx::detail::read_to_host(dir / "saved/w", stored, {{2, {3, 0}}, {2, {3, 3}}});
+  const mx::detail::stored_array stored = mx::detail::stored_folder(dir / "saved").describe("w");
+  const auto rows = mx::detail::read_to_host(stored, {{2, {3, 0}}, {2, {3, 3}}});
   CHECK(std::ranges::equal(std::span(rows.get(), 9 * sizeof(float)), std::as_bytes(std::span(values).subspan(9, 9))));
 }
 

@@ -129,7 +129,7 @@ TEST_CASE("copy", "[.copy]") {
   const detail::mesh_state& on = detail::access::state(mesh);
   detail::save_list list;
   for (const std::string& name : from.names()) {
-    const detail::zarr_array array = from.describe(name);
+    const detail::stored_array array = from.describe(name);
     const detail::sharding cut =
         array.shape.rank == 0
             ? detail::sharding_on<mx::spec<>>(mesh)

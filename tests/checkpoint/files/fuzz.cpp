@@ -24,8 +24,8 @@ void read_array(std::string_view text, std::string_view stored) {
     if (offset > stored.size() || to.size() > stored.size() - offset) std::abort();
     std::memcpy(to.data(), stored.data() + offset, to.size());
   };
-  detail::array_reader(array).read_file({"chunk", read, 0, stored.size()}, chunk,
-                                        {part, values.data(), array.type.bytes});
+  detail::array_reader({array}).read_file({"chunk", read, 0, stored.size()}, chunk,
+                                          {part, values.data(), array.type.bytes});
 }
 
 /// Mutations would never get past the checksum, so this repairs it.

@@ -53,16 +53,16 @@ class array_restorer final : public surveyed_array<item_restorer> {
 
   void open(const stored_folder& from) override {
     const placement& where = array_.placed();
-    folder_ = from.path_of(name_);
+    const std::string folder = from.path_of(name_);
     stored_ = describe_as(from, name_, type_);
-    require(stored_.shape == where.shape(), folder_, " has the shape ", stored_.shape,
+    require(stored_.shape == where.shape(), folder, " has the shape ", stored_.shape,
             ", but the array to restore it into has the shape ", where.shape());
-    check_fits_in_memory(array_.devices(), where, type_, folder_);
+    check_fits_in_memory(array_.devices(), where, type_, folder);
     staged_.resize(array_.locals.size());
   }
 
   void read(int i, device_context& device) override {
-    staged_[i] = read_to_host(folder_, stored_, array_.placed().box_of(device.id()));
+    staged_[i] = read_to_host(stored_, array_.placed().box_of(device.id()));
   }
 
   void commit(int i, device_context& device) override {
@@ -72,8 +72,7 @@ class array_restorer final : public surveyed_array<item_restorer> {
   }
 
  private:
-  std::string folder_;
-  zarr_array stored_;
+  stored_array stored_;
   std::vector<host_bytes> staged_;
 };
 

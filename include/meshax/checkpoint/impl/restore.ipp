@@ -14,7 +14,7 @@ array_state restore_new(const stored_folder& from, const std::string& name, cons
   survey(devices, restore_call, failure, identity_of(from), crc32c(name), {});
   failure.attempt([&] {
     const std::string folder = from.path_of(name);
-    const zarr_array array = describe_as(from, name, type);
+    const stored_array array = describe_as(from, name, type);
     require(array.shape.rank == state.cut.rank, folder, " has the shape ", array.shape, " of rank ", array.shape.rank,
             ", but the spec has rank ", state.cut.rank);
     const placement& where = state.known.emplace(
@@ -23,7 +23,7 @@ array_state restore_new(const stored_folder& from, const std::string& name, cons
     failure.attempt_on_each(devices, [&](int i, device_context& device) {
       const box part = where.box_of(device.id());
       state.locals[i] = allocate_block(device.backend(), part.shape, type.bytes);
-      read_to_device(device, folder, array, part, state.locals[i]);
+      read_to_device(device, array, part, state.locals[i]);
     });
   });
   failure.agree(devices, {restore_call});

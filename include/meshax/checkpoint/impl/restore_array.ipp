@@ -4,8 +4,8 @@
 
 namespace meshax::detail {
 
-zarr_array describe_as(const stored_folder& from, const std::string& name, const data_type& type) {
-  zarr_array array = from.describe(name);
+stored_array describe_as(const stored_folder& from, const std::string& name, const data_type& type) {
+  stored_array array = from.describe(name);
   require(array.type == type, from.path_of(name), " holds ", array.type.name, ", but the restore asks for ", type.name);
   return array;
 }
@@ -25,16 +25,15 @@ void check_fits_in_memory(const cluster& devices, const placement& where, const 
   check_fits_in_memory(bytes, path);
 }
 
-host_bytes read_to_host(const std::string& folder, const zarr_array& array, const box& part) {
+host_bytes read_to_host(const stored_array& array, const box& part) {
   host_bytes data = allocate_host(byte_size(part.shape, array.type.bytes));
-  array_reader(array).read(folder, {part, data.get(), array.type.bytes});
+  array_reader(array).read({part, data.get(), array.type.bytes});
   return data;
 }
 
-void read_to_device(device_context& device, const std::string& folder, const zarr_array& array, const box& part,
-                    const block_state& to) {
+void read_to_device(device_context& device, const stored_array& array, const box& part, const block_state& to) {
   device.count_host_copy(to.bytes(), 0);
-  if (device.backend()->on_host()) return array_reader(array).read(folder, {part, to.data, to.element_bytes});
+  if (device.backend()->on_host()) return array_reader(array).read({part, to.data, to.element_bytes});
   if (part.empty()) return;
   dims band = array.shape;
   if (band.rank > 0) {
@@ -47,7 +46,7 @@ void read_to_device(device_context& device, const std::string& folder, const zar
     const box rows = intersect(tile, part);
     const std::size_t bytes = byte_size(rows.shape, to.element_bytes);
     std::byte* data = staged.reserve(bytes);
-    reader.read(folder, {rows, data, to.element_bytes});
+    reader.read({rows, data, to.element_bytes});
     device.upload(to.at(relative_to(rows, part)).data, data, bytes);
   });
 }

@@ -6,6 +6,7 @@
 
 #include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/series_steps.hpp>
+#include <meshax/checkpoint/zarr/zarr_catalog.hpp>
 
 namespace meshax::detail {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <meshax/checkpoint/file.hpp>
 #include <meshax/checkpoint/zarr/chunk_decoder.hpp>
+#include <meshax/checkpoint/zarr/stored_array.hpp>
 
 namespace meshax::detail {
 
@@ -30,22 +30,22 @@ class shard_index {
 
 class array_reader {
  public:
-  explicit array_reader(const zarr_array& array) : array_(array) {}
+  explicit array_reader(const stored_array& array) : array_(array) {}
 
-  MESHAX_INLINE void read(const std::string& folder, const host_box& to);
+  MESHAX_INLINE void read(const host_box& to);
 
   /// Reads from the one file that holds `chunk`.
   MESHAX_INLINE void read_file(const stored_bytes& from, const box& chunk, const host_box& to);
 
  private:
   /// Believes that a chunk is absent only once its folder has been read again.
-  MESHAX_INLINE std::optional<file> open(const std::string& path);
+  MESHAX_INLINE std::optional<stored_value> find(const std::string& key);
 
   MESHAX_INLINE void fill(std::string_view where, const box& chunk, const host_box& to) const;
 
-  zarr_array array_;
+  stored_array array_;
   chunk_decoder decoder_;
-  std::string reread_;  // the latest such folder
+  std::optional<std::string> reread_;  // the latest such folder
 };
 
 }  // namespace meshax::detail

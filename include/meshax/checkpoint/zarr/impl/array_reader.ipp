@@ -32,16 +32,16 @@ std::optional<stored_bytes> shard_index::find(const dims& position) const {
   return chunk;
 }
 
-void array_reader::read(const std::string& folder, const host_box& to) {
+void array_reader::read(const host_box& to) {
   for_each_tile(to.part, array_.chunk_shape, [&](const dims& position, const box& chunk) {
-    const std::string path = concat(folder, "/", array_.chunk_key(position));
-    const std::optional<file> stored = open(path);
-    if (!stored) return fill(path, chunk, to);
+    const std::string key = key_in(array_.folder, array_.chunk_key(position));
+    const std::optional<stored_value> stored = find(key);
+    if (!stored) return fill(array_.store->where(key), chunk, to);
     const auto read_bytes = [&source = *stored](std::uint64_t offset, std::span<std::byte> bytes) {
       source.read(offset, bytes);
     };
-    read_file({path, read_bytes, 0, stored->size()}, chunk, to);
-    require(!array_.checksums || array_.checksums->matches(position, decoder_.checksum()), path,
+    read_file({stored->where(), read_bytes, 0, stored->size()}, chunk, to);
+    require(!array_.checksums || array_.checksums->matches(position, decoder_.checksum()), stored->where(),
             " belongs to another place or another checkpoint: its checksum is not the one that the array lists");
   });
 }
@@ -59,12 +59,12 @@ void array_reader::read_file(const stored_bytes& from, const box& chunk, const h
                 });
 }
 
-std::optional<file> array_reader::open(const std::string& path) {
-  std::optional<file> stored = file::open(path);
-  const std::string_view folder = std::string_view(path).substr(0, path.rfind('/'));
+std::optional<stored_value> array_reader::find(const std::string& key) {
+  std::optional<stored_value> stored = array_.store->find(key);
+  const std::string folder = key.substr(0, key.rfind('/') + 1);
   if (stored || folder == reread_) return stored;
-  reread_path(reread_ = folder);
-  return file::open(path);
+  array_.store->reread(reread_.emplace(folder));
+  return array_.store->find(key);
 }
 
 void array_reader::fill(std::string_view where, const box& chunk, const host_box& to) const {

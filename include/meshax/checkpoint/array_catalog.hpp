@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <meshax/checkpoint/zarr/stored_array.hpp>
+
+namespace meshax::detail {
+
+/// The arrays that another tool saved. Each format has one kind, and stored_folder picks it.
+class array_catalog {
+ public:
+  virtual ~array_catalog() = default;
+
+  /// In any order, and with the arrays that are damaged.
+  virtual std::vector<std::string> names() const = 0;
+
+  /// Nothing if there is no such array. Throws if it is damaged or unsupported. `name` may be any text.
+  virtual std::optional<stored_array> find(const std::string& name) const = 0;
+};
+
+}  // namespace meshax::detail
