@@ -51,6 +51,7 @@
 #include <meshax/core/impl/move_trail.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>
+#include <meshax/core/tree/impl/path.ipp>
 #include <meshax/embedding/collection/cpu/impl/peer_tables.ipp>
 #include <meshax/embedding/collection/impl/batch_state.ipp>
 #include <meshax/embedding/collection/impl/plan.ipp>

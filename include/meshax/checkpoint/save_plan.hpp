@@ -10,6 +10,7 @@
 #include <meshax/checkpoint/manifest.hpp>
 #include <meshax/checkpoint/orbax/tree_metadata.hpp>
 #include <meshax/checkpoint/zarr/array_writer.hpp>
+#include <meshax/core/tree/path.hpp>
 
 namespace meshax::detail {
 
@@ -17,6 +18,9 @@ struct array_to_save {
   std::string name;
   data_type type;
   array_state state;  // already placed
+
+  /// Of a tree's leaf, the steps from the root of its item; `name` is the item's, and then a dot before each of these.
+  std::vector<tree_key> keys{};
 };
 
 struct save_list {
