@@ -1,64 +1,65 @@
-// pmap spreads a batch over devices. Unlike JAX's, it takes a batch of any size: here 10, 5 and 1001 matrices on 4.
+// pmap spreads a batch over devices. One key becomes 16, each key a random matrix, and each matrix its product with its
+// own transpose. Unlike JAX's pmap, it takes more elements than there are devices, and nothing moves between them.
 
-#include <algorithm>
+#include <cmath>
 #include <iostream>
 
 #include <meshax/meshax.hpp>
 
 namespace mx = meshax;
 
-// [gram]
-// A function whose result is a slice writes it into its last parameter. `result` says what to allocate for it.
-struct gram {
-  static auto result(auto a) { return mx::result<float>(a.extent(0), a.extent(0)); }
-
-  MESHAX_HOST_DEVICE void operator()(mx::view<const float, 2> a, mx::view<float, 2> out) const {
-    for (mx::index_t i = 0; i < a.extent(0); ++i) {
-      for (mx::index_t j = 0; j < a.extent(0); ++j) {
-        float sum = 0;
-        for (mx::index_t k = 0; k < a.extent(1); ++k) sum += a(i, k) * a(j, k);
-        out(i, j) = sum;
-      }
-    }
-  }
-};
-// [gram]
-
 struct data : mx::axis<"data"> {};
 
-bool run(const auto& devices, int batch) {
-  mx::host_array<float, 3> matrices(batch, 2, 3);
-  mx::host_array<float, 3> expected(batch, 2, 2);
-  for (int n = 0; n < matrices.size(); ++n) matrices.data()[n] = static_cast<float>(n % 13 - 6);
-  for (int m = 0; m < batch; ++m) {
-    gram{}(mx::view<const float, 2>(&matrices(m, 0, 0), 2, 3), mx::view<float, 2>(&expected(m, 0, 0), 2, 2));
+// [normal]
+// A function whose result is a slice writes it into its last parameter. `result` says what to allocate for it.
+struct normal_matrix {
+  static auto result(auto /*key*/) { return mx::result<float>(100, 200); }
+
+  MESHAX_HOST_DEVICE void operator()(mx::random::prng_key key, mx::view<float, 2> out) const {
+    mx::random::normal(key, mx::into(out));
   }
+};
+// [normal]
+
+struct dot {
+  MESHAX_HOST_DEVICE float operator()(auto a, auto b) const {
+    float sum = 0;
+    for (mx::index_t k = 0; k < a.extent(0); ++k) sum += a(k) * b(k);
+    return sum;
+  }
+};
+
+bool run(const auto& devices) {
+  // Each row of one matrix with each row of another, as in tutorial 1.
+  const auto times_transposed = mx::vmap<mx::in_axes<0, mx::broadcast>>(mx::vmap<mx::in_axes<mx::broadcast, 0>>(dot{}));
 
   // [pmap]
-  // Each device gets a block of ceil(batch / devices) matrices, and works through it at most 100 at a time.
+  // Each device gets a block of ceil(batch / devices) elements, and the results stay there.
   const auto mesh = mx::make_mesh<data>(devices);
-  const auto grams = mx::pmap<data>(mesh, gram{}, {.chunk_elements = 100});
-  const auto result = grams(matrices);  // stays on the devices, with spec<data, none, none>
+  const auto keys = mx::random::split(mx::random::key(0), 16);
+  const auto matrices = mx::pmap<data>(mesh, normal_matrix{})(keys);                 // 16 x 100 x 200
+  const auto products = mx::pmap<data>(mesh, times_transposed)(matrices, matrices);  // 16 x 100 x 100
   // [pmap]
 
-  // The last blocks are short, or empty: 10 is 3, 3, 3, 1, and 5 is 2, 2, 1, 0. No padding is ever visible.
-  std::cout << "a batch of " << batch << " gives blocks of";
-  bool in_blocks = true;
-  const int full = (batch + mesh.size() - 1) / mesh.size();
-  for (int id = 0; id < mesh.size(); ++id) {
-    const mx::index_t held = result.held_by(id, 0).size();
-    std::cout << ' ' << held;
-    in_blocks = in_blocks && held == std::clamp(batch - id * full, 0, full);
-  }
-  std::cout << '\n' << to_string(mx::explain(grams, matrices)) << '\n';
+  // A batch need not divide: 10 on 8 devices is 2, 2, 2, 2, 2, 0, 0, 0. Chunks limit what a device does at once.
+  const auto one_by_one = mx::pmap<data>(mesh, normal_matrix{}, {.chunk_elements = 1});
+  std::cout << "device 7 holds " << products.held_by(7, 0).size() << " products\n"
+            << to_string(mx::explain(one_by_one, mx::random::split(keys[0], 10))) << '\n';
+  bool correct = products.held_by(7, 0) == mx::interval{14, 16} && mesh.bytes_moved() == 0;
 
-  return mx::to_host(result) == expected && in_blocks && mesh.bytes_moved() == 0;
+  // The host gets the same numbers from the same keys.
+  const auto result = mx::to_host(products);
+  const auto on_host = mx::vmap(normal_matrix{})(keys);
+  const auto expected = mx::vmap(times_transposed)(on_host, on_host);
+  for (mx::index_t n = 0; n < result.size(); ++n) {
+    correct = correct && std::abs(result.data()[n] - expected.data()[n]) < 1e-3F;
+  }
+  return correct;
 }
 
 int main() {
-  // with_devices gives 4 GPUs, which share cards if there are fewer, or 4 CPU threads if there is no GPU.
-  const bool correct = mx::with_devices(
-      4, [](const auto& devices) { return run(devices, 10) && run(devices, 5) && run(devices, 1001); });
+  // with_devices gives 8 GPUs, which share cards if there are fewer, or 8 CPU threads if there is no GPU.
+  const bool correct = mx::with_devices(8, [](const auto& devices) { return run(devices); });
   std::cout << (correct ? "correct\n" : "WRONG\n");
   return correct ? 0 : 1;
 }

@@ -80,6 +80,7 @@
 #include <meshax/map/impl/options.ipp>
 #include <meshax/map/impl/shard_map.ipp>
 #include <meshax/map/impl/vmap.ipp>
+#include <meshax/random/impl/key.ipp>
 #include <meshax/ring/impl/counts.ipp>
 #include <meshax/ring/impl/ragged_exchange.ipp>
 #include <meshax/ring/impl/schedule.ipp>

@@ -23,6 +23,7 @@
 #include <meshax/lookup/statistics.hpp>
 #include <meshax/map/pmap.hpp>
 #include <meshax/map/shard_map.hpp>
+#include <meshax/random/fill.hpp>
 #include <meshax/ring/ring_all_to_all_v.hpp>
 #include <meshax/runtime/graph.hpp>
 #include <meshax/runtime/per_device.hpp>

@@ -5,6 +5,7 @@
 #include <meshax/backend/cpu/executor.hpp>
 #include <meshax/map/vmap.hpp>
 #include <meshax/primitives/group_reduce.hpp>
+#include <meshax/random/distributions.hpp>
 #include <meshax/simd/math.hpp>
 #include <meshax/version.hpp>
 

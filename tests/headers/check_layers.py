@@ -7,8 +7,8 @@ from include_graph import Library
 
 # A folder includes itself and those before it, except that only backend/ and the top-level headers include backend/.
 LAYERS = [
-    "core", "runtime", "trace", "primitives", "backend", "array", "collective", "simd", "map", "xmap", "in_kernel",
-    "ring", "lookup", "embedding", "checkpoint", "interop",
+    "core", "runtime", "trace", "primitives", "backend", "array", "collective", "simd", "random", "map", "xmap",
+    "in_kernel", "ring", "lookup", "embedding", "checkpoint", "interop",
 ]
 
 # libcu++ (<cuda/...>, cuda::) is not among these: it compiles without CUDA. Nor is asking the preprocessor for nvcc.
