@@ -160,6 +160,7 @@
 
 #if defined(MESHAX_COMPILE_CHECKPOINT) && MESHAX_COMPILE_CHECKPOINT
 #include <meshax/checkpoint/impl/collection_item.ipp>
+#include <meshax/checkpoint/impl/conversion.ipp>
 #include <meshax/checkpoint/impl/device_numbers.ipp>
 #include <meshax/checkpoint/impl/entry_exchange.ipp>
 #include <meshax/checkpoint/impl/file.ipp>
@@ -190,12 +191,17 @@
 #include <meshax/checkpoint/orbax/impl/orbax_catalog.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>
+#include <meshax/checkpoint/zarr/impl/array_metadata_v2.ipp>
 #include <meshax/checkpoint/zarr/impl/array_reader.ipp>
 #include <meshax/checkpoint/zarr/impl/array_writer.ipp>
+#include <meshax/checkpoint/zarr/impl/cf_attributes.ipp>
 #include <meshax/checkpoint/zarr/impl/chunk_checksums.ipp>
 #include <meshax/checkpoint/zarr/impl/chunk_decoder.ipp>
 #include <meshax/checkpoint/zarr/impl/chunk_encoder.ipp>
+#include <meshax/checkpoint/zarr/impl/codec_list.ipp>
+#include <meshax/checkpoint/zarr/impl/decompressor.ipp>
 #include <meshax/checkpoint/zarr/impl/fill_value.ipp>
+#include <meshax/checkpoint/zarr/impl/slab_placer.ipp>
 #include <meshax/checkpoint/zarr/impl/stored_array.ipp>
 #include <meshax/checkpoint/zarr/impl/zarr_catalog.ipp>
 #endif

@@ -9,6 +9,7 @@
 
 #include <meshax/checkpoint/device_numbers.hpp>
 #include <meshax/checkpoint/entry_exchange.hpp>
+#include <meshax/checkpoint/restore_options.hpp>
 #include <meshax/checkpoint/save_plan.hpp>
 #include <meshax/checkpoint/stored_folder.hpp>
 
@@ -34,7 +35,7 @@ class item_saver : public surveyed_item {
 
 class item_restorer : public surveyed_item {
  public:
-  virtual void open(const stored_folder& from) = 0;
+  virtual void open(const stored_folder& from, const restore_options& options) = 0;
 
   /// Into host memory.
   virtual void read(int i, device_context& device) = 0;

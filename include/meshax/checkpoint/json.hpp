@@ -33,6 +33,7 @@ class json_field {
       : value_(&value), where_(where), key_(key) {}
 
   const json& value() const { return *value_; }
+  std::string_view where() const { return where_; }
   std::string_view key() const { return key_; }
 
   template <class... Parts>
@@ -63,6 +64,9 @@ class json_field {
 };
 
 MESHAX_INLINE json json_of(const dims& values);
+
+/// Throws if a string in it is not UTF-8. `what` names the caller's text.
+MESHAX_INLINE std::string json_text(const json& value, std::string_view what);
 
 }  // namespace meshax::detail
 

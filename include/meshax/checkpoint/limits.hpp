@@ -19,6 +19,7 @@ inline constexpr index_t max_chunk_files = index_t{1} << 24;
 inline constexpr index_t max_chunks_in_shard = index_t{1} << 22;
 inline constexpr std::size_t max_metadata_bytes = std::size_t{64} << 20;
 inline constexpr std::size_t max_array_metadata_bytes = max_metadata_bytes + 8 * max_chunk_files;  // with the checksums
+inline constexpr std::size_t max_missing_values = 16;
 inline constexpr int max_json_depth = 64;
 inline constexpr std::size_t max_name_bytes = 240;
 

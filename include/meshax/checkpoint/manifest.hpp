@@ -57,7 +57,7 @@ class manifest_draft {
 MESHAX_INLINE text_map parse_text_map(const json_field& object);
 MESHAX_INLINE manifest_array parse_manifest_array(const json_field& entry, index_t version);
 
-/// Nothing for a group that someone else wrote.
+/// Nothing for an array, or for a group that someone else wrote.
 MESHAX_INLINE std::optional<manifest> parse_manifest(std::string_view text, std::string_view where);
 
 }  // namespace meshax::detail

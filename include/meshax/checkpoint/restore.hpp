@@ -12,7 +12,8 @@ namespace meshax {
 namespace detail {
 
 MESHAX_INLINE array_state restore_new(const stored_folder& from, const std::string& name, const data_type& type,
-                                      array_state state, const ragged_lengths& lengths);
+                                      array_state state, const ragged_lengths& lengths,
+                                      const restore_options& options = {});
 
 }  // namespace detail
 
@@ -45,16 +46,22 @@ class checkpoint {
 /// blocks as it had, and is cut evenly otherwise. Collective; blocks. If one process fails, all throw.
 template <element T, partition_spec Spec, device_mesh Mesh, block_lengths... Lengths>
 sharded_array<T, Spec, Mesh> restore(const Mesh& on, const checkpoint& saved, const std::string& name,
-                                     const Lengths&... lengths) {
+                                     const restore_options& options, const Lengths&... lengths) {
   return detail::access::make<sharded_array<T, Spec, Mesh>>(detail::restore_new(
       detail::access::state(saved), name, detail::data_type_of<T>(),
-      {detail::access::state(on), detail::sharding_on<Spec>(on)}, detail::collect_lengths<Spec>(lengths...)));
+      {detail::access::state(on), detail::sharding_on<Spec>(on)}, detail::collect_lengths<Spec>(lengths...), options));
+}
+
+template <element T, partition_spec Spec, device_mesh Mesh, block_lengths... Lengths>
+sharded_array<T, Spec, Mesh> restore(const Mesh& on, const checkpoint& saved, const std::string& name,
+                                     const Lengths&... lengths) {
+  return meshax::restore<T, Spec>(on, saved, name, restore_options{}, lengths...);
 }
 
 /// Overwrites existing arrays of the saved types and shapes, and replaces the contents of tables. All of it is read
 /// into host memory and verified first, so an error leaves every item as it was. Processes agree as often for a
 /// thousand items as for one. Collective; blocks.
-MESHAX_INLINE void restore(const checkpoint& saved, const checkpoint_items& items);
+MESHAX_INLINE void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options = {});
 
 }  // namespace meshax
 

@@ -25,13 +25,16 @@ struct stored_table {
   std::optional<index_t> steps;  // other tools do not record it
   bool ordered = false;          // whether the last column is last_use_column
 
-  stored_table(const stored_folder& from, const std::string& name, const table_port& port) : columns(port.columns()) {
+  stored_table(const stored_folder& from, const std::string& name, const table_port& port,
+               const restore_options& options)
+      : columns(port.columns()) {
     if (port.rows_alone()) steps = 0;
     if (const manifest* contents = from.contents()) read_settings(*contents, from.path_of(name), name, port);
     if (ordered) columns.push_back(last_use_column);
     for (const table_column& column : columns) {
       const std::string folder = from.path_of(concat(name, column.suffix));
-      const dims shape = arrays.emplace_back(describe_as(from, concat(name, column.suffix), column.type)).shape;
+      const dims shape =
+          arrays.emplace_back(describe_as(from, concat(name, column.suffix), column.type, options)).shape;
       require(shape == column.shape(entries()), folder, " has the shape ", shape,
               ", but the table to restore it into needs the shape ", column.shape(entries()));
       entry_bytes += column.bytes();
@@ -154,10 +157,14 @@ class table_restorer final : public item_restorer {
 
   std::uint64_t signature() const override { return sets_.fingerprint; }
 
-  void open(const stored_folder& from) override { from_ = &from; }
+  void open(const stored_folder& from, const restore_options& options) override {
+    from_ = &from;
+    options_ = options;
+  }
 
   void read(int i, device_context& device) override {
-    tables_[i] = std::make_unique<stored_table>(*from_, saved_set(*from_, name_, sets_, device.id()), *ports_[i]);
+    tables_[i] =
+        std::make_unique<stored_table>(*from_, saved_set(*from_, name_, sets_, device.id()), *ports_[i], options_);
     const interval share = tables_[i]->share_of(device.id(), ports_[i]->group(), sets_);
     check_fits_in_memory(byte_size(make_dims(share.size()), tables_[i]->entry_bytes), from_->path_of(name_));
     entries_[i] = read_and_route(device, *ports_[i], *tables_[i], share);
@@ -191,6 +198,7 @@ class table_restorer final : public item_restorer {
   table_ports ports_;
   table_sets sets_;
   const stored_folder* from_ = nullptr;
+  restore_options options_;
   std::vector<std::unique_ptr<stored_table>> tables_;  // for each local device
   std::vector<routed_entries> entries_;
 };

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <meshax/checkpoint/replica_slices.hpp>
 
@@ -22,6 +23,9 @@ struct save_options {
 
   /// The most that each device copies to the host at a time in a synchronous save.
   std::size_t buffer_bytes = std::size_t{4} << 20;
+
+  /// The names of some arrays' dimensions. xarray needs them for all, so the others then get NAME_dim_0 and so on.
+  std::map<std::string, std::vector<std::string>> dimension_names{};
 };
 
 }  // namespace meshax

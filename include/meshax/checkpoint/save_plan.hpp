@@ -45,6 +45,10 @@ MESHAX_INLINE array_plan plan_array(const array_to_save& array, const save_optio
 
 MESHAX_INLINE manifest_array manifest_entry(const array_plan& plan);
 MESHAX_INLINE std::uint64_t add_to_fingerprint(std::uint64_t hash, const array_plan& plan, int devices);
+
+/// Refuses what xarray would: one name with two extents in a group.
+MESHAX_INLINE void name_dimensions(save_plan& plan, const save_options& options);
+
 MESHAX_INLINE save_plan plan_save(const save_list& list, index_t step, const save_options& options, int devices);
 
 }  // namespace meshax::detail

@@ -15,7 +15,7 @@ namespace {
 namespace detail = meshax::detail;
 
 void read_array(std::string_view text, std::string_view stored) {
-  const detail::zarr_array array = detail::parse_zarr_array(text, "zarr.json");
+  const detail::stored_array array{detail::parse_zarr_array(text, "zarr.json")};
   const detail::box chunk = detail::whole(array.chunk_shape);
   detail::box part = detail::intersect(chunk, detail::whole(array.shape));
   for (int d = 0; d < part.shape.rank; ++d) part.shape[d] = detail::lesser(part.shape[d], d < 2 ? 7 : 2);
@@ -24,8 +24,8 @@ void read_array(std::string_view text, std::string_view stored) {
     if (offset > stored.size() || to.size() > stored.size() - offset) std::abort();
     std::memcpy(to.data(), stored.data() + offset, to.size());
   };
-  detail::array_reader({array}).read_file({"chunk", read, 0, stored.size()}, chunk,
-                                          {part, values.data(), array.type.bytes});
+  detail::array_reader(array).read_chunk({"chunk", read, 0, stored.size()}, chunk,
+                                         {part, values.data(), array.type.bytes});
 }
 
 /// Mutations would never get past the checksum, so this repairs it.

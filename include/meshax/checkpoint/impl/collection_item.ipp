@@ -90,9 +90,9 @@ class collection_restorer final : public collection_stages<item_restorer, table_
       parts_.push_back(std::make_unique<table_restorer>(saved_as(table), devices, table.ports));
   }
 
-  void open(const stored_folder& from) override {
+  void open(const stored_folder& from, const restore_options& options) override {
     if (from.contents() != nullptr) compare_configurations(from, *from.contents());
-    for (const auto& part : parts_) part->open(from);
+    for (const auto& part : parts_) part->open(from, options);
   }
 
   void read(int i, device_context& device) override {

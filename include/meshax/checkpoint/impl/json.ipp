@@ -101,6 +101,14 @@ dims json_field::extents() const {
   return result;
 }
 
+std::string json_text(const json& value, std::string_view what) {
+  try {
+    return value.dump();
+  } catch (const json::type_error&) {
+    fail(what, " is not UTF-8 text; encode binary values, as hexadecimal for example");
+  }
+}
+
 json json_of(const dims& values) {
   json list = json::array();
   for (int d = 0; d < values.rank; ++d) list.push_back(values[d]);

@@ -26,11 +26,7 @@ manifest_draft::manifest_draft(const manifest& contents) : arrays_(R"({"arrays":
   rest["metadata"] = json_of(contents.metadata);
   rest["tables"] = json::object();
   for (const auto& [name, table] : contents.tables) rest["tables"][name] = json_of(table);
-  try {
-    rest_ = rest.dump();
-  } catch (const json::type_error&) {
-    fail("save_checkpoint: the metadata is not UTF-8 text; encode binary values, as hexadecimal for example");
-  }
+  rest_ = json_text(rest, "save_checkpoint: the metadata");
   rest_.erase(0, 1);  // the brace that `arrays_` has opened
 }
 
@@ -77,8 +73,8 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
   json document = parse_json(text, where);
   const json_field root(document, where);
   check_zarr_version(root);
-  root.check(root["node_type"].text() == "group",
-             "this is not a Zarr group; for a single array, open the folder above it and restore it by name");
+  if (root["node_type"].text() == "array") return std::nullopt;
+  root["node_type"].expect(root["node_type"].text() == "group", "\"group\" or \"array\"");
   const std::optional<json_field> attributes = root.find("attributes");
   const std::optional<json_field> found = attributes ? attributes->find("meshax") : std::nullopt;
   const index_t version = found ? check_format_version(*found) : 0;

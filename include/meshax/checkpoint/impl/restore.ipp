@@ -8,13 +8,13 @@
 namespace meshax::detail {
 
 array_state restore_new(const stored_folder& from, const std::string& name, const data_type& type, array_state state,
-                        const ragged_lengths& lengths) {
+                        const ragged_lengths& lengths, const restore_options& options) {
   cluster& devices = state.devices();
   first_failure failure;
   survey(devices, restore_call, failure, identity_of(from), crc32c(name), {});
   failure.attempt([&] {
     const std::string folder = from.path_of(name);
-    const stored_array array = describe_as(from, name, type);
+    const stored_array array = describe_as(from, name, type, options);
     require(array.shape.rank == state.cut.rank, folder, " has the shape ", array.shape, " of rank ", array.shape.rank,
             ", but the spec has rank ", state.cut.rank);
     const placement& where = state.known.emplace(
@@ -49,7 +49,7 @@ std::string checkpoint::data_type(const std::string& name) const {
   return std::string(state_.describe(name).type.name);
 }
 
-void restore(const checkpoint& saved, const checkpoint_items& items) {
+void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
   using detail::device_context;
   const detail::stored_folder& folder = detail::access::state(saved);
   detail::cluster& devices = *detail::devices_of_items(items, detail::restore_call);
@@ -65,7 +65,7 @@ void restore(const checkpoint& saved, const checkpoint_items& items) {
     });
   };
   failure.attempt([&] {
-    for (const auto& item : restorers) item->open(folder);
+    for (const auto& item : restorers) item->open(folder, options);
   });
   attempt_stage(&detail::item_restorer::read);
 

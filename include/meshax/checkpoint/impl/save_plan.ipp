@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/save_plan.hpp>
 
 namespace meshax::detail {
@@ -27,8 +28,10 @@ array_plan plan_array(const array_to_save& array, const save_options& options, s
     const std::optional<box> part = slices.slice_of(device);
     if (part) loads[device] += cost_of_files + byte_size(part->shape, array.type.bytes);
   }
-  const zarr_array stored{
-      array.type, where.shape(), slices.chunk_shape(options.chunk_bytes), {options.zstd_level != 0, true}};
+  const zarr_array stored{array.type,
+                          where.shape(),
+                          slices.chunk_shape(options.chunk_bytes),
+                          {options.zstd_level != 0 ? compression::zstd : compression::none, true}};
   check_limits(stored, concat("save_checkpoint: the array ", in_quotes(array.name)));
   return {array.name, slices, stored};
 }
@@ -54,6 +57,36 @@ std::uint64_t add_to_fingerprint(std::uint64_t hash, const array_plan& plan, int
   return hash;
 }
 
+void name_dimensions(save_plan& plan, const save_options& options) {
+  if (options.dimension_names.empty()) return;
+  constexpr std::string_view option = "save_options::dimension_names";
+  for (const auto& entry : options.dimension_names) {
+    require(plan.contents.arrays.contains(entry.first), option, " has ", in_quotes(entry.first),
+            ", which is not among the arrays to save");
+  }
+  std::map<std::pair<std::string, std::string>, std::pair<std::string, index_t>> first_uses;  // by group and name
+  for (array_plan& array : plan.arrays) {
+    const dims& shape = array.stored.shape;
+    const std::size_t own_name = array.name.rfind('/') + 1;
+    std::vector<std::string>& names = array.stored.dimension_names;
+    if (const auto given = options.dimension_names.find(array.name); given != options.dimension_names.end()) {
+      names = given->second;
+    } else {
+      for (int d = 0; d < shape.rank; ++d) names.push_back(concat(array.name.substr(own_name), "_dim_", d));
+    }
+    require(std::ssize(names) == shape.rank, option, " has ", names.size(), " names for ", in_quotes(array.name),
+            ", whose shape is ", shape);
+    for (int d = 0; d < shape.rank; ++d) {
+      require(!names[d].empty(), option, " has an empty name for ", in_quotes(array.name));
+      plan.fingerprint = fingerprint(plan.fingerprint, crc32c(json_text(names[d], option)));
+      const auto& [other, extent] =
+          first_uses.try_emplace({array.name.substr(0, own_name), names[d]}, array.name, shape[d]).first->second;
+      require(extent == shape[d], option, " gives ", in_quotes(names[d]), " the extent ", extent, " in ",
+              in_quotes(other), " and ", shape[d], " in ", in_quotes(array.name));
+    }
+  }
+}
+
 save_plan plan_save(const save_list& list, index_t step, const save_options& options, int devices) {
   require(step >= 0, "save_checkpoint: the step is ", step, "; it cannot be negative");
   check_save_options(options);
@@ -75,6 +108,7 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
     require(!contents.arrays.contains(group), "save_checkpoint: ", in_quotes(group),
             " cannot be both an array and the folder of another");
   }
+  name_dimensions(plan, options);
   plan.orbax_file = orbax_metadata_text(contents);
   plan.manifest_file = manifest_draft(contents);
   check_metadata_size(std::max(plan.manifest_file.longest(), plan.orbax_file.size()),

@@ -61,7 +61,7 @@ stored_array stored_folder::describe_ours(const std::string& name, const manifes
   stored_array array = std::move(*found);
   const manifest_array& promised = contents.arrays.at(name);
   require(array.type == promised.type && array.shape == promised.shape && array.chunk_shape == promised.chunk_shape &&
-              array.codecs.crc32c && !array.shards,
+              array.has_our_codecs(),
           where, " is damaged: it does not match the manifest, which promises ", promised.type.name, " of shape ",
           promised.shape, " in chunks of ", promised.chunk_shape, " with checksums");
   const bool same_chunks =

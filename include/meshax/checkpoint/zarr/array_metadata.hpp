@@ -1,6 +1,6 @@
 #pragma once
 
-// The zarr.json of one Zarr v3 array.
+// What a Zarr array's metadata says, and the zarr.json that says it in Zarr v3.
 
 #include <initializer_list>
 #include <memory>
@@ -9,59 +9,44 @@
 #include <string_view>
 #include <vector>
 
-#include <meshax/checkpoint/limits.hpp>
+#include <meshax/checkpoint/conversion.hpp>
 #include <meshax/checkpoint/zarr/chunk_checksums.hpp>
+#include <meshax/checkpoint/zarr/codec_list.hpp>
 #include <meshax/checkpoint/zarr/data_type.hpp>
 
 namespace meshax::detail {
 
-class json_field;
-
-inline constexpr std::string_view how_to_convert =
-    "; rewrite it in Python as Zarr v3 with zstd or no compression: "
-    "zarr.create_array(new_path, data=zarr.open_array(old_path)[...])";
-
-/// What follows the `bytes` codec, in this order.
-struct byte_codecs {
-  bool zstd = false;
-  bool crc32c = false;
-};
-
-/// The `sharding_indexed` codec: each file holds a grid of inner chunks and an index.
-struct shard_layout {
-  dims inner_shape;
-  bool index_at_start = false;
-  bool index_crc32c = false;
-};
-
-MESHAX_INLINE dims grid_of(const dims& shape, const dims& chunk_shape);
-
 struct zarr_array {
-  data_type type;
+  data_type type;  // as it is read
   dims shape;
   dims chunk_shape;  // of one file
   byte_codecs codecs;
-  std::optional<shard_layout> shards;
-  element_bytes_value fill{};
+  std::vector<shard_layout> shards;  // the outermost first
+  std::optional<element_conversion> conversion;
+  element_bytes_value fill{};  // of the stored type
   bool key_prefix = true;
   char key_separator = '.';
   bool complete = false;                             // every chunk was written, so an absent one is damage
   std::shared_ptr<const chunk_checksums> checksums;  // null for version 1, and for other tools' arrays
   bool ours = false;
+  std::vector<std::string> dimension_names;  // for a save
+
+  data_type stored_type() const { return conversion ? conversion->from : type; }
+
+  bool has_our_codecs() const {
+    return codecs.crc32c && !codecs.big_endian && !codecs.order.transposes() && shards.empty() && !conversion;
+  }
+
+  /// Numbers that are unpacked become float64, as in xarray.
+  MESHAX_INLINE void adopt(std::optional<element_conversion> meaning);
 
   MESHAX_INLINE std::string chunk_key(const dims& position) const;
 };
 
 MESHAX_INLINE void check_limits(const zarr_array& array, std::string_view where);
+[[noreturn]] MESHAX_INLINE void refuse_data_type(const json_field& field, std::string_view name, std::string_view kind);
 MESHAX_INLINE data_type parse_data_type(const json_field& field);
-
-/// A codec, a grid or a key encoding is an object with a name and a configuration, or only the name.
-MESHAX_INLINE const std::string& extension_name(const json_field& field);
-
-MESHAX_INLINE std::string extension_setting(const json_field& field, std::string_view key, std::string_view otherwise);
-MESHAX_INLINE byte_codecs parse_byte_codecs(const json_field& list);
-MESHAX_INLINE dims parse_chunk_shape(const json_field& field, const dims& shape);
-MESHAX_INLINE shard_layout parse_shard_layout(const json_field& settings, const dims& file_shape);
+MESHAX_INLINE char parse_key_separator(const json_field& field, const std::string& separator);
 MESHAX_INLINE void parse_key_encoding(const json_field& field, zarr_array& array);
 
 /// Zarr forbids a reader to go on past a field that it does not know, unless the field says that it may.

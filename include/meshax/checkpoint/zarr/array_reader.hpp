@@ -22,6 +22,7 @@ class shard_index {
 
  private:
   stored_bytes shard_;
+  dimension_order order_;
   dims grid_;
   std::vector<std::byte> entries_;
   std::uint64_t data_start_ = 0;
@@ -30,21 +31,24 @@ class shard_index {
 
 class array_reader {
  public:
-  explicit array_reader(const stored_array& array) : array_(array) {}
+  /// With a sink, the boxes to read need no memory. `array` must outlive the reader.
+  explicit array_reader(const stored_array& array, piece_sink pieces = {})
+      : array_(array), decoder_(array), placer_(array, pieces) {}
 
   MESHAX_INLINE void read(const host_box& to);
 
-  /// Reads from the one file that holds `chunk`.
-  MESHAX_INLINE void read_file(const stored_bytes& from, const box& chunk, const host_box& to);
+  /// Reads from the bytes that hold `chunk`: a file, or a chunk within `level` shards.
+  MESHAX_INLINE void read_chunk(const stored_bytes& from, const box& chunk, const host_box& to, std::size_t level = 0);
 
  private:
   /// Believes that a chunk is absent only once its folder has been read again.
   MESHAX_INLINE std::optional<stored_value> find(const std::string& key);
 
-  MESHAX_INLINE void fill(std::string_view where, const box& chunk, const host_box& to) const;
+  MESHAX_INLINE void fill(std::string_view where, const box& chunk, const host_box& to);
 
-  stored_array array_;
+  const stored_array& array_;
   chunk_decoder decoder_;
+  slab_placer placer_;
   std::optional<std::string> reread_;  // the latest such folder
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The Zarr arrays in a folder, found by walking it.
+// The Zarr arrays in a folder, found by walking it. A folder that is itself an array gives that its own name.
 
 #include <memory>
 #include <optional>
@@ -14,7 +14,10 @@ namespace meshax::detail {
 
 MESHAX_INLINE bool names_chunk(std::string_view entry);
 
-/// For a folder that has no zarr.json: whether it is an array that has lost it.
+/// Whether it has the metadata of an array or a group, of either version.
+MESHAX_INLINE bool is_zarr_node(const std::string& folder);
+
+/// For a folder that has no metadata: whether it is an array that has lost it.
 MESHAX_INLINE bool holds_chunks(const std::string& folder);
 
 /// As open_zarr_array, for a name that a caller or a file gave. It must be a real folder within the store.
@@ -30,10 +33,13 @@ class zarr_catalog final : public array_catalog {
   MESHAX_INLINE std::optional<stored_array> find(const std::string& name) const override;
 
  private:
+  enum class node { none, array, group };
+
+  MESHAX_INLINE node node_at(const std::string& name) const;
   MESHAX_INLINE void find_arrays(const std::string& prefix, std::vector<std::string>& found) const;
 
   std::shared_ptr<const folder_store> store_;
-  bool is_group_;
+  node top_;
 };
 
 }  // namespace meshax::detail

@@ -4,14 +4,14 @@
 
 #include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/zarr/array_metadata.hpp>
+#include <meshax/checkpoint/zarr/cf_attributes.hpp>
 #include <meshax/checkpoint/zarr/fill_value.hpp>
 
 namespace meshax::detail {
 
-dims grid_of(const dims& shape, const dims& chunk_shape) {
-  dims grid = shape;
-  for (int d = 0; d < grid.rank; ++d) grid[d] = ceil_div(shape[d], chunk_shape[d]);
-  return grid;
+void zarr_array::adopt(std::optional<element_conversion> meaning) {
+  if (meaning && meaning->unpacks()) type = find_data_type<double>();
+  conversion = std::move(meaning);
 }
 
 std::string zarr_array::chunk_key(const dims& position) const {
@@ -32,72 +32,21 @@ void check_limits(const zarr_array& array, std::string_view where) {
           array.chunk_shape, " in the shape ", array.shape, " are over the limit of ", max_chunk_files, " files");
 }
 
+void refuse_data_type(const json_field& field, std::string_view name, std::string_view kind) {
+  fail(field.where(), ": the data type ", in_quotes(name), kind,
+       " is not supported; convert the array to bool, integers, floating-point or complex numbers");
+}
+
 data_type parse_data_type(const json_field& field) {
   const std::string name = field.value().is_object() ? field["name"].text() : field.text();
   const auto found = std::ranges::find(data_types, name, &data_type::name);
-  field.check(found != data_types.end(), "the data type ", in_quotes(name),
-              " is not supported; convert the array to bool, integers, floating-point or complex numbers");
+  if (found == data_types.end()) refuse_data_type(field, name, "");
   return *found;
 }
 
-const std::string& extension_name(const json_field& field) {
-  return field.value().is_string() ? field.text() : field["name"].text();
-}
-
-std::string extension_setting(const json_field& field, std::string_view key, std::string_view otherwise) {
-  const std::optional<json_field> settings = field.value().is_string() ? std::nullopt : field.find("configuration");
-  return settings ? settings->text_or(key, otherwise) : std::string(otherwise);
-}
-
-byte_codecs parse_byte_codecs(const json_field& list) {
-  byte_codecs codecs;
-  bool has_bytes = false;
-  for (const json_field& codec : list.elements()) {
-    const std::string& name = extension_name(codec);
-    if (name == "bytes" && !has_bytes) {
-      const std::string endian = extension_setting(codec, "endian", "little");
-      list.check(endian == "little", "the byte order ", in_quotes(endian), " is not supported", how_to_convert);
-      has_bytes = true;
-    } else if (name == "zstd" && has_bytes && !codecs.zstd && !codecs.crc32c) {
-      codecs.zstd = true;
-    } else if (name == "crc32c" && has_bytes && !codecs.crc32c) {
-      codecs.crc32c = true;
-    } else {
-      const bool known = name == "bytes" || name == "zstd" || name == "crc32c" || name == "sharding_indexed";
-      list.check(false, "the codec ", in_quotes(name), " is not supported", known ? " at this place in the list" : "",
-                 how_to_convert);
-    }
-  }
-  list.check(has_bytes, in_quotes(list.key()), " lacks the codec \"bytes\"");
-  return codecs;
-}
-
-dims parse_chunk_shape(const json_field& field, const dims& shape) {
-  dims chunk = field.extents();
-  field.check(chunk.rank == shape.rank, "the chunk shape ", chunk, " has another rank than the shape ", shape);
-  for (int d = 0; d < chunk.rank; ++d) {
-    field.check(chunk[d] > 0 || shape[d] == 0, "the chunk shape ", chunk, " has an extent of zero");
-    chunk[d] = greater(1, chunk[d]);
-  }
-  return chunk;
-}
-
-shard_layout parse_shard_layout(const json_field& settings, const dims& file_shape) {
-  shard_layout layout{parse_chunk_shape(settings["chunk_shape"], file_shape)};
-  for (int d = 0; d < file_shape.rank; ++d) {
-    settings.check(file_shape[d] % layout.inner_shape[d] == 0, "inner chunks of shape ", layout.inner_shape,
-                   " do not tile a shard of shape ", file_shape);
-  }
-  settings.check(within_limit(grid_of(file_shape, layout.inner_shape), 1, max_chunks_in_shard),
-                 "inner chunks of shape ", layout.inner_shape, " in a shard of shape ", file_shape,
-                 " are over the limit of ", max_chunks_in_shard, " for a shard");
-  const byte_codecs index = parse_byte_codecs(settings["index_codecs"]);
-  settings.check(!index.zstd, "a shard's index cannot be compressed");
-  layout.index_crc32c = index.crc32c;
-  const std::string location = settings.text_or("index_location", "end");
-  settings.check(location == "start" || location == "end", "the index location ", in_quotes(location), " is unknown");
-  layout.index_at_start = location == "start";
-  return layout;
+char parse_key_separator(const json_field& field, const std::string& separator) {
+  field.check(separator == "/" || separator == ".", "the chunk key separator ", in_quotes(separator), " is unknown");
+  return separator[0];
 }
 
 void parse_key_encoding(const json_field& field, zarr_array& array) {
@@ -105,9 +54,7 @@ void parse_key_encoding(const json_field& field, zarr_array& array) {
   field.check(name == "default" || name == "v2", "the chunk key encoding ", in_quotes(name), " is not supported",
               how_to_convert);
   array.key_prefix = name == "default";
-  const std::string separator = extension_setting(field, "separator", array.key_prefix ? "/" : ".");
-  field.check(separator == "/" || separator == ".", "the chunk key separator ", in_quotes(separator), " is unknown");
-  array.key_separator = separator[0];
+  array.key_separator = parse_key_separator(field, extension_setting(field, "separator", array.key_prefix ? "/" : "."));
 }
 
 void refuse_unknown_fields(const json_field& root, std::initializer_list<std::string_view> known) {
@@ -122,7 +69,7 @@ void refuse_unknown_fields(const json_field& root, std::initializer_list<std::st
 
 void check_zarr_version(const json_field& root) {
   const index_t version = root["zarr_format"].count();
-  root.check(version == 3, "Zarr v", version, " is not supported", how_to_convert);
+  root.check(version == 3, "Zarr v", version, " is not supported in a zarr.json");
 }
 
 index_t check_format_version(const json_field& ours) {
@@ -151,17 +98,12 @@ zarr_array parse_zarr_array(std::string_view text, std::string_view where) {
   check_limits(array, where);
   parse_key_encoding(root["chunk_key_encoding"], array);
   array.fill = parse_fill_value(root["fill_value"], array.type);
-  const std::vector<json_field> codecs = root["codecs"].elements();
-  if (codecs.size() == 1 && extension_name(codecs[0]) == "sharding_indexed") {
-    const json_field settings = codecs[0]["configuration"];
-    array.shards = parse_shard_layout(settings, array.chunk_shape);
-    array.codecs = parse_byte_codecs(settings["codecs"]);
-  } else {
-    array.codecs = parse_byte_codecs(root["codecs"]);
-  }
+  array.codecs = parse_codecs(root["codecs"], array.chunk_shape, array.shards);
+  // Without these names it is not xarray's, and its attributes may mean anything.
+  if (attributes && root.find("dimension_names")) array.adopt(cf_conversion(*attributes, array.type, std::nullopt));
   array.complete = array.ours = ours.has_value();
   if (ours && version >= 2) {
-    root.check(array.codecs.crc32c && !array.shards, "the codecs have changed since meshax wrote the array");
+    root.check(array.has_our_codecs(), "the codecs have changed since meshax wrote the array");
     array.checksums = std::make_shared<const chunk_checksums>(grid_of(array.shape, array.chunk_shape),
                                                               (*ours)["chunk_checksums"].text(), where);
   }
@@ -170,15 +112,18 @@ zarr_array parse_zarr_array(std::string_view text, std::string_view where) {
 
 std::string zarr_array_text(const zarr_array& array, int zstd_level, const chunk_checksums& checksums) {
   const std::string zstd =
-      array.codecs.zstd ? concat(R"({"name":"zstd","configuration":{"checksum":false,"level":)", zstd_level, "}},")
-                        : "";
+      array.codecs.compressor == compression::zstd
+          ? concat(R"({"name":"zstd","configuration":{"checksum":false,"level":)", zstd_level, "}},")
+          : "";
+  const std::string names =
+      array.dimension_names.empty() ? "" : concat(R"("dimension_names":)", json(array.dimension_names).dump(), ",");
   return concat(R"({"zarr_format":3,"node_type":"array","data_type":")", array.type.name, R"(","shape":)",
                 json_of(array.shape).dump(), R"(,"chunk_grid":{"name":"regular","configuration":{"chunk_shape":)",
                 json_of(array.chunk_shape).dump(),
                 R"(}},"chunk_key_encoding":{"name":"default","configuration":{"separator":"."}},"fill_value":)",
                 zero_fill_value(array.type).dump(),
-                R"(,"codecs":[{"name":"bytes","configuration":{"endian":"little"}},)", zstd,
-                R"({"name":"crc32c"}],"attributes":{"meshax":{"format_version":)", checkpoint_format_version,
+                R"(,"codecs":[{"name":"bytes","configuration":{"endian":"little"}},)", zstd, R"({"name":"crc32c"}],)",
+                names, R"("attributes":{"meshax":{"format_version":)", checkpoint_format_version,
                 R"(,"chunk_checksums":")", checksums.text(), "\"}}}\n");
 }
 

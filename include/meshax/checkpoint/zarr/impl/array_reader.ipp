@@ -5,13 +5,13 @@
 namespace meshax::detail {
 
 shard_index::shard_index(const stored_bytes& shard, const shard_layout& layout, const dims& file_shape)
-    : shard_(shard), grid_(grid_of(file_shape, layout.inner_shape)) {
+    : shard_(shard), order_(layout.order), grid_(order_.to_stored(grid_of(file_shape, layout.inner_shape))) {
   const std::size_t entry_bytes = byte_size(grid_, 2 * sizeof(std::uint64_t));
   const std::size_t bytes = entry_bytes + (layout.index_crc32c ? sizeof(std::uint32_t) : 0);
   require(shard.size >= bytes, shard.where, " is truncated: it has ", shard.size, " bytes, and its index needs ",
           bytes);
   entries_.resize(bytes);
-  shard.read(layout.index_at_start ? 0 : shard.size - bytes, entries_);
+  shard.read(shard.offset + (layout.index_at_start ? 0 : shard.size - bytes), entries_);
   require(!layout.index_crc32c ||
               crc32c(std::span(entries_).first(entry_bytes)) == load_bytes<std::uint32_t>(&entries_[entry_bytes]),
           shard.where, " is damaged or truncated: the CRC-32C checksum of its index does not match");
@@ -20,8 +20,9 @@ shard_index::shard_index(const stored_bytes& shard, const shard_layout& layout, 
 }
 
 std::optional<stored_bytes> shard_index::find(const dims& position) const {
+  const dims stored = order_.to_stored(position);
   index_t entry = 0;
-  for (int d = 0; d < grid_.rank; ++d) entry = entry * grid_[d] + position[d];
+  for (int d = 0; d < grid_.rank; ++d) entry = entry * grid_[d] + stored[d];
   stored_bytes chunk = shard_;
   chunk.offset = load_bytes<std::uint64_t>(&entries_[16 * entry]);
   chunk.size = load_bytes<std::uint64_t>(&entries_[16 * entry + 8]);
@@ -29,6 +30,7 @@ std::optional<stored_bytes> shard_index::find(const dims& position) const {
   require(chunk.offset >= data_start_ && chunk.offset <= data_stop_ && chunk.size <= data_stop_ - chunk.offset,
           shard_.where, " is damaged: its index puts ", chunk.size, " bytes at offset ", chunk.offset,
           ", outside its data");
+  chunk.offset += shard_.offset;
   return chunk;
 }
 
@@ -40,22 +42,22 @@ void array_reader::read(const host_box& to) {
     const auto read_bytes = [&source = *stored](std::uint64_t offset, std::span<std::byte> bytes) {
       source.read(offset, bytes);
     };
-    read_file({stored->where(), read_bytes, 0, stored->size()}, chunk, to);
+    read_chunk({stored->where(), read_bytes, 0, stored->size()}, chunk, to);
     require(!array_.checksums || array_.checksums->matches(position, decoder_.checksum()), stored->where(),
             " belongs to another place or another checkpoint: its checksum is not the one that the array lists");
   });
 }
 
-void array_reader::read_file(const stored_bytes& from, const box& chunk, const host_box& to) {
-  if (!array_.shards) return decoder_.decode(from, array_.codecs, chunk, to);
-  const shard_layout& layout = *array_.shards;
-  const shard_index index(from, layout, array_.chunk_shape);
+void array_reader::read_chunk(const stored_bytes& from, const box& chunk, const host_box& to, std::size_t level) {
+  if (level == array_.shards.size()) return decoder_.decode(from, chunk, placer_, to);
+  const shard_layout& layout = array_.shards[level];
+  const shard_index index(from, layout, chunk.shape);
   for_each_tile(relative_to(intersect(chunk, to.part), chunk), layout.inner_shape,
                 [&](const dims& position, box inner) {
                   for (int d = 0; d < position.rank; ++d) inner.start[d] += chunk.start[d];
                   const std::optional<stored_bytes> stored = index.find(position);
                   if (!stored) return fill(from.where, inner, to);
-                  decoder_.decode(*stored, array_.codecs, inner, to);
+                  read_chunk(*stored, inner, to, level + 1);
                 });
 }
 
@@ -67,10 +69,9 @@ std::optional<stored_value> array_reader::find(const std::string& key) {
   return array_.store->find(key);
 }
 
-void array_reader::fill(std::string_view where, const box& chunk, const host_box& to) const {
+void array_reader::fill(std::string_view where, const box& chunk, const host_box& to) {
   require(!array_.complete, where, " is missing; every chunk of this array was written");
-  const box part = intersect(chunk, to.part);
-  copy_on_host(plan_copy(to.at(part), {array_.fill.data(), dims{part.shape.rank}}, part.shape, to.element_bytes));
+  placer_.fill(chunk, to);
 }
 
 }  // namespace meshax::detail

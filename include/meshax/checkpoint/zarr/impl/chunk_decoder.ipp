@@ -1,34 +1,30 @@
 #pragma once
 
+#include <algorithm>
+
 #include <meshax/checkpoint/zarr/chunk_decoder.hpp>
 
 namespace meshax::detail {
 
-void chunk_decoder::decode(const stored_bytes& from, const byte_codecs& codecs, const box& chunk, const host_box& to) {
-  start(from, codecs, byte_size(chunk.shape, to.element_bytes));
-  for_each_slab(chunk, to.element_bytes, decode_step_bytes, [&](const box& slab) {
-    const std::size_t bytes = byte_size(slab.shape, to.element_bytes);
-    if (!codecs.zstd && !codecs.crc32c && intersect(slab, to.part).empty()) return advance(bytes);
-    if (std::byte* run = to.run_of(slab)) return get({run, bytes});
-    const host_box staged{slab, slab_.reserve(bytes), to.element_bytes};
-    get({staged.data, bytes});
-    to.copy_from(staged);
-  });
+void chunk_decoder::decode(const stored_bytes& from, const box& chunk, slab_placer& placer, const host_box& to) {
+  start(from, byte_size(chunk.shape, element_bytes_));
+  if (codecs_.seekable()) return pick(chunk, placer, to);
+  const auto next = [&](std::span<std::byte> bytes) { get(bytes); };
+  for_each_slab(codecs_.order.to_stored(chunk), 1, placer.slab_elements(),
+                [&](const box& slab) { placer.place(codecs_.order.to_array(slab), next, to); });
   finish();
 }
 
-void chunk_decoder::start(const stored_bytes& from, const byte_codecs& codecs, std::size_t decoded_bytes) {
+void chunk_decoder::start(const stored_bytes& from, std::size_t decoded_bytes) {
   left_ = from;
-  codecs_ = codecs;
   checksum_ = 0;
-  const std::size_t trailer = codecs.crc32c ? sizeof(checksum_) : 0;
-  if (codecs.zstd) {
+  const std::size_t trailer = codecs_.crc32c ? sizeof(checksum_) : 0;
+  if (codecs_.compressor != compression::none) {
+    if (!decompressor_) decompressor_ = make_decompressor(codecs_.compressor, from.where);
     require(from.size > trailer, from.where, " is truncated: a chunk has only ", from.size, " bytes");
-    if (!context_) context_.reset(ZSTD_createDCtx());
-    require(context_ != nullptr, "out of host memory: cannot start zstd");
-    ZSTD_DCtx_reset(context_.get(), ZSTD_reset_session_only);
+    decompressor_->start(from.where, from.size - trailer, decoded_bytes);
     input_ = {};
-    frame_ended_ = false;
+    ended_ = false;
   } else {
     require(from.size == decoded_bytes + trailer, from.where,
             from.size < decoded_bytes + trailer ? " is truncated" : " is damaged", ": a chunk has ", from.size,
@@ -37,42 +33,62 @@ void chunk_decoder::start(const stored_bytes& from, const byte_codecs& codecs, s
   left_.size -= trailer;
 }
 
+void chunk_decoder::pick(const box& chunk, slab_placer& placer, const host_box& to) const {
+  constexpr index_t page_bytes = 4096;  // Skipping less saves the disk nothing, and costs a system call.
+  const box all = codecs_.order.to_stored(chunk);
+  const dims strides = dense_strides(all.shape, element_bytes_);
+  box wanted = codecs_.order.to_stored(intersect(chunk, to.part));
+  index_t run = 1;
+  for (int d = all.shape.rank - 1; d >= 0; --d) {
+    if (d > 0 && (all.shape[d] - wanted.shape[d]) * strides[d] < page_bytes) {
+      wanted.start[d] = all.start[d];
+      wanted.shape[d] = all.shape[d];
+    }
+    run *= wanted.shape[d];
+    if (wanted.shape[d] != all.shape[d]) break;
+  }
+  for_each_slab(wanted, 1, lesser(run, placer.slab_elements()), [&](const box& slab) {
+    std::uint64_t offset = left_.offset;
+    for (int d = 0; d < strides.rank; ++d) offset += (slab.start[d] - all.start[d]) * strides[d];
+    placer.place(codecs_.order.to_array(slab), [&](std::span<std::byte> bytes) { left_.read(offset, bytes); }, to);
+  });
+}
+
 void chunk_decoder::get_stored(std::span<std::byte> to) {
   left_.read(left_.offset, to);
-  advance(to.size());
+  left_.offset += to.size();
+  left_.size -= to.size();
   if (codecs_.crc32c) checksum_ = crc32c(to, checksum_);
 }
 
 std::size_t chunk_decoder::decompress(std::span<std::byte> to) {
-  ZSTD_outBuffer output{to.data(), to.size(), 0};
-  while (output.pos < output.size) {
-    if (input_.pos == input_.size && left_.size != 0) {
+  std::span<std::byte> room = to;
+  while (!room.empty()) {
+    if (input_.empty() && left_.size != 0) {
       const std::size_t bytes = std::min<std::uint64_t>(left_.size, decode_step_bytes);
-      std::byte* data = compressed_.reserve(bytes);
-      get_stored({data, bytes});
-      input_ = {data, bytes, 0};
+      const std::span<std::byte> more(compressed_.reserve(bytes), bytes);
+      get_stored(more);
+      input_ = more;
     }
-    const bool drained = input_.pos == input_.size;
-    if (drained && frame_ended_) break;
-    const std::size_t before = output.pos;
-    const std::size_t status = ZSTD_decompressStream(context_.get(), &output, &input_);
-    if (ZSTD_isError(status) != 0) fail(left_.where, " is damaged: zstd says: ", ZSTD_getErrorName(status));
-    frame_ended_ = status == 0;
-    if (drained && output.pos == before) break;
+    const bool drained = input_.empty();
+    if (drained && ended_) break;
+    const std::size_t before = room.size();
+    ended_ = decompressor_->step(left_.where, input_, room);
+    if (drained && room.size() == before) break;
   }
-  return output.pos;
+  return to.size() - room.size();
 }
 
 void chunk_decoder::get(std::span<std::byte> to) {
-  if (!codecs_.zstd) return get_stored(to);
+  if (!decompressor_) return get_stored(to);
   require(decompress(to) == to.size(), left_.where, " is truncated: a chunk ends before its last element");
 }
 
 void chunk_decoder::finish() {
-  if (codecs_.zstd) {
+  if (decompressor_) {
     std::byte extra{};
     require(decompress({&extra, 1}) == 0, left_.where, " is damaged: a chunk goes on after its last element");
-    require(frame_ended_, left_.where, " is truncated: a zstd frame has no end");
+    require(ended_, left_.where, " is truncated: its compressed stream has no end");
   }
   if (!codecs_.crc32c) return;
   std::uint32_t expected = 0;

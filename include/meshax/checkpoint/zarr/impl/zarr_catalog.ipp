@@ -13,17 +13,21 @@ bool names_chunk(std::string_view entry) {
   return entry == "c" || (is_number(entry.substr(0, 1)) && entry.find_first_not_of("0123456789.") == entry.npos);
 }
 
+bool is_zarr_node(const std::string& folder) {
+  return path_exists(folder + "/zarr.json") || path_exists(folder + "/.zarray") || path_exists(folder + "/.zgroup");
+}
+
 bool holds_chunks(const std::string& folder) {
   return std::ranges::any_of(list_folder(folder), [&](const std::string& entry) {
     const std::string path = concat(folder, "/", entry);
-    return names_chunk(entry) && (!is_folder(path) || (!path_exists(path + "/zarr.json") && holds_chunks(path)));
+    return names_chunk(entry) && (!is_folder(path) || (!is_zarr_node(path) && holds_chunks(path)));
   });
 }
 
 std::optional<stored_array> open_array_folder(const std::shared_ptr<const folder_store>& store,
                                               const std::string& name) {
   check_name_stays_inside(name, store->where(""));
-  if (!path_exists(store->where(name) + "/zarr.json")) store->reread(name);
+  if (!is_zarr_node(store->where(name))) store->reread(name);
   for (std::size_t slash = 0; slash != std::string::npos;) {
     slash = name.find('/', slash + 1);
     const std::string folder = store->where(name.substr(0, slash));
@@ -34,21 +38,33 @@ std::optional<stored_array> open_array_folder(const std::shared_ptr<const folder
 }
 
 zarr_catalog::zarr_catalog(const std::string& path)
-    : store_(std::make_shared<const folder_store>(path)), is_group_(path_exists(path + "/zarr.json")) {
-  require(is_group_ || !names().empty(), "there is no checkpoint at ", path,
-          ": neither it nor a folder in it has a zarr.json");
+    : store_(std::make_shared<const folder_store>(path)), top_(node_at("")) {
+  require(top_ != node::none || !names().empty(), "there is no checkpoint at ", path,
+          ": it has no safetensors, and neither it nor a folder in it has a zarr.json or a .zarray");
 }
 
 std::vector<std::string> zarr_catalog::names() const {
+  if (top_ == node::array) return {std::filesystem::path(store_->where("")).filename().native()};
   std::vector<std::string> found;
   find_arrays("", found);
   return found;
 }
 
 std::optional<stored_array> zarr_catalog::find(const std::string& name) const {
+  if (top_ == node::array) return name.empty() || name == names()[0] ? open_zarr_array(store_, "") : std::nullopt;
   std::optional<stored_array> array = open_array_folder(store_, name);
-  require(array || std::ranges::count(names(), name) == 0, store_->where(name), "/zarr.json is missing");
-  return array;
+  if (array || std::ranges::count(names(), name) == 0) return array;
+  const bool version_2 = path_exists(store_->where(".zgroup")) || path_exists(store_->where(name + "/.zattrs"));
+  fail(store_->where(name), version_2 ? "/.zarray" : "/zarr.json", " is missing");
+}
+
+zarr_catalog::node zarr_catalog::node_at(const std::string& name) const {
+  if (const std::optional<stored_value> found = store_->find(key_in(name, "zarr.json"))) {
+    const json document = parse_json(found->text(max_array_metadata_bytes), found->where());
+    return json_field(document, found->where())["node_type"].text() == "group" ? node::group : node::array;
+  }
+  if (path_exists(store_->where(key_in(name, ".zarray")))) return node::array;
+  return path_exists(store_->where(key_in(name, ".zgroup"))) ? node::group : node::none;
 }
 
 void zarr_catalog::find_arrays(const std::string& prefix, std::vector<std::string>& found) const {
@@ -56,22 +72,17 @@ void zarr_catalog::find_arrays(const std::string& prefix, std::vector<std::strin
     const std::string name = prefix + entry;
     if (entry == lost_and_found || !is_folder(store_->where(name))) continue;
     reread_folder(store_->where(name));
-    const std::string where = store_->where(name) + "/zarr.json";
-    const std::optional<std::string> text = read_metadata_file(where, max_array_metadata_bytes);
-    if (!text) {
-      if (entry.starts_with('.')) continue;
-      if (holds_chunks(store_->where(name))) {
+    try {
+      const node kind = node_at(name);
+      if (kind == node::none && entry.starts_with('.')) continue;
+      if (kind == node::array || (kind == node::none && holds_chunks(store_->where(name)))) {
         found.push_back(name);
-      } else if (is_group_) {
-        find_arrays(name + "/", found);  // An inner group may have lost its zarr.json too.
+      } else if (kind == node::group || top_ == node::group) {
+        find_arrays(name + "/", found);  // An inner group may have lost its metadata too.
       }
-      continue;
-    }
-    const json document = parse_json(*text, where);
-    if (json_field(document, where)["node_type"].text() == "array") {
-      found.push_back(name);
-    } else {
-      find_arrays(name + "/", found);
+    } catch (const error&) {
+      // Whoever asks for this name learns what is wrong, and its siblings still open.
+      if (top_ == node::group || is_zarr_node(store_->where(name))) found.push_back(name);
     }
   }
 }
