@@ -135,15 +135,15 @@ class dlrm {
   }
 
   void forward(mx::device<Mesh>& device, const activations& now, const interact& interaction, float* all, bool trains) {
-    multiply(device, whole(now.numbers), shape_.bottom_in(all), now.x.columns(0, shape_.bottom));
-    const strided embedded = now.x.columns(shape_.bottom, shape_.embedded);
+    multiply(device, whole(now.numbers), shape_.bottom_in(all), view_of(now.x.columns(0, shape_.bottom)));
+    const auto embedded = now.x.columns(shape_.bottom, shape_.embedded);
     if (trains) {
       embeddings[device].forward(now.ids, mx::into(embedded));
     } else {
       embeddings[device].evaluate(now.ids, mx::into(embedded));
     }
     mx::vmap(interaction)(mx::into(now.x));
-    multiply(device, whole(now.x), shape_.top_in(all), now.top.columns(0, hidden));
+    multiply(device, whole(now.x), shape_.top_in(all), view_of(now.top.columns(0, hidden)));
     mx::vmap(predict{shape_.last_in(all).data_handle()})(mx::into(now.top), mx::into(now.logits));
   }
 
@@ -163,11 +163,16 @@ class dlrm {
     list of_all = mx::empty<float>(device, shape_.parameters());
     multiply(device, transposed(whole(now.top)), matrix_at(of_logits.data(), count, 1), shape_.last_in(of_all.data()));
     multiply(device, transposed(whole(now.x)), whole(of_top), shape_.top_in(of_all.data()));
-    multiply(device, transposed(whole(now.numbers)), of_x.columns(0, shape_.bottom), shape_.bottom_in(of_all.data()));
+    multiply(device, transposed(whole(now.numbers)), view_of(of_x.columns(0, shape_.bottom)),
+             shape_.bottom_in(of_all.data()));
     return of_all;
   }
 
-  static strided whole(const matrix& m) { return m.columns(0, m.extent(1)); }
+  template <class Slice>
+  static strided view_of(const Slice& part) {
+    return part.view();
+  }
+  static strided whole(const matrix& m) { return view_of(m.columns(0, m.extent(1))); }
 
   mx::index_t features_;
   mx::index_t batch_;

@@ -16,8 +16,9 @@
 #endif
 
 #if MESHAX_COMPILE_BASE
-#include <meshax/array/impl/block.ipp>
+#include <meshax/array/impl/block_state.ipp>
 #include <meshax/array/impl/block_use.ipp>
+#include <meshax/array/impl/concatenate.ipp>
 #include <meshax/array/impl/host_copy.ipp>
 #include <meshax/array/impl/placement.ipp>
 #include <meshax/array/impl/replica_check.ipp>
@@ -47,7 +48,9 @@
 #include <meshax/collective/impl/reduce_parts.ipp>
 #include <meshax/collective/impl/reshard.ipp>
 #include <meshax/collective/impl/rounds.ipp>
+#include <meshax/collective/impl/slice_stage.ipp>
 #include <meshax/core/impl/error.ipp>
+#include <meshax/core/impl/footprint.ipp>
 #include <meshax/core/impl/move_trail.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>
@@ -74,7 +77,6 @@
 #include <meshax/lookup/impl/table_room.ipp>
 #include <meshax/lookup/impl/tick_plan.ipp>
 #include <meshax/map/impl/batch_checks.ipp>
-#include <meshax/map/impl/footprint.ipp>
 #include <meshax/map/impl/gpu_plan.ipp>
 #include <meshax/map/impl/iota.ipp>
 #include <meshax/map/impl/options.ipp>

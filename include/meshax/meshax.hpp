@@ -3,6 +3,7 @@
 // Arrays, maps, collectives and the ring, with CPU devices and, in a file compiled as CUDA, GPUs.
 
 #include <meshax/array/array_layout.hpp>
+#include <meshax/array/concatenate.hpp>
 #include <meshax/array/shard.hpp>
 #include <meshax/array/to_host.hpp>
 #include <meshax/array/visualize.hpp>

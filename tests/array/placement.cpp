@@ -33,7 +33,7 @@ SUITE_CASE("a host_array is a value that a caller can fill") {
   mx::host_array<int, 2> host(2, 3);
   host(1, 0) = 7;
   CHECK(host.to_vector() == std::vector{0, 0, 0, 7, 0, 0});
-  CHECK_ERROR(host.extent(-1), "no dimension -1", "rank 2");
+  CHECK_ERROR(host.extent(-3), "no dimension -3", "rank 2");
   auto copy = host;
   CHECK(mx::to_host(mx::shard<mx::spec<mx::none, x>>(line(2), host)) == copy);
   copy(0, 0) = 1;

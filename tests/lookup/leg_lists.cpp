@@ -152,10 +152,10 @@ SUITE_CASE("a strided matrix is refused if its rows are not dense, or collide", 
     CHECK_ERROR(look_up(at(3, 4), at(0, 4)), "legs 0 and 1 overlap");
     CHECK_ERROR(look_up(at(0, 4), at(2, 6)), "legs 0 and 1 overlap");
     CHECK_ERROR(look_up(at(0, 1, 3), at(20, 2)), "into() have a stride of 3 along a row");
-    CHECK_ERROR(look_up(memory.columns(0, 3), at(4, 10)), "do not fit the buffer of shape");
+    CHECK_ERROR(mx::ring_lookup(one, ids, table.finder(), mx::into(memory.columns(0, 3))), "do not fit the buffer of");
     CHECK_ERROR(mx::ring_push(one, ids, at(0, 1, 3), table.updater()), "the gradients have a stride of 3 along a row");
     CHECK_ERROR(mx::ring_push(one, ids, memory.columns(0, 3), table.updater()), "the gradients have shape");
-    CHECK_ERROR(memory.columns(4, 11), "columns 4 to 11 are outside");
+    CHECK_ERROR(memory.columns(4, 11), "4 to 11 of dimension 1 are outside");
   });
 }
 

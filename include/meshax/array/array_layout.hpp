@@ -11,10 +11,11 @@ namespace meshax {
 template <std::size_t Rank>
 class array_layout {
  public:
-  MESHAX_HOST_DEVICE index_t extent(int d) const { return shape_[d]; }
+  MESHAX_HOST_DEVICE index_t extent(int d) const { return shape_[from_start(d)]; }
 
   /// The indices of dimension `d` that device `id` holds.
   MESHAX_HOST_DEVICE interval held_by(int id, int d) const {
+    d = from_start(d);
     return block_interval(shape_[d], cut_.blocks(d), cut_.block_index(id, d));
   }
 
@@ -37,12 +38,15 @@ class array_layout {
 
   /// Where index `i` of dimension `d` lies in its owner's block.
   MESHAX_HOST_DEVICE index_t local_index(int d, index_t i) const {
+    d = from_start(d);
     return i % detail::ceil_div(shape_[d], cut_.blocks(d));
   }
 
  private:
   friend detail::access;
   array_layout(const detail::sharding& cut, const detail::dims& shape) : cut_(cut), shape_(shape) {}
+
+  MESHAX_HOST_DEVICE static int from_start(int d) { return d < 0 ? d + static_cast<int>(Rank) : d; }
 
   detail::sharding cut_;
   detail::dims shape_;

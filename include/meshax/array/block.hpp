@@ -2,60 +2,15 @@
 
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <memory>
 #include <type_traits>
 #include <utility>
 
+#include <meshax/array/strided_block.hpp>
 #include <meshax/core/axis_algebra.hpp>
 #include <meshax/core/into.hpp>
 #include <meshax/core/view.hpp>
-#include <meshax/runtime/body_notes.hpp>
-#include <meshax/runtime/buffer.hpp>
-#include <meshax/runtime/mesh.hpp>
 
 namespace meshax {
-namespace detail {
-
-/// A dense array on one device, free of types.
-struct block_state {
-  std::shared_ptr<device_backend> backend;
-  std::shared_ptr<const buffer> storage;  // null where the memory is the caller's, empty where it is DLPack's
-  std::byte* data = nullptr;
-  dims shape;
-  std::size_t element_bytes = 0;
-  mutable std::uint16_t mark = 0;  // its bit in body_notes::sealed, which other blocks may share
-
-  bool owns_memory() const { return storage != nullptr && storage->data() != nullptr; }
-  std::size_t bytes() const { return static_cast<std::size_t>(shape.product()) * element_bytes; }
-  strided<std::byte> at(const box& part) const { return corner(data, shape, element_bytes, part); }
-  strided<const std::byte> read_at(const box& part) const {
-    return corner<const std::byte>(data, shape, element_bytes, part);
-  }
-};
-
-inline constexpr unsigned block_marks = 64;
-
-inline void break_seal(const block_state& values) { this_body().sealed &= ~(note_bits{1} << values.mark); }
-
-inline void expose(const block_state& values) {
-  break_seal(values);
-  this_body().exposed |= note_bits{1} << values.mark;
-}
-inline bool is_exposed(const block_state& values) { return (this_body().exposed >> values.mark & 1) != 0; }
-
-MESHAX_INLINE std::uint16_t fresh_mark();
-MESHAX_INLINE block_state allocate_block(const std::shared_ptr<device_backend>& backend, const dims& shape,
-                                         std::size_t element_bytes);
-MESHAX_INLINE block_state clone(const block_state& from);
-
-inline bool overlap(const block_state& a, const block_state& b) {
-  const std::less<> before;
-  return a.bytes() != 0 && b.bytes() != 0 && before(a.data, b.data + b.bytes()) && before(b.data, a.data + a.bytes());
-}
-
-}  // namespace detail
 
 /// A dense row-major array on one device. `Varying` is the set of mesh axes along which its value may differ. Copies
 /// share the elements, which are freed after the last copy is gone and the device's work on them is done.
@@ -98,7 +53,6 @@ class block {
   void end() const&& = delete;
   void data() const&& = delete;
   void view() const&& = delete;
-  void columns(index_t start, index_t stop) const&& = delete;
 
   /// Rows `start` to `stop` of the first dimension, without a copy.
   block rows(index_t start, index_t stop) const
@@ -112,13 +66,29 @@ class block {
     return block(std::move(part));
   }
 
-  /// A view of columns `start` to `stop` of a matrix, whose rows therefore lie apart.
-  auto columns(index_t start, index_t stop) const&
+  /// Indices `start` to `stop` of dimension `d`, without a copy. A negative dimension counts from the end.
+  strided_block<T, Rank, Varying, Platform> slice(int d, index_t start, index_t stop) const {
+    return slice(d, interval{start, stop});
+  }
+  strided_block<T, Rank, Varying, Platform> slice(int d, interval part) const { return strided().slice(d, part); }
+
+  strided_block<T, Rank, Varying, Platform> columns(index_t start, index_t stop) const
     requires(Rank == 2)
   {
-    detail::require(0 <= start && start <= stop && stop <= extent(1), "columns ", start, " to ", stop,
-                    " are outside a block of shape ", state_.shape);
-    return detail::columns_view(size() == 0 ? data() : data() + start, extent(0), stop - start, extent(1));
+    return slice(1, start, stop);
+  }
+
+  /// Index `i` of dimension `d`, as a slice that lacks that dimension.
+  auto at(int d, index_t i) const
+    requires(Rank >= 1)
+  {
+    return strided().at(d, i);
+  }
+
+  /// The slice whose dimension k is this block's `order[k]`. Without arguments, the dimensions are reversed.
+  template <std::integral... I>
+  strided_block<T, Rank, Varying, Platform> transposed(I... order) const {
+    return strided().transposed(order...);
   }
 
   /// The same elements under other extents, without a copy.
@@ -134,6 +104,8 @@ class block {
  private:
   friend detail::access;
   explicit block(detail::block_state state) : state_(std::move(state)) {}
+
+  strided_block<T, Rank, Varying, Platform> strided() const { return *this; }
 
   /// For a map, whose results' types carry what it reads.
   friend auto unnoted_view(const block& self) {
@@ -155,17 +127,35 @@ inline constexpr bool is_block<block<T, Rank, Varying, Platform>> = true;
 template <class B>
 concept device_block = detail::is_block<std::remove_cv_t<B>>;
 
+/// A block or a strided_block.
+template <class B>
+concept any_block = device_block<B> || detail::is_strided_block<std::remove_cv_t<B>>;
+
 /// The block that a body gets for an array of T with this spec. Use `const T` for an input.
 template <element T, partition_spec Spec, device_mesh Mesh>
 using block_of = block<T, Spec::rank, detail::axis_set<Spec>, typename Mesh::platform_type>;
 
 namespace detail {
 
+template <class Block, class Varying>
+struct revaried;
+template <class T, std::size_t Rank, class Before, class Platform, class Varying>
+struct revaried<block<T, Rank, Before, Platform>, Varying> {
+  using type = block<T, Rank, Varying, Platform>;
+};
+template <class T, std::size_t Rank, class Before, class Platform, class Varying>
+struct revaried<strided_block<T, Rank, Before, Platform>, Varying> {
+  using type = strided_block<T, Rank, Varying, Platform>;
+};
+
+template <class Block, class Varying>
+using with_varying = typename revaried<Block, Varying>::type;
+
 /// Checks that a call may write a `Result` into a `Target`.
 template <class Result, class Target>
 constexpr bool check_target() {
-  if constexpr (!device_block<Target>) {
-    static_assert(device_block<Target>,
+  if constexpr (!any_block<Target>) {
+    static_assert(any_block<Target>,
                   "meshax: into() needs a block here; wrap your own memory with borrow(device, memory)");
     return false;
   } else {
@@ -180,11 +170,5 @@ constexpr bool check_target() {
   }
 }
 
-MESHAX_INLINE void require_on(const device_context& device, const block_state& values, std::string_view call);
-
 }  // namespace detail
 }  // namespace meshax
-
-#ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/array/impl/block.ipp>
-#endif

@@ -11,23 +11,25 @@ namespace meshax::detail {
 /// While it lasts, no other call may write `input`, or use `result`.
 class pending_use {
  public:
-  MESHAX_INLINE pending_use(block_state input, block_state result);
+  MESHAX_INLINE pending_use(strided_state input, strided_state result);
   pending_use(const pending_use&) = delete;
   pending_use& operator=(const pending_use&) = delete;
   MESHAX_INLINE ~pending_use();
 
-  MESHAX_INLINE void require_apart(std::string_view call, const block_state& values, bool written) const;
+  MESHAX_INLINE void require_apart(std::string_view call, const strided_state& values, bool written) const;
 
  private:
-  block_state input_;
-  block_state result_;
+  strided_state input_;
+  strided_state result_;
 };
 
-inline void begin_read(std::string_view call, const block_state& values) {
+template <class State = block_state>
+void begin_read(std::string_view call, const State& values) {
   for (const pending_use* use : values.backend->pending_uses) use->require_apart(call, values, false);
 }
 
-inline void begin_write(std::string_view call, const block_state& values) {
+template <class State = block_state>
+void begin_write(std::string_view call, const State& values) {
   for (const pending_use* use : values.backend->pending_uses) use->require_apart(call, values, true);
   break_seal(values);
 }

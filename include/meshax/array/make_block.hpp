@@ -59,17 +59,17 @@ detail::fresh_block<T, sizeof...(I), Mesh> zeros(const device<Mesh>& self, I... 
 
 /// An uninitialised block for a result computed from the given ones: it varies along the union of their axes. It has
 /// the first one's shape and, unless T is given, its element type.
-template <class T = void, device_block First, device_block... Rest>
+template <class T = void, any_block First, any_block... Rest>
 auto empty_like(const First& first, const Rest&... /*rest*/) {
   using U = detail::given_or<T, typename First::value_type>;
   using varying = detail::axis_set<typename First::varying_type, typename Rest::varying_type...>;
-  const detail::block_state& model = detail::access::state(first);
+  const auto& model = detail::access::state(first);
   return detail::access::make<block<U, First::rank, varying, typename First::platform_type>>(
       detail::allocate_block(model.backend, model.shape, sizeof(U)));
 }
 
 /// The same, with every byte zero.
-template <class T = void, device_block First, device_block... Rest>
+template <class T = void, any_block First, any_block... Rest>
 auto zeros_like(const First& first, const Rest&... rest) {
   auto result = empty_like<T>(first, rest...);
   const detail::block_state& state = detail::access::state(result);
@@ -105,43 +105,48 @@ auto to_device(const device<Mesh>& self, const Host& host) {
 }
 
 /// A copy of one of this device's blocks in host memory. Blocks.
-template <device_mesh Mesh, device_block Block>
+template <device_mesh Mesh, any_block Block>
 host_array<typename Block::value_type, Block::rank> to_host(const device<Mesh>& self, const Block& values) {
-  const detail::block_state& state = detail::access::state(values);
-  detail::require_on(detail::context_of(self), state, "to_host");
-  detail::begin_read("to_host", state);
+  detail::require_on(detail::context_of(self), detail::access::state(values), "to_host");
+  detail::begin_read("to_host", detail::access::state(values));
+  const detail::block_state& state = detail::packed(detail::access::state(values));
   detail::note_learnt<typename Block::varying_type>();
   host_array<typename Block::value_type, Block::rank> result(detail::uninitialised{state.shape});
   detail::copy_to_host(detail::context_of(self), detail::strided_of(result.view()), state, detail::whole(state.shape));
   return result;
 }
 
-template <device_block Block>
+template <any_block Block>
 void to_host(const Block& /*values*/) {
-  static_assert(!device_block<Block>, "meshax: give the device before a block: to_host(device, block)");
+  static_assert(!any_block<Block>, "meshax: give the device before a block: to_host(device, block)");
 }
 
-/// Copies a block into another of the same shape on the same device. Does not block.
-template <device_block From, class To>
+/// Copies a block or a slice into another of the same shape on the same device. Does not block.
+template <any_block From, class To>
 void copy(const From& from, detail::into_argument<To> to) {
   using result =
       block<typename From::value_type, From::rank, typename From::varying_type, typename From::platform_type>;
   if constexpr (detail::check_target<result, To>()) {
-    const detail::block_state& source = detail::access::state(from);
-    const detail::block_state& target = detail::access::state(to.target);
+    const auto& source = detail::access::state(from);
+    const auto& target = detail::access::state(to.target);
     detail::require(source.backend == target.backend, "copy: the blocks are on different devices; use ppermute");
     detail::require(source.shape == target.shape, "copy: the shapes ", source.shape, " and ", target.shape, " differ");
     detail::require(!detail::overlap(source, target), "copy: the blocks overlap");
-    const detail::seal carried = detail::seal_on(source);
+    [[maybe_unused]] detail::seal carried;
+    if constexpr (device_block<From>) carried = detail::seal_on(source);
     detail::begin_read("copy", source);
     detail::begin_write("copy", target);
-    source.backend->copy_bytes(target.data, source.data, source.bytes());
-    if (!detail::is_exposed(target)) detail::put_seal(target, carried);
+    if constexpr (device_block<From> && device_block<To>) {
+      source.backend->copy_bytes(target.data, source.data, source.bytes());
+      if (!detail::is_exposed(target)) detail::put_seal(target, carried);
+    } else {
+      detail::copy_elements(target, source);
+    }
   }
 }
 
 /// The same into a new block, which is writable.
-template <device_block From>
+template <any_block From>
 auto copy(const From& from) {
   auto result = empty_like(from);
   meshax::copy(from, into(result));

@@ -40,7 +40,7 @@ auto unwritten_array(const Mesh& on, const dims& shape, const Lengths&... length
 
 /// The lengths of a ragged dimension's blocks, such as a `std::vector<index_t>`.
 template <class L>
-concept block_lengths = !device_block<L> && std::ranges::input_range<L> && std::integral<std::ranges::range_value_t<L>>;
+concept block_lengths = !any_block<L> && std::ranges::input_range<L> && std::integral<std::ranges::range_value_t<L>>;
 
 /// An uninitialised array. Ragged dimensions take their block lengths from `lengths`, or are cut like the others.
 template <element T, partition_spec Spec, device_mesh Mesh, block_lengths... Lengths>

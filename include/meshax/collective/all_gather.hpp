@@ -22,7 +22,7 @@ MESHAX_INLINE void start_all_gather_v(collective_call& call, int dimension);
 
 /// The blocks of the devices along `Over`, all of one shape, stacked in a new dimension `along`; with `tiled`, joined
 /// along an existing one. The result no longer varies along `Over`. Collective, in stream order.
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
+template <axis_selection... Over, device_mesh Mesh, any_block Block,
           collective_option<along, detail::tiled_option>... Options>
 auto all_gather(const device<Mesh>& self, const Block& values, const Options&... options) {
   constexpr bool is_tiled = detail::has_option<detail::tiled_option, Options...>;
@@ -41,7 +41,7 @@ auto all_gather(const device<Mesh>& self, const Block& values, const Options&...
 
 /// A tiled all_gather of blocks whose lengths `along` differ, as those of an uneven or ragged array do. It blocks until
 /// the devices have swapped lengths.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option<along>... Options>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, collective_option<along>... Options>
   requires(Block::rank >= 1)
 auto all_gather_v(const device<Mesh>& self, const Block& values, const Options&... options) {
   const auto start = [&](detail::collective_call& call) {

@@ -25,9 +25,6 @@ inline box slab(const dims& shape, int d, interval part) {
 /// Whether slabs of dimension `d` are contiguous.
 MESHAX_INLINE bool is_outermost(const dims& shape, int d);
 
-MESHAX_INLINE dims inserted(const dims& shape, int d, index_t extent);
-MESHAX_INLINE dims removed(const dims& shape, int d);
-
 /// One device's part in one collective, on bytes. A collective describes its first transfers and posts them; whatever
 /// has to follow them runs in finish, so the same code serves the blocking and the asynchronous form.
 class collective_call {

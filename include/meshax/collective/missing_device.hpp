@@ -5,11 +5,11 @@
 #include <meshax/array/block.hpp>
 
 // The result is the argument, so that no second error follows.
-#define MESHAX_NEEDS_DEVICE(name)                                                                         \
-  template <class... Over, device_block Block, class... Rest>                                             \
-  Block name(const Block& values, const Rest&...) {                                                       \
-    static_assert(!device_block<Block>, "meshax: give the device first: " #name "<axes>(device, block)"); \
-    return values;                                                                                        \
+#define MESHAX_NEEDS_DEVICE(name)                                                                      \
+  template <class... Over, any_block Block, class... Rest>                                             \
+  Block name(const Block& values, const Rest&...) {                                                    \
+    static_assert(!any_block<Block>, "meshax: give the device first: " #name "<axes>(device, block)"); \
+    return values;                                                                                     \
   }
 
 namespace meshax {

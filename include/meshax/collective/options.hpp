@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <meshax/core/into.hpp>
+#include <meshax/core/shape.hpp>
 
 namespace meshax {
 
@@ -18,11 +19,6 @@ namespace meshax {
 /// appears once. The result still varies along the axes.
 struct index_groups {
   std::vector<std::vector<int>> groups;
-};
-
-/// The dimension that all_gather joins or psum_scatter cuts. The default is the first.
-struct along {
-  int dimension = 0;
 };
 
 namespace detail {

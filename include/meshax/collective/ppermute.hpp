@@ -32,7 +32,7 @@ MESHAX_INLINE void start_psend(collective_call& call, const permutation& perm);
 
 /// Sends each source's block to its destination along `Over`. All have one shape, and a device that nobody sends to
 /// gets zeros. Collective, in stream order.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, permutation_or_shift Move = permutation,
+template <axis_selection... Over, device_mesh Mesh, any_block Block, permutation_or_shift Move = permutation,
           collective_option... Options>
 auto ppermute(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
   const auto start = [&](detail::collective_call& call) {
@@ -45,7 +45,7 @@ auto ppermute(const device<Mesh>& self, const Block& values, const Move& move, c
 
 /// The same for blocks whose lengths `along` differ; a device that nobody sends to gets length zero. It blocks until
 /// the devices have swapped lengths.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, permutation_or_shift Move = permutation,
+template <axis_selection... Over, device_mesh Mesh, any_block Block, permutation_or_shift Move = permutation,
           collective_option<along>... Options>
   requires(Block::rank >= 1)
 auto ppermute_v(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
@@ -59,7 +59,7 @@ auto ppermute_v(const device<Mesh>& self, const Block& values, const Move& move,
 
 /// Starts point-to-point transfers, and returns the token for precv. Only the devices that `move` names have to call
 /// it. A device that only receives gives a block of the right shape, whose values are not read.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, permutation_or_shift Move = permutation,
+template <axis_selection... Over, device_mesh Mesh, any_block Block, permutation_or_shift Move = permutation,
           collective_option... Options>
   requires(!detail::has_option<detail::async_option, Options...>)
 auto psend(const device<Mesh>& self, const Block& values, const Move& move, const Options&... options) {
@@ -71,7 +71,7 @@ auto psend(const device<Mesh>& self, const Block& values, const Move& move, cons
 }
 
 /// Ends a psend, on senders too. Returns what this device received, or zeros.
-template <device_block Block>
+template <any_block Block>
 Block precv(pending<Block> token) {
   return token.wait();
 }

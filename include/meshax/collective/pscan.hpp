@@ -45,7 +45,7 @@ void start_sum_scan(const device_state& self, collective_call& call, bool exclus
 
 /// The sum of the blocks up to and including this device's, along `Over`. With `exclusive`, of those before it; the
 /// first device then gets zeros. Collective, in stream order.
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
+template <axis_selection... Over, device_mesh Mesh, any_block Block,
           collective_option<detail::exclusive_option>... Options>
 auto pscan(const device<Mesh>& self, const Block& values, const Options&... options) {
   const auto start = [&](detail::collective_call& call, bool exclusive_of_own) {
@@ -56,7 +56,7 @@ auto pscan(const device<Mesh>& self, const Block& values, const Options&... opti
 }
 
 /// The same with an associative `op(earlier, later)`, which runs on the device.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, std::copy_constructible Op,
+template <axis_selection... Over, device_mesh Mesh, any_block Block, std::copy_constructible Op,
           collective_option<detail::exclusive_option>... Options>
   requires(!collective_option<Op, detail::exclusive_option>)
 auto pscan(const device<Mesh>& self, const Block& values, const Op& op, const Options&... options) {

@@ -33,21 +33,21 @@ auto all_reduce(std::string_view name, const device<Mesh>& self, const Block& va
 }  // namespace detail
 
 /// The sum over the devices along `Over`. Integers wrap, and bools are counted in an int.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option... Options>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, collective_option... Options>
 auto psum(const device<Mesh>& self, const Block& values, const Options&... options) {
   return detail::all_reduce<detail::axis_list_of<Over...>, detail::total_of<typename Block::value_type>>(
       "psum", self, values, detail::built_in_reduction<detail::sum_op, Block>(detail::access::state(self)), options...);
 }
 
 /// The maximum, which is NaN if any value is.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option... Options>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, collective_option... Options>
 auto pmax(const device<Mesh>& self, const Block& values, const Options&... options) {
   return detail::all_reduce<detail::axis_list_of<Over...>, typename Block::value_type>(
       "pmax", self, values, detail::built_in_reduction<detail::max_op, Block>(detail::access::state(self)), options...);
 }
 
 /// The minimum, which is NaN if any value is.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, collective_option... Options>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, collective_option... Options>
 auto pmin(const device<Mesh>& self, const Block& values, const Options&... options) {
   return detail::all_reduce<detail::axis_list_of<Over...>, typename Block::value_type>(
       "pmin", self, values, detail::built_in_reduction<detail::min_op, Block>(detail::access::state(self)), options...);
@@ -55,7 +55,7 @@ auto pmin(const device<Mesh>& self, const Block& values, const Options&... optio
 
 /// The fold of the devices' values with `op(a, b)`, from the first device to the last. `op` runs on the device, and
 /// need not commute.
-template <axis_selection... Over, device_mesh Mesh, device_block Block, std::copy_constructible Op,
+template <axis_selection... Over, device_mesh Mesh, any_block Block, std::copy_constructible Op,
           collective_option... Options>
 auto preduce(const device<Mesh>& self, const Block& values, const Op& op, const Options&... options) {
   return detail::all_reduce<detail::axis_list_of<Over...>, typename Block::value_type>(

@@ -14,7 +14,7 @@ MESHAX_INLINE void start_psum_scatter(collective_call& call, const reduction& ho
 /// psum, of which device i along `Over` keeps only index i of the dimension `along`; that dimension has one index for
 /// each device, and is removed. With `tiled` it has any extent, and device i keeps block i of it. Collective, in stream
 /// order.
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
+template <axis_selection... Over, device_mesh Mesh, any_block Block,
           collective_option<along, detail::tiled_option>... Options>
   requires(Block::rank >= 1)
 auto psum_scatter(const device<Mesh>& self, const Block& values, const Options&... options) {

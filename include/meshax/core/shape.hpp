@@ -12,6 +12,11 @@ namespace meshax {
 /// The most dimensions that an array can have.
 inline constexpr int max_rank = 8;
 
+/// The dimension that a call joins or cuts. The default is the first, and a negative one counts from the end.
+struct along {
+  int dimension = 0;
+};
+
 namespace detail {
 
 /// Extents, offsets or strides whose rank is a value.
@@ -43,7 +48,12 @@ constexpr dims make_dims(I... values) {
   return {static_cast<int>(sizeof...(I)), {static_cast<index_t>(values)...}};
 }
 
-MESHAX_INLINE int checked_dimension(int d, int rank);
+MESHAX_INLINE dims inserted(const dims& shape, int d, index_t extent);
+MESHAX_INLINE dims removed(const dims& shape, int d);
+MESHAX_INLINE dims permuted(const dims& values, const dims& order);
+
+/// A negative dimension counts from the end.
+MESHAX_INLINE int checked_dimension(index_t d, int rank);
 MESHAX_INLINE std::string to_string(const dims& values);
 
 /// The size of a dense array. Refuses negative extents and sizes that overflow.

@@ -194,11 +194,17 @@ auto make_view(T* data, const dims& shape) {
   return make_view(data, shape, std::make_index_sequence<Rank>{});
 }
 
-template <class T>
-auto columns_view(T* first, index_t rows, index_t columns, index_t stride) {
-  using extents_type = cuda::std::dextents<index_t, 2>;
-  const cuda::std::array<index_t, 2> strides{stride > 0 ? stride : 1, 1};  // An mdspan's are positive.
-  return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(first, {extents_type(rows, columns), strides});
+/// `strides` are in bytes.
+template <class T, std::size_t... D>
+auto make_strided_view(T* data, const dims& shape, [[maybe_unused]] const dims& strides,
+                       [[maybe_unused]] std::index_sequence<D...> dimensions) {
+  if constexpr (sizeof...(D) == 0) {
+    return make_view(data, shape, dimensions);
+  } else {
+    using extents_type = cuda::std::dextents<index_t, sizeof...(D)>;
+    const cuda::std::array<index_t, sizeof...(D)> steps{strides[D] / index_t{sizeof(T)}...};
+    return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(data, {extents_type(shape[D]...), steps});
+  }
 }
 
 template <class T>

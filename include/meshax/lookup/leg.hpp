@@ -38,14 +38,13 @@ struct kept_into {
 /// How a leg holds an argument: it shares blocks and views, takes over temporaries, and refers to the rest.
 template <class Given, class Plain = std::remove_cvref_t<Given>>
 struct leg_keeping {
-  static constexpr bool owns = device_block<Plain> || matrix_view<Plain> ||
+  static constexpr bool owns = any_block<Plain> || matrix_view<Plain> ||
                                (!std::is_lvalue_reference_v<Given> && std::is_constructible_v<Plain, Given>);
   using type = std::conditional_t<owns, Plain, const Plain&>;
 };
 template <class Given, class Target>
 struct leg_keeping<Given, into_argument<Target>> {
-  using type =
-      std::conditional_t<device_block<Target> || matrix_view<Target>, kept_into<Target>, into_argument<Target>>;
+  using type = std::conditional_t<any_block<Target> || matrix_view<Target>, kept_into<Target>, into_argument<Target>>;
 };
 
 template <class Given>

@@ -49,7 +49,7 @@ auto lookup_target(const Leg& one) {
         allocate_block(device.backend(), shape, sizeof(typename Leg::ring_type::value_type)));
   } else {
     auto target = one.rest.others.first.target;
-    if constexpr (device_block<decltype(target)>) require_on(device, access::state(target), "ring_lookup");
+    if constexpr (any_block<decltype(target)>) require_on(device, access::state(target), "ring_lookup");
     require(matrix_shape(target) == shape, "ring_lookup: rows of shape ", shape, " do not fit the buffer of shape ",
             matrix_shape(target));
     if constexpr (device_block<decltype(target)>) {

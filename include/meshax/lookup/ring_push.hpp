@@ -33,7 +33,7 @@ constexpr bool check_push() {
   if constexpr (Leg::rest_size != 2) {
     static_assert(Leg::rest_size == 2, "meshax: ring_push takes leg(ring, routing, [bags,] gradients, update)");
     return false;
-  } else if constexpr (!device_block<gradients_of<Leg>> && !matrix_view<gradients_of<Leg>>) {
+  } else if constexpr (!any_block<gradients_of<Leg>> && !matrix_view<gradients_of<Leg>>) {
     static_assert(device_block<gradients_of<Leg>>,
                   "meshax: the gradients must be a block, or an mdspan of the device's memory");
     return false;
@@ -48,11 +48,9 @@ inline constexpr std::string_view push_input = "ring_push: the gradients";
 
 template <class Leg>
 void require_gradients(const Leg& one) {
-  if constexpr (device_block<gradients_of<Leg>>) {
+  if constexpr (any_block<gradients_of<Leg>>)
     require_on(*one.state().device, access::state(one.rest.first), "ring_push");
-  } else {
-    rows_in(*one.state().device, one.rest.first, push_input);
-  }
+  if constexpr (!device_block<gradients_of<Leg>>) rows_in(*one.state().device, one.rest.first, push_input);
   const dims given = matrix_shape(one.rest.first);
   const dims shape = one.shape("ring_push");
   require(given == shape, "ring_push: the gradients have shape ", given, ", but ", shape[0],

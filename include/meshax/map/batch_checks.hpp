@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <span>
 
+#include <meshax/core/footprint.hpp>
 #include <meshax/core/word.hpp>
 #include <meshax/map/arguments.hpp>
-#include <meshax/map/footprint.hpp>
 
 namespace meshax::detail {
 

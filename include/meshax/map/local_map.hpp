@@ -149,7 +149,7 @@ void refuse_gpu_memory([[maybe_unused]] const Argument& argument) {
 /// Host code that gets a block's elements can take them anywhere, as if the body had asked for a view itself.
 template <class Argument>
 void hand_to_host_code([[maybe_unused]] const Argument& argument) {
-  if constexpr (Argument::is_array && block_argument<typename Argument::type>) (void)argument.value.data();
+  if constexpr (Argument::is_array && block_argument<typename Argument::type>) (void)argument.value.view();
 }
 
 inline namespace MESHAX_SIMD_NAMESPACE {

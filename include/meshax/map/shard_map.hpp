@@ -139,8 +139,8 @@ auto call_body(const Body& body, Device& self, Locals&&... locals) {
 
 template <class Mesh, class Spec, class Result>
 constexpr bool check_output() {
-  if constexpr (!device_block<Result>) {
-    static_assert(device_block<Result>, "meshax: a shard_map body returns nothing, a block, or a tuple of blocks");
+  if constexpr (!any_block<Result>) {
+    static_assert(any_block<Result>, "meshax: a shard_map body returns nothing, a block, or a tuple of blocks");
     return false;
   } else if constexpr (check_spec<Spec, Result::rank, Mesh>()) {
     constexpr bool honest = is_subset<typename Result::varying_type, Spec>;
@@ -168,6 +168,8 @@ constexpr bool check_outputs(std::type_identity<std::tuple<Results...>> /*result
 /// An output takes over a block that nothing else refers to, and copies any other, so that arrays never alias.
 MESHAX_INLINE void keep_output(const device_state& self, const body_watch& watch, std::size_t k, array_state& output,
                                int i, block_state result);
+MESHAX_INLINE void keep_output(const device_state& self, const body_watch& watch, std::size_t k, array_state& output,
+                               int i, strided_state result);
 
 template <class Mesh, class... Specs, class... Results>
 auto type_outputs(std::type_identity<std::tuple<Results...>> /*results*/, [[maybe_unused]] array_state* next) {

@@ -65,12 +65,12 @@ const auto& first_on_devices(const First& first, [[maybe_unused]] const Rest&...
 }
 
 template <class Varying, class Argument>
-void require_beside(const block_state& first, const Argument& argument) {
+void require_beside(const device_backend* first, const Argument& argument) {
   if constexpr (block_argument<typename Argument::type>) {
     static_assert(!Argument::is_output || is_subset<Varying, typename Argument::type::varying_type>,
                   "meshax: the block given to into() claims a replication that the result lacks; give one that varies "
                   "along the same axes");
-    require(first.backend != nullptr && access::state(argument.value).backend == first.backend,
+    require(first != nullptr && access::state(argument.value).backend.get() == first,
             "vmap: the blocks belong to different devices, or one was moved from");
     if constexpr (Argument::is_output) begin_write("vmap", access::state(argument.value));
   }
@@ -211,7 +211,7 @@ struct mesh_sites {
       return sharded_site<typename first_type::mesh_type, Arguments...>{first.mesh()};
     } else {
       using varying = axis_set<typename varying_of<Arguments>::type...>;
-      (require_beside<varying>(access::state(first), arguments), ...);
+      (require_beside<varying>(access::state(first).backend.get(), arguments), ...);
       // No type follows what is written through a view or a pointer.
       if constexpr (((Arguments::is_output && !block_argument<typename Arguments::type>) || ...))
         note_learnt<varying>();

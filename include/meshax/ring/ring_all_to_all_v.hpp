@@ -20,7 +20,7 @@ struct ring_piece {
 };
 
 /// What ring_all_to_all_v delivers: the rows in the order of their senders, and how many came from each.
-template <device_block Block>
+template <any_block Block>
 struct ring_delivery {
   Block rows;
   std::vector<index_t> counts;
@@ -39,7 +39,7 @@ concept count_list = std::integral<typename Counts::value_type> || std::integral
 
 template <class Mesh, class Counts>
 std::vector<index_t> counts_on_host([[maybe_unused]] const device<Mesh>& self, const Counts& counts) {
-  if constexpr (device_block<Counts>) {
+  if constexpr (any_block<Counts>) {
     static_assert(Counts::rank == 1, "meshax: a block of counts has rank 1");
     return counts_on_host(self, to_host(self, counts));
   } else if constexpr (!std::ranges::range<Counts>) {
@@ -64,8 +64,13 @@ ring_delivery<exchanged_block<Over, Block>> run_ragged_exchange(const device<Mes
                 "meshax: the functor is host code that takes (piece, stream); mark it with on_stream(f)");
   const device_state& state = access::state(self);
   note_learnt<typename exchanged_block<Over, Block>::varying_type>();  // from the counts, and the functor's pieces
-  ragged_exchange ring(state.context, state.group(lower_axes<Over, typename Mesh::axes_type>()), type_name<T>(),
-                       access::state(rows), options, has_functor);
+  if constexpr (!device_block<Block>) {
+    require_on(state.context, access::state(rows), "ring_all_to_all_v");
+    begin_read("ring_all_to_all_v", access::state(rows));
+  }
+  const block_state& input = packed(access::state(rows));
+  ragged_exchange ring(state.context, state.group(lower_axes<Over, typename Mesh::axes_type>()), type_name<T>(), input,
+                       options, has_functor);
   if (ring.is_for_pair()) {
     block_state result = ring.run_in_pair(counts, target);
     return {access::make<exchanged_block<Over, Block>>(std::move(result)), std::move(counts)};
@@ -95,34 +100,43 @@ concept piece_functor = !is_into<F> && !std::is_same_v<F, ring_options>;
 /// a range of integers on the host, or a block of them, which is read back first. `on_stream(f)` has `f(ring_piece,
 /// stream)` called for each piece as it lands, while later ones travel. Collective. It blocks until the devices have
 /// swapped counts; the rest is in stream order.
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
-          detail::count_list Counts = std::vector<index_t>, detail::piece_functor F = detail::no_functor>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, detail::count_list Counts = std::vector<index_t>,
+          detail::piece_functor F = detail::no_functor>
 auto ring_all_to_all_v(const device<Mesh>& self, const Block& rows, const Counts& counts, const F& functor = {},
                        const ring_options& options = {}) {
   return detail::run_ragged_exchange<detail::axis_list_of<Over...>>(self, rows, detail::counts_on_host(self, counts),
                                                                     nullptr, functor, options);
 }
 
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
-          detail::count_list Counts = std::vector<index_t>>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, detail::count_list Counts = std::vector<index_t>>
 auto ring_all_to_all_v(const device<Mesh>& self, const Block& rows, const Counts& counts, const ring_options& options) {
   return ring_all_to_all_v<Over...>(self, rows, counts, detail::no_functor{}, options);
 }
 
 /// The same into the first rows of the caller's block, which may be longer than needed.
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
-          detail::count_list Counts = std::vector<index_t>, detail::piece_functor F, class Target>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, detail::count_list Counts = std::vector<index_t>,
+          detail::piece_functor F, class Target>
 auto ring_all_to_all_v(const device<Mesh>& self, const Block& rows, const Counts& counts, const F& functor,
                        detail::into_argument<Target> to, const ring_options& options = {}) {
   using over = detail::axis_list_of<Over...>;
-  if constexpr (detail::check_target<detail::exchanged_block<over, Block>, Target>()) {
+  using result = detail::exchanged_block<over, Block>;
+  if constexpr (!detail::check_target<result, Target>()) {
+    return;
+  } else if constexpr (!device_block<Target>) {
+    // Pieces land in dense memory.
+    auto landed = ring_all_to_all_v<Over...>(self, rows, counts, functor, into(empty_like(to.target)), options);
+    const auto filled = to.target.rows(0, landed.rows.extent(0));
+    meshax::copy(landed.rows, into(filled));
+    using slice = detail::with_varying<std::remove_const_t<Target>, typename result::varying_type>;
+    return ring_delivery<slice>{detail::access::make<slice>(detail::access::state(filled)), std::move(landed.counts)};
+  } else {
     return detail::run_ragged_exchange<over>(self, rows, detail::counts_on_host(self, counts),
                                              &detail::access::state(to.target), functor, options);
   }
 }
 
-template <axis_selection... Over, device_mesh Mesh, device_block Block,
-          detail::count_list Counts = std::vector<index_t>, class Target>
+template <axis_selection... Over, device_mesh Mesh, any_block Block, detail::count_list Counts = std::vector<index_t>,
+          class Target>
 auto ring_all_to_all_v(const device<Mesh>& self, const Block& rows, const Counts& counts,
                        detail::into_argument<Target> to, const ring_options& options = {}) {
   return ring_all_to_all_v<Over...>(self, rows, counts, detail::no_functor{}, to, options);

@@ -25,8 +25,8 @@ struct xmap_value {
 
   /// The extent of positional dimension `d`.
   index_t extent(int d) const {
-    require(d >= 0 && d < rank, "xmap: there is no dimension ", d, " in a value with ", rank, " positional ones");
-    return positional_extents[rank - 1 - d];
+    require(d >= -rank && d < rank, "xmap: there is no dimension ", d, " in a value with ", rank, " positional ones");
+    return positional_extents[(d < 0 ? 0 : rank) - 1 - d];
   }
 
   template <class Axes>

@@ -1,23 +1,51 @@
 #pragma once
 
+#include <vector>
+
 #include <meshax/collective/all_to_all.hpp>
 
 namespace meshax::detail {
 
-void start_all_to_all(collective_call& call, int split_dimension, int concat_dimension, bool is_tiled) {
+/// Every member's extent of dimension `concat`.
+inline std::vector<index_t> concat_lengths(collective_call& call, int concat, bool is_tiled,
+                                           const concat_extent* stated) {
+  const dims& shape = call.input.shape;
+  const int n = call.group.size();
+  std::vector<index_t> lengths(n, shape[concat]);
+  if (stated != nullptr) {
+    require(stated->extent >= 0, "all_to_all: concat_extent is ", stated->extent);
+    for (int i = 0; i < n; ++i) lengths[i] = block_interval(stated->extent, n, i).size();
+    require(lengths[call.group.me] == shape[concat], "all_to_all: concat_extent{", stated->extent, "} gives index ",
+            call.group.me, " of ", n, " devices a length of ", lengths[call.group.me], " in dimension ", concat,
+            ", but its block has the shape ", shape);
+    call.op.shape = shape.with(concat, stated->extent);
+  } else if (is_tiled && n > 1) {
+    if (!call.device.backend()->is_captured()) return call.gather_lengths(concat);
+    call.op.name = "all_to_all (in a graph, uneven blocks need concat_extent)";
+  }
+  return lengths;
+}
+
+void start_all_to_all(collective_call& call, int split_dimension, int concat_dimension, bool is_tiled,
+                      const concat_extent* stated) {
   const dims shape = call.input.shape;
   const int n = call.group.size();
   const int me = call.group.me;
   const int split = call.checked_dimension(split_dimension, shape.rank);
   const int concat = call.checked_dimension(concat_dimension, shape.rank);
   call.require_one_each(split, is_tiled);
-  call.op.arguments = fingerprint(call.op.arguments, split, concat, is_tiled);
+  call.op.arguments = fingerprint(call.op.arguments, split, concat, is_tiled, stated != nullptr);
 
   const auto part_for = [&](int member) { return slab(shape, split, block_interval(shape[split], n, member)); };
-  const dims piece = is_tiled ? part_for(me).shape : inserted(removed(shape, split), concat, 1);
-  call.make_result(piece.with(concat, piece[concat] * n));
+  const std::vector<index_t> lengths = concat_lengths(call, concat, is_tiled, stated);
+  std::vector<index_t> starts(n + 1);
+  for (int i = 0; i < n; ++i) {
+    const index_t length = split == concat ? block_interval(lengths[i], n, me).size() : lengths[i];
+    starts[i + 1] = starts[i] + (is_tiled ? length : 1);
+  }
+  call.make_result(is_tiled ? part_for(me).shape.with(concat, starts[n]) : inserted(removed(shape, split), concat, n));
   const auto part_from = [&](int member) {
-    return slab(call.output.shape, concat, {member * piece[concat], (member + 1) * piece[concat]});
+    return slab(call.output.shape, concat, {starts[member], starts[member + 1]});
   };
   for (int i = 0; i < n; ++i) {
     if (i == me) continue;

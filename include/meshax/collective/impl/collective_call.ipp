@@ -31,18 +31,6 @@ bool is_outermost(const dims& shape, int d) {
   return std::all_of(shape.at, shape.at + d, [](index_t extent) { return extent == 1; });
 }
 
-dims inserted(const dims& shape, int d, index_t extent) {
-  dims result{shape.rank + 1};
-  for (int i = 0; i < result.rank; ++i) result[i] = i == d ? extent : shape[i < d ? i : i - 1];
-  return result;
-}
-
-dims removed(const dims& shape, int d) {
-  dims result{shape.rank - 1};
-  for (int i = 0; i < result.rank; ++i) result[i] = shape[i < d ? i : i + 1];
-  return result;
-}
-
 collective_call::collective_call(device_context& on, device_group members, const operation& what, block_state from,
                                  const block_state* target)
     : device(on), group(std::move(members)), op(what), input(std::move(from)) {
@@ -58,8 +46,8 @@ collective_call::collective_call(device_context& on, device_group members, const
 }
 
 int collective_call::checked_dimension(int d, int rank) const {
-  require(d >= 0 && d < rank, op.name, ": dimension ", d, " is out of range for a block of shape ", input.shape);
-  return d;
+  require(d >= -rank && d < rank, op.name, ": dimension ", d, " is out of range for a block of shape ", input.shape);
+  return d < 0 ? d + rank : d;
 }
 
 void collective_call::require_one_each(int d, bool is_tiled) const {

@@ -4,9 +4,27 @@
 
 namespace meshax::detail {
 
-int checked_dimension(int d, int rank) {
-  require(d >= 0 && d < rank, "there is no dimension ", d, " in an array of rank ", rank);
-  return d;
+dims inserted(const dims& shape, int d, index_t extent) {
+  dims result{shape.rank + 1};
+  for (int i = 0; i < result.rank; ++i) result[i] = i == d ? extent : shape[i < d ? i : i - 1];
+  return result;
+}
+
+dims removed(const dims& shape, int d) {
+  dims result{shape.rank - 1};
+  for (int i = 0; i < result.rank; ++i) result[i] = shape[i < d ? i : i + 1];
+  return result;
+}
+
+dims permuted(const dims& values, const dims& order) {
+  dims result{order.rank};
+  for (int d = 0; d < order.rank; ++d) result[d] = values.at[order[d]];
+  return result;
+}
+
+int checked_dimension(index_t d, int rank) {
+  require(d >= -rank && d < rank, "there is no dimension ", d, " in an array of rank ", rank);
+  return static_cast<int>(d < 0 ? d + rank : d);
 }
 
 std::string to_string(const dims& values) {

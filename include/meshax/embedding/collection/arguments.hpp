@@ -125,7 +125,7 @@ struct collection_arguments {
   template <class Element, class Array>
   auto view_in([[maybe_unused]] std::string_view call, Array& array) const {
     check_memory<Platform, Array>();
-    if constexpr (device_block<Array>) {
+    if constexpr (any_block<Array>) {
       require_on(device, access::state(array), call);
       std::is_const_v<Element> ? begin_read(call, access::state(array)) : begin_write(call, access::state(array));
       return unnoted_view(array);

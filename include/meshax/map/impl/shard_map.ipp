@@ -39,4 +39,11 @@ void keep_output(const device_state& self, const body_watch& watch, std::size_t 
   output.locals[i] = ours_alone ? std::move(result) : clone(result);
 }
 
+void keep_output(const device_state& self, const body_watch& watch, std::size_t k, array_state& output, int i,
+                 strided_state result) {
+  require_on(self.context, result, "shard_map");
+  block_state dense = packed(std::move(result));
+  keep_output(self, watch, k, output, i, std::move(dense));
+}
+
 }  // namespace meshax::detail

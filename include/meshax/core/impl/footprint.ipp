@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include <meshax/core/arithmetic.hpp>
-#include <meshax/map/footprint.hpp>
+#include <meshax/core/footprint.hpp>
 
 namespace meshax::detail {
 

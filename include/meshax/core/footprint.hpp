@@ -9,7 +9,7 @@
 
 namespace meshax::detail {
 
-/// The memory of a map's argument.
+/// The memory of a slice, or of a map's argument.
 struct footprint {
   std::uintptr_t first = 0;
   index_t element_bytes = 0;  // zero if it has no memory
@@ -29,5 +29,5 @@ MESHAX_INLINE bool elements_meet(const footprint& a, const footprint& b);
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/map/impl/footprint.ipp>
+#include <meshax/core/impl/footprint.ipp>
 #endif
