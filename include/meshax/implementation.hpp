@@ -98,7 +98,9 @@
 #include <meshax/runtime/impl/exchange.ipp>
 #include <meshax/runtime/impl/graph.ipp>
 #include <meshax/runtime/impl/late_read.ipp>
+#include <meshax/runtime/impl/later_rounds.ipp>
 #include <meshax/runtime/impl/mesh.ipp>
+#include <meshax/runtime/impl/progress_thread.ipp>
 #include <meshax/runtime/impl/record_rounds.ipp>
 #include <meshax/runtime/impl/replica_ledger.ipp>
 #include <meshax/runtime/impl/transport.ipp>
@@ -141,6 +143,7 @@
 #include <meshax/backend/nccl/impl/stall_guard.ipp>
 #include <meshax/backend/nccl/impl/stamp.ipp>
 #include <meshax/backend/nccl/impl/stamp_book.ipp>
+#include <meshax/backend/nccl/impl/tally.ipp>
 #include <meshax/backend/nccl/impl/thread_link.ipp>
 #include <meshax/backend/nccl/impl/transport.ipp>
 #endif
@@ -155,7 +158,6 @@
 #include <meshax/backend/mpi/impl/message.ipp>
 #include <meshax/backend/mpi/impl/notices.ipp>
 #include <meshax/backend/mpi/impl/private_comm.ipp>
-#include <meshax/backend/mpi/impl/progress_thread.ipp>
 #include <meshax/backend/mpi/impl/roster.ipp>
 #include <meshax/backend/mpi/impl/transport.ipp>
 #endif

@@ -35,7 +35,7 @@ class collective_call {
   collective_call(const collective_call&) = delete;
   collective_call& operator=(const collective_call&) = delete;
   ~collective_call() {
-    if (deferred_) device.defer_posts(nullptr);
+    if (deferred_) device.rounds().forget();
   }
 
   MESHAX_INLINE int checked_dimension(int d, int rank) const;
@@ -106,7 +106,9 @@ class collective_call {
 
  private:
   MESHAX_INLINE exchange& link();
-  MESHAX_INLINE void run_steps(std::size_t until);
+
+  /// Says whether it got that far, as it does if it `waits`.
+  MESHAX_INLINE bool run_steps(std::size_t until, bool waits = true);
 
   strided_copy plan_unpack(const std::byte* dense, const box& part) const {
     return plan_copy(output.at(part), {dense, dense_strides(part.shape, output.element_bytes)}, part.shape,
@@ -125,7 +127,7 @@ class collective_call {
   std::size_t steps_done_ = 0;
   std::size_t posting_steps_ = 0;  // the steps up to the last that posts
   bool has_posted_ = false;
-  bool deferred_ = false;         // whether the device is to run those before it posts anything else
+  bool deferred_ = false;         // whether those are with the device's later_rounds
   std::optional<exchange> link_;  // last, so that it withdraws transfers before their buffers go
 };
 

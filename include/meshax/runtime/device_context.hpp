@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -12,6 +11,7 @@
 #include <meshax/runtime/allocator.hpp>
 #include <meshax/runtime/device_backend.hpp>
 #include <meshax/runtime/late_read.hpp>
+#include <meshax/runtime/later_rounds.hpp>
 #include <meshax/runtime/trace_hook.hpp>
 #include <meshax/runtime/transport.hpp>
 
@@ -115,8 +115,8 @@ class alignas(128) device_context {
     if (running_device() != this && running_device() != nullptr) refuse_foreign(what);
   }
 
-  /// Null unless the device is being traced.
-  trace_hook* tracing() const { return trace_.get(); }
+  /// Null unless the device is being traced. A trace takes one thread at a time, so it misses what a stand-in does.
+  trace_hook* tracing() const { return trace_ && !later_rounds::is_stand_in() ? trace_.get() : nullptr; }
   void trace_to(std::shared_ptr<trace_hook> hook) { trace_ = std::move(hook); }
 
   traffic counters() const { return {sent_.load(), received_.load(), from_host_.load(), to_host_.load()}; }
@@ -142,21 +142,16 @@ class alignas(128) device_context {
   void count_pending(int change) { pending_ += change; }
   void forget_pending() {
     pending_ = 0;
-    deferred_posts_ = nullptr;
+    rounds_.forget();
   }
   MESHAX_INLINE void require_nothing_pending();
 
-  /// An asynchronous collective of several rounds leaves its later posts here, and whatever uses the link next makes
-  /// them first. So all devices post in one order, wherever each of them waits.
-  void defer_posts(std::function<void()> posts) { deferred_posts_ = std::move(posts); }
-  void catch_up() {
-    if (deferred_posts_) std::exchange(deferred_posts_, nullptr)();
-  }
+  later_rounds& rounds() { return rounds_; }
 
   /// See transport::exchange_on_host.
   void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                         std::span<std::byte> all) {
-    catch_up();
+    rounds_.catch_up();
     link_->exchange_on_host(op, group, mine, all);
   }
 
@@ -171,6 +166,7 @@ class alignas(128) device_context {
 
  private:
   [[noreturn]] MESHAX_INLINE void refuse_foreign(std::string_view what) const;
+  MESHAX_INLINE void check_link();
   stream_watchdog watch() const { return {*link_, options_.deadline, "the compute stream"}; }
 
   int id_;
@@ -179,13 +175,13 @@ class alignas(128) device_context {
   std::shared_ptr<device_backend> backend_;
   std::unique_ptr<transport> link_;
   std::shared_ptr<trace_hook> trace_;
-  std::function<void()> deferred_posts_;
   lookup_notes notes_;
   late_reads later_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint64_t> from_host_ = 0;
   std::atomic<std::uint64_t> to_host_ = 0;
+  later_rounds rounds_;  // last, since its thread uses the rest
 };
 
 }  // namespace detail

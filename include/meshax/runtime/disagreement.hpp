@@ -26,6 +26,9 @@ struct account {
 MESHAX_INLINE std::string disagreement_text(account a, account b);
 [[noreturn]] MESHAX_INLINE void fail_disagreement(account a, account b);
 
+/// For `devices` that wait for each other. `other` is one whose call `differs`, if there is any.
+MESHAX_INLINE std::string circle_text(const account& self, const account& other, bool differs, int devices);
+
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION

@@ -22,7 +22,9 @@ class exchange {
         open_(std::exchange(other.open_, false)) {}
   exchange& operator=(exchange&&) = delete;
   ~exchange() {
-    if (open_) device_->link().abandon();
+    if (!open_) return;
+    const auto held = device_->rounds().hold();
+    device_->link().abandon();
   }
 
   MESHAX_INLINE ticket post(const device_group& group, std::span<const transfer> transfers);
@@ -32,6 +34,9 @@ class exchange {
   MESHAX_INLINE bool post_native(const device_group& group, const native_collective& call);
 
   MESHAX_INLINE void join(ticket posted);
+
+  /// Whether finish would not wait.
+  bool is_over() { return last_ == 0 || device_->link().is_over(last_); }
 
   /// Orders the compute stream after everything posted.
   void finish() {
@@ -50,7 +55,7 @@ class exchange {
 /// A whole operation that is a transport::swap. It is neither counted nor traced.
 inline void swap_uncounted(device_context& device, const operation& op, const device_group& group, const transfer& out,
                            const transfer& in, function_ref<void()> meanwhile = {}) {
-  device.catch_up();
+  device.rounds().catch_up();
   try {
     device.link().swap(op, group, out, in, meanwhile);
   } catch (...) {

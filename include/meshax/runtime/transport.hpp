@@ -85,7 +85,8 @@ struct native_collective {
 /// Counts a device's posts from 1. Zero stands for nothing to wait for.
 using ticket = std::uint64_t;
 
-/// One device's link to the others. It owns the communication stream, and only that device's thread calls it.
+/// One device's link to the others. It owns the communication stream, and only that device's thread calls it, or
+/// one that stands in for it.
 class transport {
  public:
   transport() = default;
@@ -108,6 +109,12 @@ class transport {
 
   /// Orders the compute stream after that post and all earlier ones.
   virtual void join(ticket posted) = 0;
+
+  /// For CPUs: whether another thread may post and join in place of the device's. See later_rounds.
+  virtual bool takes_stand_in() const { return false; }
+
+  /// For such a thread: moves transfers along, without waiting, and says whether a join would return at once.
+  virtual bool is_over(ticket /*posted*/) { return false; }
 
   /// Fills `all` with one record from each member. `mine` is one record for all of them, or one for each. Both are host
   /// memory. Blocks.

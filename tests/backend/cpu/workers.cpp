@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <fstream>
+#include <latch>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
@@ -49,6 +51,38 @@ TEST_CASE("a device that sleeps in a small sum is woken by either form of it") {
     return blocks ? mx::psum<x>(device, ones) : mx::psum<x>(device, ones, mx::async).wait();
   })(mx::shard<mx::spec<x>>(line(2), std::vector(2, 1)));
   CHECK(values_of(total) == std::vector{2});
+}
+
+TEST_CASE("a device may block on its peers between starting collectives of several rounds and waiting for them") {
+  constexpr int count = 50'000;
+  const int n = GENERATE(4, 67);
+  std::latch summed(n - 1);
+  const auto sums = mx::shard_map<mx::spec<x>>([&](auto& device, auto ones) {
+    auto next = mx::ppermute<x>(device, ones, mx::shift{1}, mx::async);
+    auto sum = mx::psum<x>(device, ones, mx::async);
+    (void)next.wait();
+    if (device.id() == 0) summed.wait();
+    const auto total = sum.wait();
+    if (device.id() != 0) summed.count_down();
+    return total;
+  })(mx::shard<mx::spec<x>>(line(n), std::vector(std::size_t{count} * n, 1)));
+  CHECK((values_of(sums) == std::vector(std::size_t{count} * n, n)));
+}
+
+TEST_CASE("a device that throws between the rounds of a sum leaves the mesh usable") {
+  const auto ones = mx::shard<mx::spec<x>>(line(4), std::vector(200'000, 1));
+  const auto sum_after = [&](std::chrono::microseconds pause, bool throws) {
+    return mx::shard_map<mx::spec<x>>([&](auto& device, auto block) {
+      auto sum = mx::psum<x>(device, block, mx::async);
+      std::this_thread::sleep_for(pause * device.id());
+      if (throws && device.id() == 2) throw std::runtime_error("bad batch");
+      return sum.wait();
+    })(ones);
+  };
+  for (int pause = 0; pause < 2000; pause += 200) {
+    check_mentions(message_of([&] { sum_after(std::chrono::microseconds(pause), true); }), "bad batch");
+    CHECK((values_of(sum_after(std::chrono::microseconds(pause), false)) == std::vector(200'000, 4)));
+  }
 }
 
 TEST_CASE("far more devices than cores make progress") {

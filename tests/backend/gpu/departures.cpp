@@ -44,6 +44,24 @@ TEST_CASE("a rank that returns or throws is named by all who need it, without th
   check_clean_but_for_mismatches();
 }
 
+TEST_CASE("a rank that leaves at once, or before a graph's last launch, is named") {
+  const int launches = GENERATE(0, 2);
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 10s});
+  const auto messages = with_meshes(2, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    if (launches == 0) return rank == 0 ? void() : read_sum(mesh);
+    const auto in = mx::zeros<int, mx::spec<x>>(mesh, {2});
+    auto out = mx::zeros<int, mx::spec<x>>(mesh, {2});
+    const auto step =
+        mx::shard_map([](auto& device, auto block, auto sum) { mx::psum<x>(device, block, mx::into(sum)); });
+    const mx::graph graph(mesh, [&] { step(in, mx::into(out)); });
+    for (int i = 0; i < launches + rank; ++i) graph.launch();
+    mesh.synchronize();
+  });
+  CHECK(messages[0] == nothing_thrown);
+  check_mentions(messages[1], "device 0 has left");
+  check_clean_but_for_mismatches();
+}
+
 TEST_CASE("a rank that throws is named on another node too") {
   sim::reset({.buffered_bytes = 4096, .processes_a_node = 1, .patience = 10s});
   const auto messages = with_meshes(3, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
@@ -133,11 +151,9 @@ TEST_CASE("a rank gets its exception, and is rid of its devices, while its node'
   const bool throws = GENERATE(false, true);
   sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 1min});
   std::latch gone(1);
-  // Only an orderly end waits for the deadline.
-  const mx::device_options options{.deadline = throws ? 1h : 2s};
   const auto messages = with_communicators(2, true, [&](int rank, const own_communicator& comm) {
     const std::string message = message_of([&] {
-      const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get(), options));
+      const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1h}));
       read_sum(mesh);
       if (rank == 1) gone.wait();
       if (rank == 1 || throws) read_sum(mesh, rank == 0);
@@ -173,7 +189,9 @@ TEST_CASE("a rank exits while its abort still waits for the node's other rank", 
 class scripted_lookout final : public mx::detail::lookout {
  public:
   void note_call(const mx::detail::device_group& /*group*/) override { ++calls_; }
-  void check() override { mx::detail::require(calls_ <= 1, "the peer has left"); }
+  void check(mx::detail::function_ref<std::optional<mx::detail::standing>()> where) override {
+    mx::detail::require(calls_ <= 1 || !where(), "the peer has left");
+  }
 
  private:
   int calls_ = 0;
@@ -184,20 +202,21 @@ inline void look_out(const line_mesh& mesh) {
       .look_out_with(std::make_unique<scripted_lookout>());
 }
 
-TEST_CASE("a rank with a lookout is rid of its devices while its peers are busy elsewhere, and they get its data") {
-  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 1min});
+TEST_CASE("a rank is rid of its devices while its peers are busy elsewhere, and they get its data") {
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .processes_a_node = GENERATE(1, 8), .patience = 1min});
   std::latch gone(1);
   const auto messages = with_communicators(3, true, [&](int rank, const own_communicator& comm) {
     {
       const auto mesh = mx::make_mesh<x>(mx::gpu::devices(comm.get(), {.deadline = 1h}));
       const auto sums = mx::shard_map<mx::spec<x>>(
           mesh, [](auto& device) { return mx::psum<x>(device, mx::to_device(device, std::vector{1})); })();
-      look_out(mesh);
       if (rank != 0) gone.wait();
       mx::shard_map(
           [](auto& device, auto sum) { mx::detail::require(mx::to_host(device, sum)(0) == 3, "a wrong sum"); })(sums);
     }
-    if (rank == 0) gone.count_down();
+    if (rank != 0) return;
+    mx::detail::check_cuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");  // No kernel is left waiting either.
+    gone.count_down();
   });
   CHECK(messages == std::vector(3, nothing_thrown));
   CHECK(sim::calls("ncclCommDestroy") == 3);

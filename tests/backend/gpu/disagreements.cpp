@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "backend/gpu/ranks.hpp"
 
@@ -78,6 +79,36 @@ TEST_CASE("ranks whose calls have no peer in common are compared too") {
   });
   for (const std::string& message : messages) check_mentions(message, "disagree", "ppermute", "other axes");
   check_clean_but_for_mismatches();
+}
+
+TEST_CASE("ranks that wait for each other in a circle, each in a call over another group, say so") {
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 10s});
+  const auto messages = with_meshes(3, unhurried, [](int rank, const line_mesh& mesh) {
+    mx::shard_map(mesh, [&](auto& self) {
+      const mx::index_groups with_next{{{rank, (rank + 1) % 3}, {(rank + 2) % 3}}};
+      (void)mx::to_host(self, mx::psum<x>(self, mx::to_device(self, std::vector{1}), with_next));
+    })();
+  });
+  for (const std::string& message : messages) check_mentions(message, "disagree", "psum", "other axes, groups");
+  check_clean_but_for_mismatches();
+}
+
+TEST_CASE("ranks that wait in a chain for a slow one do not take it for a circle") {
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 10s});
+  const auto messages = with_meshes(3, unhurried, [](int rank, const line_mesh& mesh) {
+    mx::shard_map(mesh, [&](auto& self) {
+      // Each is slow in turn, so the board holds old waits that point every way.
+      for (int slow = 0; slow < 3; ++slow) {
+        if (rank == slow) std::this_thread::sleep_for(400ms);
+        for (const int first : {slow, (slow + 1) % 3}) {
+          const mx::index_groups pair{{{first, (first + 1) % 3}, {(first + 2) % 3}}};
+          (void)mx::to_host(self, mx::psum<x>(self, mx::to_device(self, std::vector{1}), pair));
+        }
+      }
+    })();
+  });
+  CHECK(messages == std::vector(3, nothing_thrown));
+  check_clean();
 }
 
 TEST_CASE("a lookup that meets a ragged exchange is named, in checked mode too") {

@@ -117,6 +117,22 @@ TEST_CASE("a rank that is stuck inside CUDA is freed by the deadline, or at once
   check_clean();
 }
 
+TEST_CASE("a rank may block on its peers between starting a sum of several rounds and waiting for it") {
+  sim::reset(patient);
+  std::latch summed(3);
+  const auto messages = with_meshes(4, {}, [&](int rank, const line_mesh& mesh) {
+    mx::shard_map(mesh, [&](auto& device) {
+      auto sum = mx::psum<x>(device, mx::to_device(device, std::vector{rank}), mx::async);
+      if (rank == 0) summed.wait();
+      const int total = mx::to_host(device, sum.wait())(0);
+      if (rank != 0) summed.count_down();
+      mx::detail::require(total == 6, "a wrong sum");
+    })();
+  });
+  CHECK(messages == std::vector(4, nothing_thrown));
+  check_clean();
+}
+
 TEST_CASE("a rank that never makes its devices is waited for until the deadline") {
   sim::reset(patient);
   std::latch gave_up(1);

@@ -38,6 +38,7 @@ meshax_add_job_test(exits_with_zero failure "waiting in ring_lookup [a-z ]+ devi
 meshax_add_job_test(never_meets failure "mpi::devices: rank 1 has left")
 meshax_add_job_test(stranger_leaves success "from device 3, which has stopped after this: device 3: its process called MPI_Finalize" 6)
 meshax_add_job_test(looks_out success "needs device 3, which has stopped after this: device 3: its process called MPI_Finalize" 6)
+meshax_add_job_test(looks_round_a_circle success "disagree: device 0 is in pmax, but device [12] is in psum")
 meshax_add_job_test(forks success "the parent goes on")
 meshax_add_job_test(finalizes_cleanly success "nothing is pending")
 

@@ -123,20 +123,44 @@ TEST_CASE("stranger_leaves", "[.]") {
   MPI_Finalize();
 }
 
-// What GPUs rely on. They wait in NCCL, and look out meanwhile.
+/// What GPUs rely on. They wait in NCCL, and look out meanwhile.
+inline std::string look_out(mx::detail::lookout& lookout, std::chrono::milliseconds time,
+                            const std::optional<mx::detail::standing>& where = {}) {
+  const auto look = [&] { return lookout.check([&] { return where; }), false; };
+  return own_error([&] { mx::detail::poll_for(time, look, {.awake = 0us}); });
+}
+
 TEST_CASE("looks_out", "[.]") {
   MPI_Init(nullptr, nullptr);
   const auto ours = mx::detail::private_comm::of(MPI_COMM_WORLD, "a test", 1min);
   mx::detail::mpi_lookout lookout(ours, ours->meet("a test", {}).set);
-  const auto look_for = [&](std::chrono::milliseconds time) {
-    return own_error([&] { mx::detail::poll_for(time, [&] { return lookout.check(), false; }, {.awake = 0us}); });
-  };
   lookout.note_call({{0, 1, 2, 3, 4, 5}, ours->rank()});
   if (ours->rank() == 0) {
-    REQUIRE(look_for(300ms) == "(nothing was thrown)");  // The others have left, but made that call.
+    REQUIRE(look_out(lookout, 300ms) == "(nothing was thrown)");  // The others have left, but made that call.
     lookout.note_call({{0, 3}, 0});
-    say(look_for(10min).c_str());
+    say(look_out(lookout, 10min).c_str());
   }
+  MPI_Finalize();
+}
+
+TEST_CASE("looks_round_a_circle", "[.]") {
+  MPI_Init(nullptr, nullptr);
+  const auto ours = mx::detail::private_comm::of(MPI_COMM_WORLD, "a test", 1min);
+  mx::detail::mpi_lookout lookout(ours, ours->meet("a test", {}).set);
+  const int rank = ours->rank();
+  mx::detail::standing mine{{{rank == 0 ? "pmax" : "psum"}, (rank + 1) % 3, false, 4}, {}};
+  mine.started[(rank + 2) % 3].sends = rank == 1 ? 5 : 4;
+  REQUIRE(look_out(lookout, 500ms, mine) == "(nothing was thrown)");  // What rank 0 waits for is on its way.
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 0) ++mine.awaited.sequence;
+  // One finds the circle. In a job its notice would end the others' waits.
+  std::string found;
+  for (int anyone = 0; anyone == 0;) {
+    found = look_out(lookout, 100ms, mine);
+    anyone = found.starts_with("meshax") ? 1 : 0;
+    MPI_Allreduce(MPI_IN_PLACE, &anyone, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  }
+  say(found.c_str());
   MPI_Finalize();
 }
 

@@ -122,6 +122,18 @@ TEST_CASE("two processes pair up at every size, whether they block, wait later, 
   CHECK(wrong.empty());
 }
 
+TEST_CASE("a process may block in MPI between starting a sum of several rounds and waiting for it") {
+  const int count = GENERATE(1, 100'000);
+  std::vector<int> sums;
+  on_device(line(4), [&](auto& device) {
+    auto sum = mx::psum<x>(device, mx::to_device(device, std::vector(count, device.id())), mx::async);
+    if (device.id() == 0) MPI_Barrier(MPI_COMM_WORLD);
+    sums = mx::to_host(device, sum.wait()).to_vector();
+    if (device.id() != 0) MPI_Barrier(MPI_COMM_WORLD);
+  });
+  CHECK((sums == std::vector(count, 6)));
+}
+
 TEST_CASE("two processes exchange rows that come with their count, and rows that follow it") {
   std::string wrong;
   on_device(line(2), [&](auto& device) {

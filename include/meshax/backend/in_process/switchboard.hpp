@@ -25,6 +25,9 @@ class switchboard {
   /// Returns once that post and all earlier ones are delivered.
   MESHAX_INLINE void join(int me, ticket posted);
 
+  /// Delivers what it can of them, and says whether that was all.
+  MESHAX_INLINE bool try_join(int me, ticket posted);
+
   MESHAX_INLINE void exchange_records(int me, const operation& op, const device_group& group,
                                       std::span<const std::byte> mine, std::span<std::byte> all);
 

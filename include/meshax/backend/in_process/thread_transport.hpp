@@ -16,6 +16,8 @@ class thread_transport final : public transport {
   MESHAX_INLINE ticket post(const operation& op, const device_group& group,
                             std::span<const transfer> transfers) override;
   MESHAX_INLINE void join(ticket posted) override;
+  bool takes_stand_in() const override { return true; }
+  bool is_over(ticket posted) override { return board_->try_join(me_, posted); }
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
   MESHAX_INLINE void abandon() noexcept override;

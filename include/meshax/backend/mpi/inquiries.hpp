@@ -10,7 +10,6 @@
 #include <optional>
 #include <string>
 
-#include <meshax/backend/mpi/message.hpp>
 #include <meshax/backend/mpi/private_comm.hpp>
 
 namespace meshax::detail {
@@ -28,10 +27,10 @@ class inquiry_pace {
 class inquiries {
  public:
   /// `wait` tells it from the device's other waits.
-  inquiries(private_comm& comm, std::uint64_t set, std::uint64_t wait, const mpi_message& awaited)
+  inquiries(private_comm& comm, std::uint64_t set, std::uint64_t wait, const awaited_message& awaited)
       : comm_(comm), set_(set), wait_(wait), awaited_(awaited) {}
 
-  const mpi_message& awaited() const { return awaited_; }
+  const awaited_message& awaited() const { return awaited_; }
 
   MESHAX_INLINE void ask_if_due(deadline::clock::duration waited);
 
@@ -45,7 +44,7 @@ class inquiries {
   private_comm& comm_;
   std::uint64_t set_;
   std::uint64_t wait_;
-  const mpi_message& awaited_;
+  awaited_message awaited_;
   inquiry_pace pace_;
 };
 

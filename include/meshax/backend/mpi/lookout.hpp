@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <meshax/backend/mpi/inquiries.hpp>
 #include <meshax/backend/mpi/private_comm.hpp>
 #include <meshax/runtime/lookout.hpp>
 
@@ -19,11 +21,11 @@ class mpi_lookout final : public lookout {
   MESHAX_INLINE ~mpi_lookout() override;
 
   MESHAX_INLINE void note_call(const device_group& group) override;
-  MESHAX_INLINE void check() override;
+  MESHAX_INLINE void check(function_ref<std::optional<standing>()> where) override;
 
  private:
   MESHAX_INLINE message_counts& calls_with(int peer);
-  MESHAX_INLINE void read_notices();
+  MESHAX_INLINE void read_notices(std::optional<standing> stuck);
   MESHAX_INLINE void leave(const std::string& reason) noexcept;
 
   // The process's mutex guards all of this.
@@ -34,6 +36,9 @@ class mpi_lookout final : public lookout {
   std::map<int, message_counts> calls_;  // as if each were a send to the member ahead
   std::vector<int> strangers_;           // neighbours that may not know that they are
   std::map<int, mpi_notice> stopped_;
+  std::optional<inquiries> asking_;
+  deadline::clock::time_point asking_since_;
+  std::uint64_t waits_ = 0;
 };
 
 }  // namespace meshax::detail

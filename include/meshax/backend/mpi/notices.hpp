@@ -13,17 +13,9 @@
 #include <vector>
 
 #include <meshax/backend/mpi/environment.hpp>
+#include <meshax/runtime/lookout.hpp>
 
 namespace meshax::detail {
-
-/// Counts a device's messages with one peer.
-struct message_counts {
-  std::uint64_t sends = 0;
-  std::uint64_t receives = 0;
-
-  std::uint64_t& of(bool sending) { return sending ? sends : receives; }
-  std::uint64_t of(bool sending) const { return sending ? sends : receives; }
-};
 
 /// Asks a device whether it will come to a message. See inquiries.hpp.
 struct inquiry {
@@ -31,7 +23,7 @@ struct inquiry {
   bool sends = false;          // whether that is the sender's send
 
   // The rest is about the device that asked first.
-  int origin = 0;
+  int origin = 0;  // negative if the sender only makes itself known
   std::uint64_t wait = 0;
   std::uint64_t call = 0;
   int hops = 0;

@@ -12,8 +12,8 @@
 
 #include <meshax/backend/mpi/inquiries.hpp>
 #include <meshax/backend/mpi/mailbox.hpp>
-#include <meshax/backend/mpi/progress_thread.hpp>
 #include <meshax/runtime/cluster.hpp>
+#include <meshax/runtime/progress_thread.hpp>
 
 namespace meshax::detail {
 
@@ -31,6 +31,10 @@ class mpi_transport final : public transport {
   MESHAX_INLINE ticket post(const operation& op, const device_group& group,
                             std::span<const transfer> transfers) override;
   MESHAX_INLINE void join(ticket posted) override;
+  bool takes_stand_in() const override { return progress_ != nullptr; }
+
+  /// A fault is left for the device's thread to find.
+  MESHAX_INLINE bool is_over(ticket posted) override;
   MESHAX_INLINE void exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                       std::span<std::byte> all) override;
   MESHAX_INLINE void swap(const operation& op, const device_group& group, const transfer& out, const transfer& in,
@@ -48,6 +52,7 @@ class mpi_transport final : public transport {
   /// A wait for one message that the first few polls did not end.
   struct long_wait {
     deadline limit;
+    const mpi_message* awaited;
     inquiries asking;
     deadline::clock::duration next_look = std::chrono::microseconds(200);
   };
@@ -104,6 +109,7 @@ class mpi_transport final : public transport {
 
   std::mutex mutex_;  // guards mail_ from the progress thread
   std::unique_ptr<mailbox> mail_;
+  // Most MPI libraries move a large message only while some thread is inside them.
   std::unique_ptr<progress_thread> progress_;
 };
 

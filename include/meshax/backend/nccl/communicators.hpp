@@ -48,11 +48,9 @@ class communicators {
   communicators(const communicators&) = delete;
   communicators& operator=(const communicators&) = delete;
 
-  /// Waits for NCCL until the deadline at most.
+  /// Waits for NCCL until the deadline at most. The wait for other processes is left to this one's exit, which knows
+  /// whether it has failed.
   MESHAX_INLINE ~communicators();
-
-  /// Leaves the wait for ncclCommDestroy to the process's exit, which knows whether the process has failed.
-  void close_in_background() { in_background_ = true; }
 
   bool is_broken() const { return broken_; }
   MESHAX_INLINE void check_unbroken() const;
@@ -137,7 +135,6 @@ class communicators {
   std::vector<slot> slots_;
   int ordinal_;
   bool alone_;
-  bool in_background_ = false;
   std::chrono::milliseconds deadline_;
   std::mutex reason_mutex_;
   std::string reason_;

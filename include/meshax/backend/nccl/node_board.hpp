@@ -6,11 +6,12 @@
 #include <string_view>
 
 #include <meshax/backend/nccl/stamp.hpp>
+#include <meshax/backend/nccl/tally.hpp>
 
 namespace meshax::detail {
 
-/// Where the ranks of one node leave word of a failure. NCCL carries nothing behind a transfer that hangs, and within a
-/// node it does not report that a peer has aborted or died.
+/// Where the ranks of one node leave word of a failure, a long wait or their end. NCCL carries nothing behind a
+/// transfer that hangs, and within a node it does not report that a peer has aborted or died.
 ///
 /// It is a file in memory, with no name to clean up. Ranks that cannot see each other's processes do without.
 class node_board {
@@ -37,12 +38,13 @@ class node_board {
   /// The first notice for each device stays.
   MESHAX_INLINE void write(int device, std::string_view notice) const;
 
-  /// Says that the device's last stamps have gone out.
-  MESHAX_INLINE void sign_off(int device, std::string_view notice) const;
-
-  /// Why that device, which is not the caller's, is gone. Nothing if it is not, or does not share this board. The
-  /// digest is `stamp::left` if it has signed off.
+  /// Why that device, which is not the caller's, has failed or died. Nothing if it has not, or does not share this
+  /// board.
   MESHAX_INLINE std::optional<stamp> read(int device) const;
+
+  /// Replaces the device's. One that `has_left` also says that its process may end.
+  MESHAX_INLINE void put_tally(int device, const tally& latest) const;
+  MESHAX_INLINE std::optional<tally> tally_of(int device) const;
 
  private:
   static constexpr std::uint64_t present = 6;  // the digest of a word that counts once the device's lock is gone

@@ -17,15 +17,11 @@ class nccl_process_link final : public nccl_transport {
   nccl_process_link(std::shared_ptr<nccl_fabric> fabric, std::shared_ptr<gpu_backend> backend, int id)
       : nccl_transport(std::move(fabric), std::move(backend), id, std::make_unique<stamp_book>(id)) {}
 
-  /// Unless a lookout does, tells the peers, and waits until the deadline for those that it has heard from to do the
-  /// same.
+  /// Sends nothing. NCCL would hold the GPU until the peers came for it, and they may be waiting for this process.
   MESHAX_INLINE ~nccl_process_link() override;
 
-  /// Every process must get one. They then tell each other that they have left, so none waits for the others to go.
-  void look_out_with(std::unique_ptr<lookout> other) {
-    lookout_ = std::move(other);
-    comms().close_in_background();
-  }
+  /// Every process must get one. It tells of other nodes what the board tells of this one.
+  void look_out_with(std::unique_ptr<lookout> other) { lookout_ = std::move(other); }
 
   MESHAX_INLINE void launch_graph(function_ref<void()> launch) override;
   void begin_call() override { begins_call_ = true; }
@@ -68,7 +64,6 @@ class nccl_process_link final : public nccl_transport {
   MESHAX_INLINE bool ends_within(std::chrono::milliseconds allowed) noexcept;
   MESHAX_INLINE void refuse_if_abandoned();
   MESHAX_INLINE void post_farewell(ncclComm_t comm);
-  MESHAX_INLINE void swap_farewells();
 
   /// Gives the notices of a failure a moment to get out.
   MESHAX_INLINE void linger();

@@ -37,7 +37,6 @@ MESHAX_INLINE contacts contacts_of(std::span<const transfer> transfers);
 /// It lies in pinned memory, where NCCL's kernel and the host use it at the same time.
 struct stamp {
   static constexpr std::uint64_t stopped = 2;  // the digest of a notice, whose text is a whole sentence
-  static constexpr std::uint64_t left = 4;
 
   std::uint64_t digest = 0;  // A stream waits on its first four bytes.
   std::uint64_t checksum = 0;

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <deque>
 #include <list>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,24 +46,31 @@ class stamp_book {
   /// Once that group has been launched, and so its peers are connected.
   MESHAX_INLINE void note_launch(const contacts& peers);
 
-  const node_board::address& own_board() const { return board_.own(); }
-  MESHAX_INLINE void share_board(const node_board::address& other);
+  MESHAX_INLINE void note_graph_launch();
 
-  /// The last stamps, for every peer that has had one. They say that the device has left, or why it has stopped.
+  const node_board::address& own_board() const { return board_.own(); }
+
+  /// `mates` are the devices of this node, in order.
+  MESHAX_INLINE void share_board(const node_board::address& other, const std::vector<int>& mates);
+
+  /// After `withdraw`, the last stamps, for every peer that has had one. They say why the device has stopped.
   MESHAX_INLINE std::vector<transfer> open_farewell();
 
   /// Whether every peer has come as far as the farewell.
   MESHAX_INLINE bool farewell_is_answered();
 
-  /// Once the farewell has gone out. A peer that only hears from this device may not have come to its stamps yet.
+  /// Tells the node how far this device came before it left. A slower peer may not have come to its stamps yet.
   MESHAX_INLINE void sign_off();
 
   /// Throws if a stamp that has arrived is not the right one.
   MESHAX_INLINE void check();
 
   /// For a device that is waiting. Also throws if one on its node is gone and owes it a stamp, or has failed in the
-  /// middle of a transfer.
+  /// middle of a transfer, or if they wait for each other in a circle.
   MESHAX_INLINE void check_stalled();
+
+  /// Nothing if no stamp is due.
+  MESHAX_INLINE std::optional<standing> where();
 
   /// Says that this one has failed so.
   MESHAX_INLINE void tell_node(std::string_view reason);
@@ -78,15 +87,22 @@ class stamp_book {
     int peer;
     std::uint64_t digest;
     contact with;
+    std::uint64_t sequence;
+
+    bool is_due() const { return place->load_digest() == 0; }
+  };
+
+  struct told {
+    stamp* place;
+    int peer;
   };
 
   struct entry {
     std::string call;
-    std::string_view advice{};
-    std::vector<stamp*> outgoing{};
+    operation op{};
+    std::vector<told> outgoing{};
     std::vector<expected> incoming{};
     graph_life graph{};
-    bool connecting = false;  // NCCL has yet to launch its group
   };
 
   /// Allocating can wait for the stream, so it holds no lock meanwhile.
@@ -97,6 +113,11 @@ class stamp_book {
   MESHAX_INLINE stamp* take(const stamp& value);
   MESHAX_INLINE void give_back(const entry& done);
   MESHAX_INLINE void add(entry& to, int peer, const contact& with, const stamp& mine, std::vector<transfer>& transfers);
+
+  /// The oldest post with a stamp that is due.
+  MESHAX_INLINE std::deque<entry>::const_iterator first_stuck() const;
+  MESHAX_INLINE standing standing_in(const std::deque<entry>::const_iterator& stuck) const;
+  MESHAX_INLINE void check_mates_stay(std::string_view waiting);
 
   /// What the others are told. The first stays, so one that came from a peer is passed on as it is.
   MESHAX_INLINE const std::string& notice_of(std::string_view reason);
@@ -112,11 +133,13 @@ class stamp_book {
   std::vector<stamp*> free_;
   std::deque<entry> posted_;  // in the stream's order
   std::list<entry> captured_;
-  entry farewell_{"the destruction of its devices"};
-  contacts known_;  // the directions in which each peer has had stamps
+  entry farewell_;
+  contacts known_;                        // the directions in which each peer has had stamps
+  std::map<int, message_counts> counts_;  // of the stamps outside graphs, by peer
+  std::uint64_t graph_launches_ = 0;
   node_board board_;
+  std::vector<int> mates_;
   std::string notice_;
-  bool leaving_ = false;
   bool withdrawn_ = false;
 };
 

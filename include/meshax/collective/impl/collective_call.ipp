@@ -123,22 +123,27 @@ void collective_call::then_post(std::function<void()> step) {
 void collective_call::leave_pending() {
   use_.emplace(input, result_);
   if (posting_steps_ == 0) return;
-  device.defer_posts([this] {
-    deferred_ = false;
-    run_steps(posting_steps_);
-  });
+  // A GPU's stream does the waiting.
+  if (!input.backend->on_host()) return void(run_steps(posting_steps_));
+  const auto rest = [this](bool waits) {
+    if (waits) deferred_ = false;
+    return run_steps(posting_steps_, waits);
+  };
+  device.rounds().defer(rest, device.link().takes_stand_in());
   deferred_ = true;
 }
 
-void collective_call::run_steps(std::size_t until) {
+bool collective_call::run_steps(std::size_t until, bool waits) {
   while (steps_done_ < until) {
+    if (!waits && link_ && !link_->is_over()) return false;
     join();
     steps_[steps_done_++]();
   }
+  return true;
 }
 
 block_state collective_call::finish() {
-  if (deferred_) device.catch_up();
+  if (deferred_) device.rounds().catch_up();
   run_steps(steps_.size());
   join();
   if (body_watch* watch = this_body().watch; watch != nullptr && result_.bytes() >= body_watch::vote_bytes)

@@ -94,7 +94,12 @@ void cluster::run(function_ref<void(int, device_context&)> body) {
       const running_device_scope running(device);
       const traced span(device.tracing(), "call");
       device.forget_pending();
-      body(i, device);
+      try {
+        body(i, device);
+      } catch (...) {
+        device.rounds().forget();  // A `pending` may have outlived the body.
+        throw;
+      }
       device.require_nothing_pending();
       device.link().confirm_sends();
     };

@@ -14,11 +14,11 @@ void stream_watchdog::operator()() const {
 
 void device_context::download(std::byte* host, const std::byte* from, std::size_t bytes) {
   const traced span(tracing(), "download");
-  if (bytes == 0) return link_->check_health();
+  if (bytes == 0) return check_link();
   // A failed link lets the stream go on with whatever it has, which no late read may get.
   later_.ride_with(*backend_, [&] {
     backend_->download(host, from, bytes, watch());
-    link_->check_health();
+    check_link();
   });
 }
 
@@ -26,12 +26,17 @@ void device_context::synchronize() {
   const traced span(tracing(), "synchronize");
   later_.ride_with(*backend_, [&] {
     backend_->synchronize(watch());
-    link_->check_health();
+    check_link();
   });
 }
 
 void device_context::release_unused_memory() {
   backend_->release_unused_memory(watch());
+  check_link();
+}
+
+void device_context::check_link() {
+  const auto held = rounds_.hold();
   link_->check_health();
 }
 
@@ -44,6 +49,7 @@ void device_context::refuse_foreign(std::string_view what) const {
 
 void device_context::require_nothing_pending() {
   if (pending_ <= 0) return;
+  rounds_.forget();
   link_->abandon();
   fail("the body left a collective unfinished; call wait() on every pending before the body returns");
 }

@@ -21,4 +21,10 @@ std::string disagreement_text(account a, account b) {
 
 void fail_disagreement(account a, account b) { fail(disagreement_text(std::move(a), std::move(b))); }
 
+std::string circle_text(const account& self, const account& other, bool differs, int devices) {
+  if (differs) return disagreement_text(self, other);
+  return concat("devices disagree: device ", self.device, " is in ", self.operation, " and device ", other.device,
+                " is in ", other.operation, ", but ", devices, " devices wait for each other in a circle");
+}
+
 }  // namespace meshax::detail

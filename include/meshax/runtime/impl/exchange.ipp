@@ -16,8 +16,8 @@ ticket exchange::post(const device_group& group, std::span<const transfer> trans
 }
 
 ticket exchange::post_uncounted(const device_group& group, std::span<const transfer> transfers) {
+  device_->rounds().catch_up();
   if (group.size() == 1) return last_;
-  device_->catch_up();
   open_ = true;
   if (!std::exchange(begun_, true)) device_->link().begin_call();
   const auto start = [&] { return last_ = device_->link().post(op_, group, transfers); };
@@ -28,7 +28,7 @@ ticket exchange::post_uncounted(const device_group& group, std::span<const trans
 
 bool exchange::post_native(const device_group& group, const native_collective& call) {
   if (group.size() == 1) return false;
-  device_->catch_up();
+  device_->rounds().catch_up();
   const bool was_open = std::exchange(open_, true);
   std::optional<ticket> posted;
   const auto start = [&] { return (posted = device_->link().post_native(op_, group, call)).value_or(0); };
@@ -40,6 +40,7 @@ bool exchange::post_native(const device_group& group, const native_collective& c
 
 void exchange::join(ticket posted) {
   if (posted == 0) return;
+  const auto held = device_->rounds().hold();
   const traced span(device_->tracing(), "wait");
   device_->link().join(posted);
   if (trace_hook* hook = device_->tracing()) hook->note_joined(posted);

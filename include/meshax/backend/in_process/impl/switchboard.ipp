@@ -33,16 +33,23 @@ void switchboard::join(int me, ticket posted) {
   port& mine = ports_[me];
   for (;;) {
     const std::uint32_t seen = threads_.signals(me);
-    close_delivered(mine);
-    if (mine.open.empty() || mine.open.front()->posted > posted) return;
-    // A device's own receives come first: that splits the copying evenly when all are waiting.
-    if (deliver_some(me, posted, false) || deliver_some(me, posted, true)) continue;
+    if (try_join(me, posted)) return;
     threads_.wait_for_signal(me, seen, [&] {
       const message& m = *mine.open.front();
       return concat("waiting in ", m.op, m.what.sends ? " to send to device " : " to receive from device ",
                     m.what.peer);
     });
   }
+}
+
+bool switchboard::try_join(int me, ticket posted) {
+  port& mine = ports_[me];
+  do {
+    close_delivered(mine);
+    if (mine.open.empty() || mine.open.front()->posted > posted) return true;
+    // A device's own receives come first: that splits the copying evenly when all are waiting.
+  } while (deliver_some(me, posted, false) || deliver_some(me, posted, true));
+  return false;
 }
 
 void switchboard::exchange_records(int me, const operation& op, const device_group& group,

@@ -16,7 +16,7 @@ bool inquiry_pace::is_due(deadline::clock::duration waited) {
 
 void inquiries::ask_if_due(deadline::clock::duration waited) {
   if (!pace_.is_due(waited)) return;
-  mpi_notice notice{.set = set_, .asked = {.origin = comm_.rank(), .wait = wait_, .call = awaited_.call}};
+  mpi_notice notice{.set = set_, .asked = {.origin = comm_.rank(), .wait = wait_, .call = awaited_.op.fingerprint()}};
   send(notice);
 }
 
@@ -26,14 +26,13 @@ std::optional<std::string> inquiries::consider(mpi_notice notice, message_counts
   if (notice.has_stopped || asked.sequence < started.of(!asked.sends)) return std::nullopt;
   if (asked.origin == self) {
     if (asked.wait != wait_) return std::nullopt;
-    const std::string mine = to_string(awaited_.op);
-    if (asked.other_differs) return disagreement_text({self, mine, 0, awaited_.op.advice}, {asked.other, notice.text});
-    return concat("devices disagree: device ", self, " is in ", mine, " and device ", asked.other, " is in ",
-                  notice.text, ", but ", asked.hops + 1, " devices wait for each other in a circle");
+    return circle_text({self, to_string(awaited_.op), 0, awaited_.op.advice}, {asked.other, notice.text},
+                       asked.other_differs, asked.hops + 1);
   }
   // Only one inquiry has to go round a circle. With the devices in a scrambled order, the others end after a few hops.
   if (fingerprint(asked.origin) < fingerprint(self) || asked.hops >= comm_.size()) return std::nullopt;
-  if (const bool differs = awaited_.call != asked.call; asked.hops++ == 0 || (differs && !asked.other_differs)) {
+  if (const bool differs = awaited_.op.fingerprint() != asked.call;
+      asked.hops++ == 0 || (differs && !asked.other_differs)) {
     asked.other = self;
     asked.other_differs = differs;
     notice.set_text(to_string(awaited_.op));
@@ -44,8 +43,8 @@ std::optional<std::string> inquiries::consider(mpi_notice notice, message_counts
 
 void inquiries::send(mpi_notice& notice) {
   notice.asked.sequence = awaited_.sequence;
-  notice.asked.sends = awaited_.what.sends;
-  comm_.notices().send(awaited_.what.peer, notice);
+  notice.asked.sends = awaited_.sends;
+  comm_.notices().send(awaited_.peer, notice);
 }
 
 }  // namespace meshax::detail

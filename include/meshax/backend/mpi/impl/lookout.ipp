@@ -23,13 +23,13 @@ void mpi_lookout::note_call(const device_group& group) {
   ++calls_with(group.members[(group.me + n - 1) % n]).receives;
 }
 
-void mpi_lookout::check() {
+void mpi_lookout::check(function_ref<std::optional<standing>()> where) {
   const std::unique_lock lock(mpi_process::self().mutex, std::try_to_lock);
   if (!lock || has_left_) return;
   if (const auto now = deadline::clock::now(); now >= next_look_) {
     if (!thread_may_call_mpi(mpi_thread_level())) return;
     next_look_ = now + std::chrono::milliseconds(50);
-    read_notices();
+    read_notices(where());
   }
   for (const auto& [peer, notice] : stopped_) {
     const auto mine = calls_.find(peer);
@@ -45,16 +45,25 @@ message_counts& mpi_lookout::calls_with(int peer) {
   return place->second;
 }
 
-void mpi_lookout::read_notices() {
-  for (const int peer : std::exchange(strangers_, {})) comm_->notices().send(peer, {.set = set_});
+void mpi_lookout::read_notices(std::optional<standing> stuck) {
+  for (const int peer : std::exchange(strangers_, {})) comm_->notices().send(peer, {.set = set_, .asked{.origin = -1}});
   mpi_roster::of_process().serve();
+  if (stuck && (!asking_ || asking_->awaited() != stuck->awaited)) {
+    asking_.emplace(*comm_, set_, ++waits_, stuck->awaited);
+    asking_since_ = deadline::clock::now();
+  }
+  std::optional<std::string> circle;
   for (const mpi_notice& notice : comm_->notices().take(set_)) {
     if (notice.has_stopped) {
       stopped_.emplace(notice.sender, notice);
     } else {
       calls_with(notice.sender);  // It will be told.
+      if (stuck && !circle && notice.asked.origin >= 0)
+        circle = asking_->consider(notice, stuck->started[notice.sender]);
     }
   }
+  if (circle) fail(*circle);
+  if (stuck) asking_->ask_if_due(deadline::clock::now() - asking_since_);
 }
 
 void mpi_lookout::leave(const std::string& reason) noexcept {

@@ -59,6 +59,18 @@ void mpi_transport::join(ticket posted) {
   wait(posted, false);
 }
 
+bool mpi_transport::is_over(ticket posted) {
+  if (ended_) return false;
+  auto lock = lock_mail();
+  mail_->advance(polls());
+  if (mail_->fault()) return false;
+  mail_->collect(arrived_);
+  const bool over = mail_->awaited(posted, false) == nullptr;
+  lock = {};
+  land_arrivals();
+  return over;
+}
+
 void mpi_transport::exchange_on_host(const operation& op, const device_group& group, std::span<const std::byte> mine,
                                      std::span<std::byte> all) {
   try {
@@ -158,10 +170,11 @@ void mpi_transport::wait(ticket posted, bool lingering) {
     if (!arrived_.empty()) {
       land_arrivals();
       waiting.reset();
-    } else if (waiting && &waiting->asking.awaited() == awaited) {
+    } else if (waiting && waiting->awaited == awaited) {
       pause(*waiting);
     } else if (awaited != nullptr) {
-      waiting.emplace(long_wait{deadline(devices_.options().deadline), {*comm_, set_, ++long_waits_, *awaited}});
+      const awaited_message about{awaited->op, awaited->what.peer, awaited->what.sends, awaited->sequence};
+      waiting.emplace(long_wait{deadline(devices_.options().deadline), awaited, {*comm_, set_, ++long_waits_, about}});
     }
     if (awaited == nullptr) return;
   }
@@ -188,7 +201,7 @@ void mpi_transport::pause(long_wait& waiting) {
     waiting.asking.ask_if_due(waited);
   }
   if (waited >= devices_.options().deadline) {
-    const std::string text = waiting.limit.complaint(waiting.asking.awaited().waiting());
+    const std::string text = waiting.limit.complaint(waiting.awaited->waiting());
     end_with({concat(text, deadline_advice), concat("device ", comm_->rank(), ": ", text)});
   }
   // A large message moves only as fast as it is polled, so a process with a core of its own sleeps late.

@@ -20,7 +20,7 @@ communicators::~communicators() {
     abort_all({});
   }
   if (!unused || (aborted_ && !alone_)) return;
-  in_background_ ? closer::wait_at_exit(deadline_) : closer_.wait_at_most(deadline_);
+  alone_ ? closer_.wait_at_most(deadline_) : closer::wait_at_exit(deadline_);
 }
 
 void communicators::check_unbroken() const {

@@ -21,6 +21,9 @@ inline struct flock presence_lock(int device) {
   return lock;
 }
 
+/// A device's word, and then its tally.
+inline off_t board_place(int device) { return static_cast<off_t>(sizeof(stamp) + sizeof(tally)) * (device + 1); }
+
 node_board::node_board() {
   own_.process = getpid();
   own_.key = fingerprint(own_.process, reinterpret_cast<std::uintptr_t>(this),
@@ -51,27 +54,40 @@ void node_board::write(int device, std::string_view notice) const {
   if (!word || word->digest != stamp::stopped) store(device, stamp::of(stamp::stopped, notice));
 }
 
-void node_board::sign_off(int device, std::string_view notice) const { store(device, stamp::of(stamp::left, notice)); }
-
 std::optional<stamp> node_board::read(int device) const {
   struct flock lock = presence_lock(device);
   const auto is_unlocked = [&] { return fcntl(shared_, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK; };
   const std::optional<stamp> word = load(device);
   if (!word || word->digest != present) return word;
   // The device may have written a notice just before it let go.
-  return is_unlocked() ? load(device) : std::nullopt;
+  if (!is_unlocked()) return std::nullopt;
+  const std::optional<tally> last = tally_of(device);
+  return last && last->has_left != 0 ? std::nullopt : load(device);
+}
+
+void node_board::put_tally(int device, const tally& latest) const {
+  tally sealed = latest;
+  sealed.checksum = sealed.summed();
+  if (shared_ >= 0) std::ignore = pwrite(shared_, &sealed, sizeof(tally), board_place(device) + sizeof(stamp));
+}
+
+std::optional<tally> node_board::tally_of(int device) const {
+  tally found;
+  if (shared_ < 0 || pread(shared_, &found, sizeof(tally), board_place(device) + sizeof(stamp)) <= 0)
+    return std::nullopt;
+  return found.checksum == found.summed() ? std::optional(found) : std::nullopt;
 }
 
 std::optional<stamp> node_board::load(int device) const {
   constexpr ssize_t bytes = sizeof(stamp);
   stamp word;
-  if (shared_ < 0 || pread(shared_, &word, bytes, bytes * (device + 1)) != bytes) return std::nullopt;
+  if (shared_ < 0 || pread(shared_, &word, bytes, board_place(device)) != bytes) return std::nullopt;
   return word.load();
 }
 
 void node_board::store(int device, const stamp& word) const {
   constexpr ssize_t bytes = sizeof(stamp);
-  if (shared_ >= 0) std::ignore = pwrite(shared_, &word, bytes, bytes * (device + 1));
+  if (shared_ >= 0) std::ignore = pwrite(shared_, &word, bytes, board_place(device));
 }
 
 }  // namespace meshax::detail

@@ -20,7 +20,6 @@ nccl_process_link::~nccl_process_link() {
     const current_gpu scope(streams_.backend()->ordinal());
     const beside_captures beside;
     check_health();
-    if (!lookout_) swap_farewells();
     stamps_->sign_off();
   } catch (const error& cause) {
     give_up(cause.what());
@@ -30,6 +29,7 @@ nccl_process_link::~nccl_process_link() {
 
 void nccl_process_link::launch_graph(function_ref<void()> launch) {
   note_call(everyone_);
+  stamps_->note_graph_launch();
   nccl_transport::launch_graph(launch);
 }
 
@@ -106,7 +106,7 @@ void nccl_process_link::check_health() {
   refuse_if_abandoned();
   try {
     stamps_->check();
-    if (lookout_) lookout_->check();
+    if (lookout_) lookout_->check([this] { return stamps_->where(); });
   } catch (const error& cause) {
     comms().break_off(cause.what());
     throw;
@@ -137,7 +137,13 @@ void nccl_process_link::after_connecting() {
   exchange_on_host({"gpu::devices"}, fabric_->devices.everyone(id_), std::as_bytes(std::span(&mine, 1)),
                    std::as_writable_bytes(std::span(all)));
   for (const whereabouts& each : all) nodes_.push_back(each.node);
-  stamps_->share_board(all[std::ranges::find(nodes_, mine.node) - nodes_.begin()].board);
+  std::vector<int> mates;
+  for (int id = 0; id < std::ssize(nodes_); ++id) {
+    if (nodes_[id] == mine.node) mates.push_back(id);
+  }
+  stamps_->share_board(all[mates.front()].board, mates);
+  // The board can be opened only while its maker has its devices.
+  exchange_on_host({"gpu::devices"}, everyone_, {}, {});
 }
 
 void nccl_process_link::launch_stamped(const operation& op, const device_group& group, const capture& current,
@@ -194,21 +200,6 @@ void nccl_process_link::post_farewell(ncclComm_t comm) {
   const std::vector<transfer> last = stamps_->open_farewell();
   has_listeners_ = !last.empty();
   if (has_listeners_) communicators::grouped([&] { enqueue_transfers(last, comm, streams_.uncaptured()); });
-}
-
-void nccl_process_link::swap_farewells() {
-  comms().with_slot(slot_, [&](const std::vector<ncclComm_t>& mine) {
-    if (mine.empty()) return;
-    post_farewell(mine[0]);
-    comms().settle(mine[0], "ncclGroupEnd");
-  });
-  const stream_watchdog watch(*this, patience(), "the other ranks");
-  const auto has_ended = [&] {
-    watch();
-    return is_idle(streams_.uncaptured());
-  };
-  while (!poll_for(std::chrono::milliseconds(200), has_ended)) stamps_->check_stalled();
-  check_health();
 }
 
 void nccl_process_link::linger() {

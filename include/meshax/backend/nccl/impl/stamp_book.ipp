@@ -11,10 +11,6 @@
 
 namespace meshax::detail {
 
-inline std::string departure_of(int device) {
-  return concat("device ", device, " has left: it has destroyed its devices");
-}
-
 stamp_book::stamp_book(int self) : self_(self) { reserve(1024); }
 
 stamp_book::~stamp_book() {
@@ -27,7 +23,7 @@ stamp_book::~stamp_book() {
 }
 
 stamping stamp_book::open(const operation& op, const contacts& peers, const graph_life* graph) {
-  entry made{concat(op, graph == nullptr ? "" : " in a graph"), op.advice};
+  entry made{concat(op, graph == nullptr ? "" : " in a graph"), op};
   // NCCL needs both ends captured, or neither.
   const std::uint64_t call = fingerprint(op.fingerprint(), graph != nullptr);
   std::unique_lock lock(mutex_);
@@ -49,7 +45,9 @@ stamping stamp_book::open(const operation& op, const contacts& peers, const grap
   for (const expected& each : made.incoming)
     result.values.push_back({&each.place->digest, static_cast<std::uint32_t>(each.digest)});
   if (graph == nullptr) {
-    posted_.emplace_back(std::move(made)).connecting = true;
+    for (const told& each : made.outgoing) ++counts_[each.peer].sends;
+    for (expected& each : made.incoming) each.sequence = counts_[each.peer].receives++;
+    posted_.push_back(std::move(made));
   } else {
     captured_.emplace_back(std::move(made)).graph = *graph;
   }
@@ -58,23 +56,26 @@ stamping stamp_book::open(const operation& op, const contacts& peers, const grap
 
 void stamp_book::note_launch(const contacts& peers) {
   const std::lock_guard lock(mutex_);
-  if (!posted_.empty()) posted_.back().connecting = false;
   for (const auto& [peer, with] : peers) {
     known_[peer].tells |= with.tells;
     known_[peer].hears |= with.hears;
   }
 }
 
-void stamp_book::share_board(const node_board::address& other) {
+void stamp_book::note_graph_launch() {
   const std::lock_guard lock(mutex_);
+  ++graph_launches_;
+}
+
+void stamp_book::share_board(const node_board::address& other, const std::vector<int>& mates) {
+  const std::lock_guard lock(mutex_);
+  mates_ = mates;
   board_.share(other, self_);
 }
 
 std::vector<transfer> stamp_book::open_farewell() {
   const std::lock_guard lock(mutex_);
-  leaving_ = true;
-  if (!withdrawn_ && notice_.empty()) notice_ = departure_of(self_);
-  const stamp last = withdrawn_ ? stamp::of(stamp::stopped, notice_) : stamp::of(stamp::left, {});
+  const stamp last = stamp::of(stamp::stopped, notice_);
   std::vector<transfer> transfers;
   for (const auto& [peer, with] : known_) add(farewell_, peer, with, last, transfers);
   return transfers;
@@ -82,12 +83,15 @@ std::vector<transfer> stamp_book::open_farewell() {
 
 bool stamp_book::farewell_is_answered() {
   const std::lock_guard lock(mutex_);
-  return std::ranges::all_of(farewell_.incoming, [](const expected& each) { return each.place->load_digest() != 0; });
+  return std::ranges::all_of(farewell_.incoming, [](const expected& each) { return !each.is_due(); });
 }
 
 void stamp_book::sign_off() {
   const std::lock_guard lock(mutex_);
-  if (!withdrawn_) board_.sign_off(self_, departure_of(self_));
+  tally last(mates_, counts_);
+  last.has_left = 1;
+  last.graph_launches = graph_launches_;
+  if (!withdrawn_) board_.put_tally(self_, last);
 }
 
 void stamp_book::check() {
@@ -106,34 +110,78 @@ void stamp_book::check() {
     give_back(posted_.front());
     posted_.pop_front();
   }
-  compare(farewell_);
 }
 
 void stamp_book::check_stalled() {
   check();
   const std::lock_guard lock(mutex_);
   if (withdrawn_) return;
-  const auto is_due = [](const expected& each) { return each.place->load_digest() == 0; };
-  const auto stuck =
-      std::ranges::find_if(posted_, [&](const entry& e) { return std::ranges::any_of(e.incoming, is_due); });
-  const entry& oldest = stuck == posted_.end() ? farewell_ : *stuck;
   const auto check_board = [&](int device, const auto&... waiting) {
     const std::optional<stamp> word = board_.read(device);
-    // One that has signed off has sent a stamp to every peer that was connected, and that will tell.
-    if (!word || (word->digest == stamp::left && !oldest.connecting)) return;
+    if (!word) return;
     const std::string text = static_cast<const char*>(word->text);
     if (notice_.empty()) notice_ = text;
     fail("waiting ", waiting..., ", but ", text);
   };
-  for (const expected& each : oldest.incoming) {
-    if (is_due(each)) check_board(each.peer, "in ", oldest.call, " for device ", each.peer);
+  const auto stuck = first_stuck();
+  if (stuck != posted_.end()) {
+    for (const expected& each : stuck->incoming) {
+      if (each.is_due()) check_board(each.peer, "in ", stuck->call, " for device ", each.peer);
+    }
   }
+  check_mates_stay(stuck == posted_.end() ? "for a transfer" : concat("in ", stuck->call));
   check_board(node_board::anyone, "for a transfer");
+  if (stuck == posted_.end()) return;
+  const standing mine = standing_in(stuck);
+  board_.put_tally(self_, {mates_, mine});
+  const auto circle = find_circle(self_, mine, mates_, [this](int device) { return board_.tally_of(device); });
+  if (!circle) return;
+  board_.write(node_board::anyone, notice_of(*circle));
+  fail(*circle);
+}
+
+std::optional<standing> stamp_book::where() {
+  const std::lock_guard lock(mutex_);
+  const auto stuck = first_stuck();
+  return withdrawn_ || stuck == posted_.end() ? std::nullopt : std::optional(standing_in(stuck));
+}
+
+std::deque<stamp_book::entry>::const_iterator stamp_book::first_stuck() const {
+  return std::ranges::find_if(posted_, [](const entry& each) {
+    return std::ranges::any_of(each.incoming, [](const expected& wanted) { return wanted.is_due(); });
+  });
+}
+
+standing stamp_book::standing_in(const std::deque<entry>::const_iterator& stuck) const {
+  // If the last has only just come, the post has waited for that one too.
+  const expected& wanted = *std::find_if(stuck->incoming.begin(), stuck->incoming.end() - 1,
+                                         [](const expected& each) { return each.is_due(); });
+  standing mine{{stuck->op, wanted.peer, false, wanted.sequence}, counts_};
+  for (auto later = stuck + 1; later != posted_.end(); ++later) {
+    for (const told& each : later->outgoing) --mine.started[each.peer].sends;
+    for (const expected& each : later->incoming) --mine.started[each.peer].receives;
+  }
+  return mine;
+}
+
+void stamp_book::check_mates_stay(std::string_view waiting) {
+  for (const int mate : mates_) {
+    const std::optional<tally> last = board_.tally_of(mate);
+    const std::optional<message_counts> theirs = last && last->has_left != 0 ? last->with(self_, mates_) : std::nullopt;
+    if (!theirs) continue;
+    const message_counts mine = counts_[mate];
+    if (mine.sends <= theirs->receives && mine.receives <= theirs->sends && graph_launches_ <= last->graph_launches)
+      continue;
+    const std::string word = concat("device ", mate, " has left: it has destroyed its devices");
+    if (notice_.empty()) notice_ = word;
+    known_.erase(mate);  // It needs no farewell.
+    fail("waiting ", waiting, ", but ", word);
+  }
 }
 
 void stamp_book::tell_node(std::string_view reason) {
   const std::lock_guard lock(mutex_);
-  if (!leaving_) board_.write(node_board::anyone, notice_of(reason));
+  board_.write(node_board::anyone, notice_of(reason));
 }
 
 void stamp_book::withdraw(std::string_view reason) {
@@ -142,7 +190,7 @@ void stamp_book::withdraw(std::string_view reason) {
   board_.write(self_, notice_of(reason));
   const stamp notice = stamp::of(stamp::stopped, notice_);
   const auto overwrite = [&](const entry& each) {
-    for (stamp* place : each.outgoing) place->store(notice);
+    for (const told& out : each.outgoing) out.place->store(notice);
   };
   std::ranges::for_each(posted_, overwrite);
   std::ranges::for_each(captured_, overwrite);
@@ -179,18 +227,18 @@ stamp* stamp_book::take(const stamp& value) {
 }
 
 void stamp_book::give_back(const entry& done) {
-  free_.insert(free_.end(), done.outgoing.begin(), done.outgoing.end());
+  for (const told& each : done.outgoing) free_.push_back(each.place);
   for (const expected& each : done.incoming) free_.push_back(each.place);
 }
 
 void stamp_book::add(entry& to, int peer, const contact& with, const stamp& mine, std::vector<transfer>& transfers) {
   if (with.tells) {
-    const stamp* place = to.outgoing.emplace_back(take(mine));
+    const stamp* place = to.outgoing.emplace_back(told{take(mine), peer}).place;
     transfers.push_back(send_to(peer, reinterpret_cast<const std::byte*>(place), sizeof(stamp)));
   }
   if (with.hears) {
     stamp* place = take({});
-    to.incoming.push_back({place, peer, mine.digest, with});
+    to.incoming.push_back({place, peer, mine.digest, with, 0});
     transfers.push_back(receive_from(peer, reinterpret_cast<std::byte*>(place), sizeof(stamp)));
   }
 }
@@ -214,17 +262,17 @@ bool stamp_book::compare(const entry& posted) {
 void stamp_book::complain(const entry& posted, const expected& wanted, const stamp& theirs) {
   const std::string text = static_cast<const char*>(theirs.text);
   std::string message;
-  if (theirs.digest == stamp::stopped || theirs.digest == stamp::left) {
-    const std::string word = theirs.digest == stamp::stopped ? text : departure_of(wanted.peer);
-    if (notice_.empty()) notice_ = word;
+  if (theirs.digest == stamp::stopped) {
+    if (notice_.empty()) notice_ = text;
     known_.erase(wanted.peer);  // It needs no farewell.
-    message = concat("waiting in ", posted.call, " for device ", wanted.peer, ", but ", word);
+    message = concat("waiting in ", posted.call, " for device ", wanted.peer, ", but ", text);
   } else {
     const bool outgoing = wanted.with.sent != theirs.received;
-    message = disagreement_text({self_, posted.call, outgoing ? wanted.with.sent : wanted.with.received, posted.advice},
-                                {wanted.peer, text, outgoing ? theirs.received : theirs.sent});
+    message =
+        disagreement_text({self_, posted.call, outgoing ? wanted.with.sent : wanted.with.received, posted.op.advice},
+                          {wanted.peer, text, outgoing ? theirs.received : theirs.sent});
   }
-  if (!leaving_) board_.write(node_board::anyone, notice_of(message));
+  board_.write(node_board::anyone, notice_of(message));
   fail(message);
 }
 

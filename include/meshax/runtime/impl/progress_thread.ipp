@@ -1,6 +1,6 @@
 #pragma once
 
-#include <meshax/backend/mpi/progress_thread.hpp>
+#include <meshax/runtime/progress_thread.hpp>
 
 namespace meshax::detail {
 

@@ -12,8 +12,8 @@
 
 namespace meshax::detail {
 
-/// Most MPI libraries move a large message only while some thread is inside them. This thread looks in at short
-/// intervals while the device computes. It sleeps in between, so it needs no core of its own.
+/// Moves transfers along at short intervals while the device computes. It sleeps in between, so it needs no core of its
+/// own.
 class progress_thread {
  public:
   /// `advance()` says whether anything is still in flight.
@@ -41,5 +41,5 @@ class progress_thread {
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/backend/mpi/impl/progress_thread.ipp>
+#include <meshax/runtime/impl/progress_thread.ipp>
 #endif
