@@ -16,6 +16,8 @@ endif()
 meshax_add_suite(interop SOURCES ${sources} LABELS interop ONE_PROCESS)
 # Thrust's CUDA system is slow to parse.
 target_compile_definitions(test_interop PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+# The preconditions of the mdspans that foreign strides become.
+target_compile_definitions(test_interop PRIVATE CCCL_ENABLE_ASSERTIONS)
 # g++ 12 raises this warning falsely in CUB's scan, system header or not.
 foreach(target IN ITEMS test_interop_gpu test_joined_gpu)
   if(TARGET ${target})

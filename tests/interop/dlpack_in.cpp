@@ -109,6 +109,31 @@ SUITE_CASE("a view follows a tensor's strides") {
   CHECK(values_of(mx::from_dlpack<int, rows>(mesh, std::array{other.managed.dl_tensor})) == ints{4, 6, 4});
 }
 
+SUITE_CASE("slices with a step make valid views, and windows that overlap are only read") {
+  producer other;
+  const line_mesh mesh = other.memory.mesh();
+  std::array<std::int64_t, 2> strides{5, 2};  // every second column of five
+  other.managed.dl_tensor.strides = strides.data();
+  const auto doubled = [&](const auto& view) {
+    auto out = mx::zeros<int, rows>(mesh, {view.extent(0), view.extent(1)});
+    mx::vmap(mx::vmap(twice{}))(view, mx::into(out.local_shard(0)), mesh.stream(0));
+    return values_of(out);
+  };
+  CHECK(doubled(mx::from_dlpack<int, 2>(other.managed, mesh.stream(0))) == ints{4, 8, 12, 14, 18, 22});
+
+  other.shape = {1, 3};
+  const auto one_row = mx::from_dlpack<int, 2>(other.managed, mesh.stream(0));
+  CHECK(one_row.stride(0) >= one_row.extent(1) * one_row.stride(1));
+  CHECK(doubled(one_row) == ints{4, 8, 12});
+
+  other.shape = {2, 3};
+  for (const std::int64_t hop : {1, 2}) {
+    strides = {hop, 1};
+    CHECK_ERROR((mx::from_dlpack<int, 2>(other.managed, mesh.stream(0))), "may overlap", "ask for const elements");
+  }
+  CHECK(doubled(mx::from_dlpack<const int, 2>(other.managed, mesh.stream(0))) == ints{4, 6, 8, 8, 10, 12});
+}
+
 SUITE_CASE("a tensor that is not as asked for is an error that names the cause") {
   producer other;
   const auto mesh = line(1);
@@ -147,7 +172,7 @@ SUITE_CASE("a tensor that is not as asked for is an error that names the cause")
   tensor.strides = two(1, 2);
   refused("strides (1, 2), and a block is dense");
   tensor.strides = two(0, 1);
-  refused("stride 0 in dimension 0");
+  refused("stride 0 in dimension 0, as a broadcast has; strides must be positive, so make it contiguous");
   tensor.strides = two(3, -1);
   refused("stride -1 in dimension 1");
   tensor.strides = two(std::numeric_limits<std::int64_t>::max(), 1);

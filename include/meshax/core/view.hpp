@@ -11,6 +11,7 @@
 
 #include <meshax/core/config.hpp>
 #include <meshax/core/shape.hpp>
+#include <meshax/core/strided_mapping.hpp>
 
 namespace meshax {
 
@@ -109,7 +110,8 @@ auto own_mdspan(const Span& span, std::index_sequence<D...> /*dimensions*/) {
     return cuda::std::mdspan<T, extents_type>(span.data_handle(), extents);
   } else {
     const cuda::std::array<index_t, sizeof...(D)> strides{static_cast<index_t>(span.stride(D))...};
-    return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(span.data_handle(), {extents, strides});
+    return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(span.data_handle(),
+                                                                        strided_mapping(extents, strides));
   }
 }
 
@@ -203,7 +205,8 @@ auto make_strided_view(T* data, const dims& shape, [[maybe_unused]] const dims& 
   } else {
     using extents_type = cuda::std::dextents<index_t, sizeof...(D)>;
     const cuda::std::array<index_t, sizeof...(D)> steps{strides[D] / index_t{sizeof(T)}...};
-    return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(data, {extents_type(shape[D]...), steps});
+    return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(
+        data, strided_mapping(extents_type(shape[D]...), steps));
   }
 }
 

@@ -2,6 +2,7 @@
 
 // Whether a DLPack tensor is what the caller says it is.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -39,6 +40,31 @@ inline bool reachable(const DLDevice& memory, const DLDevice& from) {
   return memory.device_type == kDLCUDA && memory.device_id == from.device_id;
 }
 
+/// True of every slice and transpose of a dense array: no dimension's stride lies within the reach of the finer ones.
+inline bool elements_lie_apart(const tensor_layout& layout) {
+  for (int d = 0; d < layout.shape.rank; ++d) {
+    index_t finer = 0;
+    for (int other = 0; other < layout.shape.rank; ++other) {
+      if (other != d && layout.strides[other] <= layout.strides[d])
+        finer += (layout.shape[other] - 1) * layout.strides[other];
+    }
+    if (layout.shape[d] > 1 && layout.strides[d] <= finer) return false;
+  }
+  return true;
+}
+
+/// A dimension of one index must not seem to lie among the others' elements, so it goes outside them all.
+inline void place_single_indices(tensor_layout& layout) {
+  if (layout.dense()) return;
+  index_t outside = 1;
+  for (int d = 0; d < layout.shape.rank; ++d) {
+    if (layout.shape[d] > 1) outside = std::max(outside, layout.shape[d] * layout.strides[d]);
+  }
+  for (int d = 0; d < layout.shape.rank; ++d) {
+    if (layout.shape[d] == 1) layout.strides[d] = outside;
+  }
+}
+
 inline tensor_layout checked_layout(const DLTensor& tensor, const tensor_request& wanted) {
   constexpr const char* subject = "from_dlpack: the tensor ";
   if (!reachable(tensor.device, wanted.place))
@@ -61,12 +87,17 @@ inline tensor_layout checked_layout(const DLTensor& tensor, const tensor_request
     // Producers give a dimension of one index any stride.
     if (shape[d] == 1) continue;
     const index_t stride = layout.strides[d] = tensor.strides[d];
-    require(stride > 0, subject, "has stride ", stride, " in dimension ", d, "; strides must be positive");
+    require(stride > 0, subject, "has stride ", stride, " in dimension ", d,
+            stride == 0 ? ", as a broadcast has" : ", as a reversed one has",
+            "; strides must be positive, so make it contiguous first");
     index_t span = 0;
-    require(!__builtin_mul_overflow(stride, (shape[d] - 1) * element_bytes, &span) &&
+    require(!__builtin_mul_overflow(stride, shape[d] * element_bytes, &span) &&
                 !__builtin_add_overflow(reach, span, &reach),
             subject, "has strides that are too large to address");
   }
+  require(!wanted.writes || elements_lie_apart(layout), subject, "of shape ", shape, " has strides ", layout.strides,
+          ", so its elements may overlap, as sliding windows do; ask for const elements, or make it contiguous first");
+  place_single_indices(layout);
   require(tensor.data != nullptr, subject, "has elements but a null data pointer");
   layout.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   require(reinterpret_cast<std::uintptr_t>(layout.data) % wanted.alignment == 0, subject, "is not aligned to ",

@@ -69,12 +69,13 @@ constexpr bool check_ownership() {
   return fits;
 }
 
-template <class T, std::size_t... D>
-auto strided_view(const tensor_layout& layout, std::index_sequence<D...> /*dimensions*/) {
-  using extents_type = cuda::std::dextents<index_t, sizeof...(D)>;
-  const cuda::std::array<index_t, sizeof...(D)> strides{greater(layout.strides[D], 1)...};
-  return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(reinterpret_cast<T*>(layout.data),
-                                                                      {extents_type{layout.shape[D]...}, strides});
+template <class T, std::size_t Rank>
+auto view_over(const tensor_layout& layout) {
+  dims bytes = layout.strides;
+  for (int d = 0; d < bytes.rank; ++d) bytes[d] = greater(bytes[d], 1) * index_t{sizeof(T)};
+  using extents_type = cuda::std::dextents<index_t, Rank>;
+  return cuda::std::mdspan<T, extents_type, cuda::std::layout_stride>(
+      make_strided_view(reinterpret_cast<T*>(layout.data), layout.shape, bytes, std::make_index_sequence<Rank>{}));
 }
 
 }  // namespace detail
@@ -82,8 +83,7 @@ auto strided_view(const tensor_layout& layout, std::index_sequence<D...> /*dimen
 /// A strided mdspan of a tensor in host memory, as vmap and shard take.
 template <element T, std::size_t Rank, detail::borrowed_tensor Tensor>
 auto from_dlpack(const Tensor& tensor) {
-  return detail::strided_view<T>(detail::checked_layout(tensor, detail::request_for<T, Rank>(-1)),
-                                 std::make_index_sequence<Rank>{});
+  return detail::view_over<T, Rank>(detail::checked_layout(tensor, detail::request_for<T, Rank>(-1)));
 }
 
 /// The same for use on `stream`. With a CUDA stream, the tensor must lie on the current GPU.
@@ -92,8 +92,7 @@ auto from_dlpack(const Tensor& tensor, const Stream& /*stream*/) {
   using executor = typename detail::executor_of<Stream>::type;
   int gpu = -1;
   if constexpr (!executor::on_host) gpu = executor::current_ordinal();
-  return detail::strided_view<T>(detail::checked_layout(tensor, detail::request_for<T, Rank>(gpu)),
-                                 std::make_index_sequence<Rank>{});
+  return detail::view_over<T, Rank>(detail::checked_layout(tensor, detail::request_for<T, Rank>(gpu)));
 }
 
 /// A block over a dense row-major tensor on this device. After an error, a dlpack_ptr still owns its tensor.

@@ -129,7 +129,7 @@ auto batch_view(const Operand& operand, const Index& index, index_t count, std::
     return cs::mdspan<T, extents_type>(operand.address(index), extents);
   } else {
     const cs::array<index_t, sizeof...(D) + 1> strides{operand.step(), operand.slice.stride(D)...};
-    return cs::mdspan<T, extents_type, cs::layout_stride>(operand.address(index), {extents, strides});
+    return cs::mdspan<T, extents_type, cs::layout_stride>(operand.address(index), strided_mapping(extents, strides));
   }
 }
 

@@ -147,7 +147,7 @@ struct dynamic_stage {
       : source{operand.address(index), operand.step()}, size(operand.slice.required_span_size()) {
     cuda::std::array<index_t, Operand::rank> strides;
     for (int d = 0; d < Operand::rank; ++d) strides[d] = operand.slice.stride(d) * (staged() ? Lanes : 1);
-    mapping = mapping_type(operand.slice.extents(), strides);
+    mapping = strided_mapping(operand.slice.extents(), strides);
     if (staged()) transpose_slices<false>(packs, source.data, size, source.step);
   }
 

@@ -162,8 +162,8 @@ MESHAX_HOST_DEVICE auto make_operand(const View& values, std::index_sequence<K..
     } else if constexpr (stays_left) {
       return cs::layout_left::mapping<extents_type>(extents);
     } else {
-      return cs::layout_stride::mapping<extents_type>(
-          extents, cs::array<index_t, sizeof...(K)>{static_cast<index_t>(values.stride(Dims::kept(K)))...});
+      return strided_mapping(extents,
+                             cs::array<index_t, sizeof...(K)>{static_cast<index_t>(values.stride(Dims::kept(K)))...});
     }
   }();
   array_operand<T, std::remove_const_t<decltype(slice)>, Dims::depth, step> operand{values.data_handle(), {}, slice};
