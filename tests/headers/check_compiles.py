@@ -81,6 +81,8 @@ def main():
         compile_alone(compiler, library, alone, "-DMESHAX_SEPARATE_COMPILATION")
         if options.kind == "gcc":
             compile_alone(compiler, library, [name for name in alone if name.count("/") == 1])
+            # A name in one header can hide or overload another's, and then only one order compiles.
+            compiler.run("the headers compile in reverse order", "-fsyntax-only", compiler.source("back", names[::-1]))
         link_twice(compiler, names)
     print(f"{options.kind}: {len(alone)} of {len(library.headers)} headers compiled alone, {len(names)} linked twice")
     sys.exit(f"{compiler.failures} failed" if compiler.failures else 0)
