@@ -30,7 +30,7 @@ class slab_placer {
   MESHAX_INLINE void deliver(const box& part, const strided<const std::byte>& from, const host_box& to);
 
   const zarr_array* array_;
-  piece_sink pieces_;
+  piece_sink sink_;
   host_scratch stored_;
   host_scratch converted_;
   host_scratch piece_;
