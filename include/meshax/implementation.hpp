@@ -192,7 +192,11 @@
 #include <meshax/checkpoint/impl/table_sets.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>
 #include <meshax/checkpoint/impl/unheard_save.ipp>
+#include <meshax/checkpoint/orbax/impl/ocdbt_record.ipp>
+#include <meshax/checkpoint/orbax/impl/ocdbt_store.ipp>
+#include <meshax/checkpoint/orbax/impl/ocdbt_tree.ipp>
 #include <meshax/checkpoint/orbax/impl/orbax_catalog.ipp>
+#include <meshax/checkpoint/orbax/impl/orbax_steps.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata_v2.ipp>

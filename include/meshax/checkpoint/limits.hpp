@@ -20,6 +20,11 @@ inline constexpr index_t max_chunks_in_shard = index_t{1} << 22;
 inline constexpr std::size_t max_metadata_bytes = std::size_t{64} << 20;
 inline constexpr std::size_t max_array_metadata_bytes = max_metadata_bytes + 8 * max_chunk_files;  // with the checksums
 inline constexpr std::size_t max_missing_values = 16;
+inline constexpr std::size_t max_ocdbt_node_bytes = std::size_t{128} << 20;  // Orbax's have up to 100,000,000
+inline constexpr std::size_t max_ocdbt_entries = std::size_t{1} << 23;       // in a node
+inline constexpr std::size_t max_ocdbt_key_bytes = 65535;
+inline constexpr std::size_t max_ocdbt_text_bytes = std::size_t{512} << 20;  // of a node's keys, or of its paths
+inline constexpr int max_orbax_item_depth = 4;
 inline constexpr int max_json_depth = 64;
 inline constexpr std::size_t max_name_bytes = 240;
 

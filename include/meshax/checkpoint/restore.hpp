@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <meshax/checkpoint/item.hpp>
@@ -25,10 +26,8 @@ class checkpoint {
 
   std::filesystem::path path() const { return state_.path(); }
 
-  /// Nothing if meshax did not write the checkpoint.
-  std::optional<index_t> step() const {
-    return state_.contents() ? std::optional(state_.contents()->step) : std::nullopt;
-  }
+  /// Nothing unless meshax wrote the checkpoint, or it is a step of Orbax's.
+  std::optional<index_t> step() const { return state_.step(); }
 
   MESHAX_INLINE std::map<std::string, std::string> metadata() const;
   MESHAX_INLINE std::vector<std::string> names() const;
@@ -39,6 +38,8 @@ class checkpoint {
 
  private:
   friend detail::access;
+  explicit checkpoint(detail::stored_folder state) : state_(std::move(state)) {}
+
   detail::stored_folder state_;
 };
 

@@ -24,7 +24,7 @@ class series_lock;
 
 /// The checkpoints of one run, as `step_N` in one folder. The saves, and the calls that take a mesh, are
 /// collective. From the first save or roll_back until it and its pending saves are destroyed, no other job can change
-/// the series.
+/// the series. The root of Orbax's CheckpointManager is a series too, which can only be read.
 class checkpoint_series {
  public:
   /// The first save creates the folder.
@@ -35,7 +35,7 @@ class checkpoint_series {
 
   MESHAX_INLINE std::filesystem::path path_of(index_t step) const;
 
-  /// The highest step, if there is any. Throws if it does not open as a checkpoint of meshax's. Every process gets
+  /// The highest step, if there is any. Throws if it does not open. Every process gets
   /// the same answer, or an error if they do not share the folder. Collective; blocks.
   template <device_mesh Mesh>
   std::optional<checkpoint> latest(const Mesh& on) const {

@@ -3,6 +3,7 @@
 // The steps in a series' folder: which there are, and which may be deleted.
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,11 @@ enum class step_kind {
 };
 
 MESHAX_INLINE step_kind kind_of_step(const std::string& path);
+
+/// The names of the steps if the series is Orbax's: if it has some of theirs, and none of ours.
+MESHAX_INLINE std::map<index_t, std::string> orbax_series(const std::filesystem::path& folder);
+
+MESHAX_INLINE void refuse_orbax_series(const std::filesystem::path& folder, std::string_view refusal);
 
 /// Nothing unless a checkpoint of ours opens there.
 MESHAX_INLINE std::optional<manifest> try_manifest(const std::filesystem::path& path);

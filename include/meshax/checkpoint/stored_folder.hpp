@@ -18,12 +18,15 @@ MESHAX_INLINE bool has_our_mark(const std::string& folder);
 
 class stored_folder {
  public:
-  explicit MESHAX_INLINE stored_folder(const std::filesystem::path& given);
+  /// `in_series` is the step that a series has it for.
+  explicit MESHAX_INLINE stored_folder(const std::filesystem::path& given, std::optional<index_t> in_series = {});
   MESHAX_INLINE const std::string& path() const;
   MESHAX_INLINE std::string path_of(const std::string& name) const;
 
   /// Null unless the checkpoint is ours.
   const manifest* contents() const { return manifest_ ? &*manifest_ : nullptr; }
+
+  std::optional<index_t> step() const { return manifest_ ? manifest_->step : foreign_step_; }
 
   /// Sorted, and with the arrays that are damaged.
   MESHAX_INLINE std::vector<std::string> names() const;
@@ -36,6 +39,7 @@ class stored_folder {
   std::filesystem::path path_;
   std::optional<manifest> manifest_;
   std::shared_ptr<const array_catalog> foreign_;  // if there is no manifest
+  std::optional<index_t> foreign_step_;
 };
 
 }  // namespace meshax::detail

@@ -14,7 +14,7 @@ namespace meshax::detail {
 
 /// Which checkpoint a process means.
 struct checkpoint_identity {
-  index_t step = -1;           // none for another tool's
+  index_t step = -1;           // if it has one
   std::uint64_t checksum = 0;  // of the manifest, once there is one
 
   friend bool operator==(const checkpoint_identity&, const checkpoint_identity&) = default;
@@ -22,7 +22,7 @@ struct checkpoint_identity {
 
 inline checkpoint_identity identity_of(const stored_folder& saved) {
   const manifest* contents = saved.contents();
-  return contents != nullptr ? checkpoint_identity{contents->step, contents->checksum} : checkpoint_identity{};
+  return {saved.step().value_or(-1), contents != nullptr ? contents->checksum : 0};
 }
 
 /// "step 5", or "no step".

@@ -1,6 +1,6 @@
 # What checkpoints do with files, whatever the devices. The folder above has what depends on the devices.
 meshax_join_sources(joined checkpoint_files.cpp slices.cpp folders.cpp series.cpp damage.cpp crash.cpp unheard.cpp
-  format.cpp)
+  format.cpp ocdbt.cpp orbax.cpp)
 meshax_add_test_program(test_checkpoint_files ${joined} system_calls.cpp)
 target_link_libraries(test_checkpoint_files PRIVATE meshax_compiled_checkpoint)
 target_compile_definitions(test_checkpoint_files PRIVATE MESHAX_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
@@ -15,7 +15,9 @@ set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
 if(EXISTS ${python} AND MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)
   add_test(NAME checkpoint.python COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python_tools.py
     $<TARGET_FILE:test_checkpoint_files> $<TARGET_FILE:reshard_checkpoint>)
-  set_tests_properties(checkpoint.python PROPERTIES LABELS cpu TIMEOUT 600)
+  add_test(NAME checkpoint.orbax COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python_orbax.py
+    $<TARGET_FILE:test_checkpoint_files> $<TARGET_FILE:reshard_checkpoint>)
+  set_tests_properties(checkpoint.python checkpoint.orbax PROPERTIES LABELS cpu TIMEOUT 600)
 else()
   message(STATUS "meshax: no test of checkpoints in Python; it needs scripts/setup --all and the examples")
 endif()

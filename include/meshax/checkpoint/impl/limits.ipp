@@ -31,10 +31,10 @@ void check_name_to_save(std::string_view name) {
   check_name_stays_inside(name, "save_checkpoint");
   const auto plain = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-           std::string_view("_-./").find(c) != std::string_view::npos;
+           std::string_view("_-./~").find(c) != std::string_view::npos;
   };
   require(name.size() <= max_name_bytes && std::ranges::all_of(name, plain), "save_checkpoint: ", in_quotes(name),
-          " is not an array name: use at most ", max_name_bytes, " ASCII letters, digits and the signs _ - . /");
+          " is not an array name: use at most ", max_name_bytes, " ASCII letters, digits and the signs _ - . / ~");
   const std::string framed = concat("/", name, "/");
   for (const std::string_view reserved : {"/.", "/__", "/zarr.json/", "/manifest.ocdbt/", "/_METADATA/",
                                           "/_CHECKPOINT_METADATA/", "/_sharding/", "/checkpoint/"}) {

@@ -109,7 +109,9 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
             " cannot be both an array and the folder of another");
   }
   name_dimensions(plan, options);
-  plan.orbax_file = orbax_metadata_text(contents);
+  leaf_keys leaves;
+  for (const array_to_save& array : list.arrays) leaves.emplace(array.name, array.keys);
+  plan.orbax_file = orbax_metadata_text(leaves);
   plan.manifest_file = manifest_draft(contents);
   check_metadata_size(std::max(plan.manifest_file.longest(), plan.orbax_file.size()),
                       "save_checkpoint: the list of arrays with the caller's metadata");

@@ -16,23 +16,36 @@ checkpoint_series::checkpoint_series(const std::filesystem::path& folder, const 
 }
 
 std::vector<index_t> checkpoint_series::steps() const {
-  std::vector<index_t> all = detail::numbered_entries(folder_);
-  std::erase_if(all, [&](index_t step) { return detail::kind_of_step(path_of(step)) != detail::step_kind::ours; });
+  std::vector<index_t> all;
+  for (const auto& entry : detail::orbax_series(folder_)) all.push_back(entry.first);
+  if (!all.empty()) return all;
+  all = detail::numbered_entries(folder_);
+  std::erase_if(all, [&](index_t step) {
+    return detail::kind_of_step(folder_ / detail::step_name(step)) != detail::step_kind::ours;
+  });
   std::reverse(all.begin(), all.end());
   return all;
 }
 
-std::filesystem::path checkpoint_series::path_of(index_t step) const { return folder_ / detail::step_name(step); }
+std::filesystem::path checkpoint_series::path_of(index_t step) const {
+  const auto theirs = detail::orbax_series(folder_);
+  return folder_ / (theirs.contains(step) ? theirs.at(step) : detail::step_name(step));
+}
 
 std::optional<checkpoint> checkpoint_series::latest() const {
+  if (const auto theirs = detail::orbax_series(folder_); !theirs.empty()) {
+    const auto& [step, name] = *theirs.rbegin();
+    return detail::access::make<checkpoint>(detail::stored_folder(folder_ / name, step));
+  }
   for (const index_t step : detail::numbered_entries(folder_)) {
-    const std::string path = path_of(step);
+    const std::string path = folder_ / detail::step_name(step);
     const detail::step_kind kind = detail::kind_of_step(path);
     if (kind == detail::step_kind::none) continue;
     detail::require(kind == detail::step_kind::ours, "the highest step of the series, ", path,
                     ", is another tool's checkpoint; move it away, and open it with checkpoint(path)");
     checkpoint found(path);
-    detail::require(found.step().has_value(), path, " is damaged: it has lost its manifest, zarr.json");
+    detail::require(detail::access::state(found).contents() != nullptr, path,
+                    " is damaged: it has lost its manifest, zarr.json");
     return found;
   }
   return std::nullopt;
@@ -61,6 +74,7 @@ std::optional<checkpoint> checkpoint_series::latest_on(detail::cluster& devices)
 detail::save_target checkpoint_series::target(index_t step) const {
   detail::require(lock_ != nullptr, "the checkpoint_series was moved from");
   const auto admit = [folder = folder_, lock = lock_, step] {
+    detail::refuse_orbax_series(folder, detail::concat("cannot save step ", step));
     // A save leaves those in progress only after it has joined the folder, so none is missed in this order.
     const index_t saving = lock->take(folder).value_or(-1);
     detail::require(saving < step, "cannot save step ", step, " to the series ", folder.native(), ": step ", saving,
@@ -73,7 +87,8 @@ detail::save_target checkpoint_series::target(index_t step) const {
     }
     return lock->announce(step);
   };
-  return {path_of(step), step, [](std::string_view name) { return detail::step_named(name).has_value(); }, admit,
+  return {folder_ / detail::step_name(step), step,
+          [](std::string_view name) { return detail::step_named(name).has_value(); }, admit,
           [folder = folder_, keep = keep_, step] { detail::remove_old_steps(folder, keep, step); }};
 }
 
@@ -87,6 +102,7 @@ void checkpoint_series::roll_back_on(detail::cluster& devices, index_t step) con
   }
   failure.attempt([&] {
     if (devices.first_local() != 0) return;
+    detail::refuse_orbax_series(folder_, "cannot roll back");
     const auto check_opens = [&] {
       detail::require(step == 0 || detail::try_manifest(path_of(step)), "roll_back: no checkpoint opens at ",
                       path_of(step).native(), "; name one of steps(), or 0 to start again");

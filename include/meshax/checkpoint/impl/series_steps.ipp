@@ -5,6 +5,7 @@
 #include <functional>
 
 #include <meshax/checkpoint/json.hpp>
+#include <meshax/checkpoint/orbax/orbax_steps.hpp>
 #include <meshax/checkpoint/series_steps.hpp>
 #include <meshax/checkpoint/zarr/zarr_catalog.hpp>
 
@@ -53,6 +54,20 @@ step_kind kind_of_step(const std::string& path) {
     return entry != lost_and_found && is_folder(inner) && (path_exists(inner + "/zarr.json") || holds_chunks(inner));
   });
   return has_arrays ? step_kind::ours : otherwise;
+}
+
+std::map<index_t, std::string> orbax_series(const std::filesystem::path& folder) {
+  for (const index_t step : numbered_entries(folder)) {
+    const std::string path = folder / step_name(step);
+    reread_folder(path);
+    if (path_exists(path + "/zarr.json") || (path_exists(path + "/_METADATA") && has_our_mark(path))) return {};
+  }
+  return orbax_steps_in(folder);
+}
+
+void refuse_orbax_series(const std::filesystem::path& folder, std::string_view refusal) {
+  require(orbax_series(folder).empty(), refusal, ": the series ", folder.native(),
+          " is Orbax's, and meshax only reads it; save to a series in another folder");
 }
 
 std::optional<manifest> try_manifest(const std::filesystem::path& path) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <meshax/checkpoint/orbax/orbax_catalog.hpp>
+#include <meshax/checkpoint/orbax/orbax_steps.hpp>
 #include <meshax/checkpoint/orbax/tree_metadata.hpp>
 #include <meshax/checkpoint/stored_folder.hpp>
 #include <meshax/checkpoint/zarr/zarr_catalog.hpp>
@@ -13,7 +14,8 @@ bool has_our_mark(const std::string& folder) {
   return read_metadata_file(folder + "/_METADATA").value_or("").find(our_mark) != std::string::npos;
 }
 
-stored_folder::stored_folder(const std::filesystem::path& given) : path_(checkpoint_path(given)) {
+stored_folder::stored_folder(const std::filesystem::path& given, std::optional<index_t> in_series)
+    : path_(checkpoint_path(given)), foreign_step_(in_series) {
   reread_path(path_);
   std::error_code unreadable;
   require(std::filesystem::is_directory(path_, unreadable), "there is no checkpoint at ", path(),
@@ -26,6 +28,8 @@ stored_folder::stored_folder(const std::filesystem::path& given) : path_(checkpo
   if (manifest_) return;
   require(!has_our_mark(path()), root, text ? " is damaged: it has lost its manifest" : " is missing");
   foreign_ = open_orbax(path());
+  require(foreign_ || !in_series, path(), " is damaged: it is a step of Orbax's, but holds none of its files");
+  if (foreign_ && !in_series) foreign_step_ = orbax_step_named(path_.filename().native());
   if (!foreign_) foreign_ = std::make_shared<const zarr_catalog>(path());
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The arrays of a checkpoint that Orbax wrote.
+// The arrays of a checkpoint that Orbax wrote: one tree, or a step that has several items.
 
 #include <memory>
 #include <string>

@@ -2,27 +2,38 @@
 
 // Orbax's _METADATA, which lets it restore a checkpoint of ours, and tells us what one of its own should hold.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <meshax/checkpoint/manifest.hpp>
+#include <meshax/checkpoint/limits.hpp>
+#include <meshax/core/tree/path.hpp>
 
 namespace meshax::detail {
-
-/// Orbax joins the keys of a tree with dots. A name that would nest inside another array stays one key.
-MESHAX_INLINE std::vector<std::string> orbax_keys(const std::string& name, const manifest& contents);
 
 /// Says that a checkpoint is ours even if its manifest is lost.
 inline constexpr std::string_view our_mark = R"("custom_metadata":{"meshax":)";
 
-/// Names that we save need no escapes.
-MESHAX_INLINE std::string orbax_metadata_text(const manifest& contents);
+/// For each array's name, the keys that end it if it is a tree's leaf.
+using leaf_keys = std::map<std::string, std::vector<tree_key>>;
+
+MESHAX_INLINE std::string orbax_metadata_text(const leaf_keys& arrays);
+
+struct orbax_leaf {
+  enum class kind { array, other, custom };  // a type with a handler of its own may be stored as an array
+
+  kind is = kind::array;
+  std::string type;
+  bool ambiguous = false;  // {"a.b": x} and {"a": {"b": y}} overwrite each other
+};
 
 struct orbax_tree {
-  std::vector<std::string> arrays;
-  bool complete = false;  // every chunk was written
+  std::map<std::string, orbax_leaf> leaves;  // by their keys, joined with dots
+  bool complete = false;                     // every chunk was written
+  bool ocdbt = false;
+  bool zarr3 = false;
 };
 
 /// Nothing for a file of this name that lists no tree.

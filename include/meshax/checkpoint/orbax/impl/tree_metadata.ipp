@@ -1,36 +1,83 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 #include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/orbax/tree_metadata.hpp>
 
 namespace meshax::detail {
 
-std::vector<std::string> orbax_keys(const std::string& name, const manifest& contents) {
-  std::vector<std::string> keys;
-  for (std::size_t start = 0; start <= name.size();) {
+/// A key on the way to a leaf. Unless a tree says what it is, it is an index if its siblings make a list with it.
+struct orbax_key {
+  std::string text;
+  std::optional<bool> is_index;
+};
+using orbax_path = std::vector<orbax_key>;
+
+/// Orbax joins the keys of a tree with dots. A name that would nest inside another array stays one key.
+inline orbax_path orbax_path_of(const std::string& name, const std::vector<tree_key>& last, const leaf_keys& arrays) {
+  std::size_t head = name.size() + 1;
+  for (const tree_key& key : last) head -= std::min(head, key.text.size() + 1);
+  orbax_path path;
+  for (std::size_t start = 0; start < head;) {
     const std::size_t dot = std::min(name.find('.', start), name.size());
-    if (dot == start || (dot < name.size() && contents.arrays.contains(name.substr(0, dot)))) return {name};
-    keys.push_back(name.substr(start, dot - start));
+    if (dot == start) return {{name}};
+    path.push_back({name.substr(start, dot - start)});
     start = dot + 1;
   }
-  return keys;
+  for (const tree_key& key : last) path.push_back({key.text, key.is_index});
+  for (std::size_t i = 0, end = 0; i + 1 < path.size(); ++i) {
+    end += path[i].text.size() + 1;
+    if (arrays.contains(name.substr(0, end - 1))) return {{name}};
+  }
+  return path;
 }
 
-std::string orbax_metadata_text(const manifest& contents) {
-  std::string tree;
-  for (const auto& entry : contents.arrays) {
-    const std::vector<std::string> keys = orbax_keys(entry.first, contents);
-    std::string tuple;
-    std::string list;
-    for (const std::string& key : keys) {
-      tuple += concat(tuple.empty() ? "'" : ", '", key, "'");
-      list += concat(list.empty() ? "" : ",", R"({"key":")", key, R"(","key_type":2})");
-    }
-    tree += concat(tree.empty() ? "\"(" : ",\"(", tuple, keys.size() == 1 ? "," : "", ")\":{\"key_metadata\":[", list,
-                   R"(],"value_metadata":{"value_type":"np.ndarray","skip_deserialize":false}})");
+inline void add_orbax_leaf(std::string& tree, const orbax_path& path, std::string_view value) {
+  std::string tuple;
+  std::string list;
+  for (const orbax_key& key : path) {
+    tuple += concat(tuple.empty() ? "'" : ", '", key.text, "'");
+    list += concat(list.empty() ? "" : ",", R"({"key":)", json(key.text).dump(), R"(,"key_type":)",
+                   key.is_index.value_or(false) ? 1 : 2, "}");
   }
+  tree += concat(tree.empty() ? "" : ",", json(concat("(", tuple, path.size() == 1 ? ",)" : ")")).dump(),
+                 R"(:{"key_metadata":[)", list, R"(],"value_metadata":)", value, "}");
+}
+
+/// `paths` all start with `above`. Orbax needs a list's elements in order, and none left out.
+inline void add_orbax_subtree(std::string& tree, orbax_path& above, const std::vector<const orbax_path*>& paths) {
+  const std::size_t depth = above.size();
+  if (paths[0]->size() == depth) {
+    return add_orbax_leaf(tree, above, R"({"value_type":"np.ndarray","skip_deserialize":false})");
+  }
+  std::map<std::string, std::vector<const orbax_path*>> children;
+  for (const orbax_path* path : paths) children[(*path)[depth].text].push_back(path);
+  bool list = std::ranges::none_of(paths, [&](const orbax_path* path) { return (*path)[depth].is_index == false; });
+  if (!std::ranges::all_of(paths, [&](const orbax_path* path) { return (*path)[depth].is_index == true; })) {
+    for (std::size_t i = 0; i < children.size(); ++i) list = list && children.contains(std::to_string(i));
+  }
+  for (std::size_t i = 0; !children.empty(); ++i) {
+    above.push_back({list ? std::to_string(i) : children.begin()->first, list});
+    if (const auto child = children.extract(above.back().text)) {
+      add_orbax_subtree(tree, above, child.mapped());
+    } else {
+      add_orbax_leaf(tree, above, R"({"value_type":"None","skip_deserialize":true})");
+    }
+    above.pop_back();
+  }
+}
+
+std::string orbax_metadata_text(const leaf_keys& arrays) {
+  std::vector<orbax_path> paths;
+  std::vector<const orbax_path*> all;
+  paths.reserve(arrays.size());
+  for (const auto& [name, last] : arrays) all.push_back(&paths.emplace_back(orbax_path_of(name, last, arrays)));
+  std::string tree;
+  orbax_path above;
+  if (!all.empty()) add_orbax_subtree(tree, above, all);
   return concat("{", our_mark, R"({"format_version":)", checkpoint_format_version,
                 R"(}},"use_ocdbt":false,"use_zarr3":true,"store_array_data_equal_to_fill_value":true,)",
                 R"("tree_metadata":{)", tree, "}}\n");
@@ -43,17 +90,25 @@ std::optional<orbax_tree> parse_orbax_metadata(std::string_view text, std::strin
   if (!leaves) return std::nullopt;
   const auto is_set = [](const json_field& object, std::string_view key) {
     const std::optional<json_field> flag = object.find(key);
+    if (flag) flag->expect(flag->value().is_boolean(), "true or false");
     return flag && flag->value() == true;
   };
-  orbax_tree tree{{}, is_set(root, "store_array_data_equal_to_fill_value")};
-  for (const json_field& leaf : leaves->members()) {
-    const json_field value = leaf["value_metadata"];
-    const std::string type = value.text_or("value_type", "");
-    if (is_set(value, "skip_deserialize") || (type != "jax.Array" && type != "np.ndarray" && type != "scalar"))
-      continue;
+  orbax_tree tree{
+      {}, is_set(root, "store_array_data_equal_to_fill_value"), is_set(root, "use_ocdbt"), is_set(root, "use_zarr3")};
+  for (const json_field& field : leaves->members()) {
+    const json_field value = field["value_metadata"];
+    orbax_leaf leaf{orbax_leaf::kind::custom, value.text_or("value_type", "")};
+    if (is_set(value, "skip_deserialize") || leaf.type == "string") {
+      leaf.is = orbax_leaf::kind::other;
+    } else if (leaf.type == "jax.Array" || leaf.type == "np.ndarray" || leaf.type == "scalar") {
+      leaf.is = orbax_leaf::kind::array;
+    }
     std::string name;
-    for (const json_field& key : leaf["key_metadata"].elements()) name += concat(".", key["key"].text());
-    if (!name.empty()) tree.arrays.push_back(name.substr(1));
+    for (const json_field& key : field["key_metadata"].elements()) name += concat(".", key["key"].text());
+    const auto [entry, fresh] = tree.leaves.emplace(name.erase(0, 1), leaf);
+    if (fresh || leaf.is == orbax_leaf::kind::other) continue;
+    leaf.ambiguous = entry->second.is != orbax_leaf::kind::other;
+    entry->second = leaf;
   }
   return tree;
 }
