@@ -169,6 +169,7 @@
 #include <meshax/checkpoint/impl/entry_exchange.ipp>
 #include <meshax/checkpoint/impl/file.ipp>
 #include <meshax/checkpoint/impl/first_failure.ipp>
+#include <meshax/checkpoint/impl/host_read.ipp>
 #include <meshax/checkpoint/impl/item.ipp>
 #include <meshax/checkpoint/impl/json.ipp>
 #include <meshax/checkpoint/impl/key_store.ipp>

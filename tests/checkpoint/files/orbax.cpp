@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include <meshax/checkpoint/host_read.hpp>
 #include <meshax/checkpoint/json.hpp>
 
 #include "checkpoint/folder.hpp"
@@ -72,6 +73,47 @@ TEST_CASE("a series tells Orbax's steps from other folders") {
   }
 }
 
+struct counting_store final : detail::key_store {
+  explicit counting_store(std::shared_ptr<const key_store> store) : inner(std::move(store)) {}
+  std::string where(const std::string& key) const override { return inner->where(key); }
+  std::optional<detail::stored_value> find(const std::string& key) const override {
+    ++finds;
+    return inner->find(key);
+  }
+
+  std::shared_ptr<const key_store> inner;
+  mutable int finds = 0;
+};
+
+TEST_CASE("a large compressed chunk is decoded again only by cores that would be idle") {
+  const auto mesh = line(1);
+  const folder dir(mesh);
+  constexpr mx::index_t side = 768;
+  const auto values = iota<float>(side * side);
+  const auto array = mx::shard<by_rows>(mesh, matrix(values, side, side));
+  mx::save_checkpoint(dir / "saved", 0, {{"w", array}}, {.zstd_level = 1, .chunk_bytes = side * side * 2});
+  detail::stored_array stored = detail::stored_folder(dir / "saved").describe("w");
+  REQUIRE(stored.chunk_shape == detail::make_dims(side / 2, side));
+  const auto counter = std::make_shared<counting_store>(stored.store);
+  stored.store = counter;
+  for (const auto& [cores, decodes] : {std::pair{1, 2}, {3, 2}, {4, 4}, {64, 10}}) {
+    std::vector<std::vector<float>> replicas(5, std::vector<float>(values.size()));
+    std::vector<detail::host_box> blocks;
+    blocks.reserve(replicas.size());
+    for (auto& replica : replicas) {
+      blocks.push_back({detail::whole(stored.shape), reinterpret_cast<std::byte*>(replica.data()), sizeof(float)});
+    }
+    const detail::host_read reads(stored, blocks, cores);
+    counter->finds = 0;
+    for (int i = 0; i < 5; ++i) reads.run(i);
+    CHECK(counter->finds == decodes);
+    CHECK(std::ranges::count(replicas, values) == 5);
+  }
+  auto columns = mx::empty<float, mx::spec<mx::none, x>>(line(6), {side, side});
+  mx::restore(mx::checkpoint(dir / "saved"), {{"w", columns}});
+  CHECK((values_of(columns) == values));
+}
+
 std::string setting(const char* name) {
   const char* value = std::getenv(name);
   REQUIRE(value != nullptr);
@@ -85,7 +127,7 @@ std::string restored_bytes(const detail::stored_folder& from, const std::string&
   detail::sharding cut{on.shape, array.shape.rank};
   cut.replicated = {2, {0, 1}};
   if (d >= 0 && d < cut.rank) {
-    cut.axes[d] = {1, {0}};
+    cut.over[d] = {1, {0}};
     cut.replicated = {1, {1}};
   }
   const detail::array_state state = detail::restore_new(from, name, array.type, {on, cut}, {});

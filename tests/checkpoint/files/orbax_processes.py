@@ -3,6 +3,7 @@
 Usage: orbax_processes.py FOLDER
 """
 
+import functools
 import logging
 import os
 import socket
@@ -16,10 +17,11 @@ def save(folder, address, process):
     import jax
     import numpy as np
     import orbax.checkpoint as ocp
+    from jaxlib import _jax
 
     logging.disable(logging.WARNING)
-    # Gloo would listen at the host's own address. Orbax's barriers can use the coordinator instead.
-    jax.config.update("jax_cpu_collectives_implementation", None)
+    # Gloo would listen at the host's own address, and JAX has no setting for that.
+    _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
     jax.distributed.initialize(address, 2, process, coordinator_bind_address=address, cluster_detection_method="deactivate")
     mesh = jax.sharding.Mesh(np.array(jax.devices()), ("x",))
     whole = np.arange(64 * 600, dtype="float32").reshape(64, 600)

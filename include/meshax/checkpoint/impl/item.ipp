@@ -1,6 +1,8 @@
 #pragma once
 
+#include <meshax/checkpoint/host_read.hpp>
 #include <meshax/checkpoint/item.hpp>
+#include <meshax/runtime/cores.hpp>
 
 namespace meshax::detail {
 
@@ -58,12 +60,16 @@ class array_restorer final : public surveyed_array<item_restorer> {
     require(stored_.shape == where.shape(), folder, " has the shape ", stored_.shape,
             ", but the array to restore it into has the shape ", where.shape());
     check_fits_in_memory(array_.devices(), where, type_, folder);
-    staged_.resize(array_.locals.size());
+    std::vector<host_box> blocks;
+    for (int i = 0; i < array_.devices().local_size(); ++i) {
+      const box part = where.box_of(array_.devices().first_local() + i);
+      blocks.push_back(
+          {part, staged_.emplace_back(allocate_host(byte_size(part.shape, type_.bytes))).get(), type_.bytes});
+    }
+    reads_ = std::make_unique<const host_read>(stored_, std::move(blocks), usable_cores());
   }
 
-  void read(int i, device_context& device) override {
-    staged_[i] = read_to_host(stored_, array_.placed().box_of(device.id()));
-  }
+  void read(int i, device_context& /*device*/) override { reads_->run(i); }
 
   void commit(int i, device_context& device) override {
     device.upload(array_.locals[i].data, staged_[i].get(), array_.locals[i].bytes());
@@ -74,6 +80,7 @@ class array_restorer final : public surveyed_array<item_restorer> {
  private:
   stored_array stored_;
   std::vector<host_bytes> staged_;
+  std::unique_ptr<const host_read> reads_;
 };
 
 item_state array_item(std::string name, const data_type& type, const array_state& state, const move_trail& trail,

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include <meshax/checkpoint/host_read.hpp>
 #include <meshax/checkpoint/restore.hpp>
 #include <meshax/checkpoint/survey.hpp>
+#include <meshax/runtime/cores.hpp>
 
 namespace meshax::detail {
 
@@ -19,12 +21,19 @@ array_state restore_new(const stored_folder& from, const std::string& name, cons
             ", but the spec has rank ", state.cut.rank);
     const placement& where = state.known.emplace(
         state.cut, array.shape, lengths.empty() ? lengths_to_restore(from, name, state.cut, array.shape) : lengths);
-    if (devices.local(0).backend()->on_host()) check_fits_in_memory(devices, where, type, folder);
+    const bool on_host = devices.local(0).backend()->on_host();
+    if (on_host) check_fits_in_memory(devices, where, type, folder);
+    std::vector<host_box> blocks(devices.local_size());
     failure.attempt_on_each(devices, [&](int i, device_context& device) {
       const box part = where.box_of(device.id());
       state.locals[i] = allocate_block(device.backend(), part.shape, type.bytes);
-      read_to_device(device, array, part, state.locals[i]);
+      device.count_host_copy(state.locals[i].bytes(), 0);
+      if (!on_host) return read_to_device(device, array, part, state.locals[i]);
+      blocks[i] = {part, state.locals[i].data, type.bytes};
     });
+    if (!on_host || failure.failed()) return;
+    const host_read reads(array, std::move(blocks), usable_cores());
+    failure.attempt_on_each(devices, [&](int i, device_context& /*device*/) { reads.run(i); });
   });
   failure.agree(devices, {restore_call});
   return state;

@@ -62,8 +62,6 @@ std::optional<dims> band_for(const zarr_array& array, const box& part, std::size
 void read_to_device(device_context& device, const stored_array& array, const box& part, const block_state& to,
                     std::size_t band_bytes) {
   const std::size_t element_bytes = to.element_bytes;
-  device.count_host_copy(to.bytes(), 0);
-  if (device.backend()->on_host()) return array_reader(array).read({part, to.data, element_bytes});
   if (part.empty()) return;
   const auto upload = [&](const host_box& piece) {
     const dims& shape = piece.part.shape;

@@ -35,7 +35,10 @@ class array_reader {
   explicit array_reader(const stored_array& array, piece_sink pieces = {})
       : array_(array), decoder_(array), placer_(array, pieces) {}
 
-  MESHAX_INLINE void read(const host_box& to);
+  void read(const host_box& to) { read(to, to.part); }
+
+  /// Reads only from the files that meet `region`.
+  MESHAX_INLINE void read(const host_box& to, const box& region);
 
   /// Reads from the bytes that hold `chunk`: a file, or a chunk within `level` shards.
   MESHAX_INLINE void read_chunk(const stored_bytes& from, const box& chunk, const host_box& to, std::size_t level = 0);

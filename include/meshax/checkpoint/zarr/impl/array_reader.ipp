@@ -34,8 +34,8 @@ std::optional<stored_bytes> shard_index::find(const dims& position) const {
   return chunk;
 }
 
-void array_reader::read(const host_box& to) {
-  for_each_tile(to.part, array_.chunk_shape, [&](const dims& position, const box& chunk) {
+void array_reader::read(const host_box& to, const box& region) {
+  for_each_tile(region, array_.chunk_shape, [&](const dims& position, const box& chunk) {
     const std::string key = key_in(array_.folder, array_.chunk_key(position));
     const std::optional<stored_value> stored = find(key);
     if (!stored) return fill(array_.store->where(key), chunk, to);

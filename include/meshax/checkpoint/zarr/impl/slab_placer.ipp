@@ -35,6 +35,7 @@ void slab_placer::place(const box& slab, function_ref<void(std::span<std::byte>)
     data = converted;
   }
   if (run != nullptr) return;
+  if (sink_ && !order.transposes() && part == slab) return sink_({slab, data, to.element_bytes});
   const strided<const std::byte> all{data,
                                      order.to_array(dense_strides(order.to_stored(slab.shape), to.element_bytes))};
   deliver(part, corner(all, relative_to(part, slab)), to);
