@@ -11,10 +11,6 @@
 
 namespace meshax::detail {
 
-inline bool is_zarr_node(const std::string& path) {
-  return path_exists(path + "/zarr.json") || path_exists(path + "/.zgroup") || path_exists(path + "/.zarray");
-}
-
 /// The number of a step whose name is all digits.
 MESHAX_INLINE std::optional<index_t> orbax_step_named(std::string_view name);
 

@@ -9,6 +9,7 @@
 #include <meshax/checkpoint/key_store.hpp>
 #include <meshax/checkpoint/orbax/orbax_steps.hpp>
 #include <meshax/checkpoint/staging.hpp>
+#include <meshax/checkpoint/zarr/zarr_catalog.hpp>
 
 namespace meshax::detail {
 
