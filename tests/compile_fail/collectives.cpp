@@ -8,6 +8,10 @@ struct x : mx::axis<"x"> {};
 struct y : mx::axis<"y", 2> {};
 struct z : mx::axis<"z"> {};
 
+struct point {
+  float x, y;
+};
+
 int main() {
   const auto mesh = mx::make_mesh<x, y>(mx::cpu::devices(4));
   const auto array = mx::shard<mx::spec<mx::axes<x, y>>>(mesh, std::vector<float>(8));
@@ -23,6 +27,12 @@ int main() {
 #endif
 #ifdef FAIL_SUM_OF_ENUMERATIONS  // host: no built-in reduction.*preduce
     mx::psum<x>(device, mx::empty<std::byte>(device, 1));
+#endif
+#ifdef FAIL_SUM_WITHOUT_PLUS  // host: meshax: this type.*cannot be summed.*operator
+    mx::pscan<x>(device, mx::empty<point>(device, 1));
+#endif
+#ifdef FAIL_MEAN_OF_A_STRUCT  // host: meshax: pmean takes.*divide psum
+    mx::pmean<x>(device, mx::empty<point>(device, 1));
 #endif
 #ifdef FAIL_RINGS_HAVE_THEIR_OWN_TABLES  // host: claims a replication that the result lacks
     auto ring = mx::make_ring<int, float, x>(device, 1);

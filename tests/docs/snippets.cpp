@@ -84,6 +84,15 @@ TEST_CASE("arrays") {
   // [shard_map]
   CHECK(mx::to_host(first_rows).to_vector() == std::vector<float>{9, 11, 13});
 
+  // [slices]
+  const auto rotated = mx::shard_map<mx::spec<mx::none, data>>([](auto& /*device*/, auto block) {
+    const auto joined = mx::concatenate(block.slice(-1, 1, 3), block.slice(-1, 0, 1), mx::along{-1});
+    mx::copy(block.at(1, 0), mx::into(joined.at(1, 1)));  // joined[:, 1] = block[:, 0]
+    return joined.transposed();
+  })(x);
+  // [slices]
+  CHECK(mx::to_host(rotated).to_vector() == std::vector<float>{1, 4, 7, 10, 13, 0, 3, 6, 9, 12, 0, 3, 6, 9, 12});
+
   // [reshard]
   auto by_columns = mx::reshard<mx::spec<mx::none, model>>(x);
   const auto uneven = mx::reshard<mx::spec<mx::ragged<data>, mx::none>>(x, std::vector{1, 4});

@@ -2,6 +2,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "support/numbers.hpp"
 #include "warp_softmax.hpp"
 #include "xmap/common.hpp"
 
@@ -173,6 +174,30 @@ SUITE_CASE("collectives over a block axis leave the warp axis apart") {
   for (int t = 0; t < 192; ++t)
     expected.insert(expected.end(), {t / 96, 23, 300 + t % 32 * 3, t % 96 / 32 * 100 + 31, -231, 15});
   CHECK(values_of(out) == expected);
+}
+
+struct numbers_kernel {
+  numbers::moments* own;
+  __half2* pair;
+
+  template <class Thread>
+  MESHAX_DEVICE void operator()(Thread thread) const {
+    const auto here = mx::bind_axes<mx::on_block<row>, mx::on_warp<column>>(mx::gpu::this_thread());
+    const numbers::moments sum = mx::psum<column>(here, numbers::moments::of(thread.rank()));
+    const __half2 total = mx::psum<row, column>(here, __half2(thread.rank() == 0 ? 2048.0F : 1.0F, 0.5F));
+    if (thread.rank() != 5) return;
+    *own = sum;
+    *pair = total;
+  }
+};
+
+SUITE_CASE("a kernel's axes sum CUDA's vectors and a caller's numbers") {
+  const auto mesh = line(1);
+  auto own = mx::empty<numbers::moments, mx::spec<x>>(mesh, {1});
+  auto pair = mx::empty<__half2, mx::spec<x>>(mesh, {1});
+  run_kernel(mesh, 1, 64, numbers_kernel{own.local_shard(0).data_handle(), pair.local_shard(0).data_handle()});
+  CHECK(values_of(own) == std::vector{numbers::moments{32, 496, 10416, 246016, 0}});
+  CHECK(numbers::parts_of<float>(values_of(pair)) == std::vector{2112.0F, 32.0F});
 }
 
 }  // namespace test::in_kernel

@@ -79,7 +79,7 @@ constexpr bool is_filled_by_floats(std::index_sequence<I...> /*members*/) {
 /// structs of integers that leave no gaps, and structs of floats alone.
 template <class T>
 constexpr bool has_no_padding() {
-  if constexpr (std::has_unique_object_representations_v<T> || find_data_type<T>().known()) {
+  if constexpr (std::has_unique_object_representations_v<T> || find_data_type<T>().known() || cuda_vector<T>) {
     return true;
   } else if constexpr (std::is_aggregate_v<T> && sizeof(T) <= 64 * alignof(T)) {
     return is_filled_by_floats<T>(std::make_index_sequence<sizeof(T) / alignof(T)>{});

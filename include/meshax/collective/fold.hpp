@@ -70,7 +70,7 @@ struct fold_step {
 
   MESHAX_PICKS_SIDE
   MESHAX_HOST_DEVICE auto operator()(index_t i) const {
-    Sum total = request.operand<T>(0)[first + i];
+    auto total = static_cast<Sum>(request.operand<T>(0)[first + i]);
     [[maybe_unused]] std::conditional_t<sums_in_blocks<Op, Sum>, Sum, int> carried = 0;
     for (int k = 1; k < request.operands; ++k) {
       if constexpr (sums_in_blocks<Op, Sum>) {
@@ -106,7 +106,7 @@ struct fold_tile_step {
     const index_t start = number * tile;
     Sum totals[tile];
     const T* first = request.operand<T>(0) + start;
-    for (index_t i = 0; i < tile; ++i) totals[i] = first[i];
+    for (index_t i = 0; i < tile; ++i) totals[i] = static_cast<Sum>(first[i]);
     const int operands = request.operands;
     if (sums_in_blocks<Op, Sum> && operands > block_terms) {
       add_in_blocks(totals, start);

@@ -15,7 +15,7 @@ namespace meshax {
 namespace detail {
 
 template <class T>
-concept host_number = std::is_arithmetic_v<T>;
+concept host_number = element<T> && !std::is_pointer_v<T> && !viewable<T> && (summable<T> || orderable<T>);
 
 template <class Option, class... Extra>
 concept number_option = has_option<Option, index_groups, Extra...>;

@@ -31,12 +31,12 @@ void start_sum_scan(const device_state& self, collective_call& call, bool exclus
   using T = typename Block::value_type;
   using S = scalar_of<T>;
   using sum = sum_of<total_of<S>>;
-  if constexpr (std::is_same_v<S, sum>) {
+  if constexpr (std::is_same_v<S, sum> || !built_in_number<T>) {
     start_scan(call, built_in_reduction<sum_op, Block>(self), exclusive_of_own);
-  } else if constexpr (check_reducible<sum_op, T>()) {
+  } else {
+    constexpr std::size_t parts = sizeof(T) / sizeof(S);  // NOLINT(bugprone-sizeof-expression)
     start_wide_scan(call, reduction_with<sum_op, platform_type, fold_types<sum>>(self), exclusive_of_own,
-                    sizeof(sum) * (complex_number<T> ? 2 : 1),
-                    make_folder<platform_type, fold_types<S, sum, sum>>(self, sum_op{}),
+                    sizeof(sum) * parts, make_folder<platform_type, fold_types<S, sum, sum>>(self, sum_op{}),
                     make_folder<platform_type, fold_types<sum, sum, total_of<S>>>(self, sum_op{}));
   }
 }

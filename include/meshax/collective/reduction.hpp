@@ -26,19 +26,6 @@ struct reduction {
   }
 };
 
-template <class Op, class T>
-constexpr bool check_reducible() {
-  using S = scalar_of<T>;
-  constexpr bool number =
-      std::is_arithmetic_v<S> || std::is_same_v<S, wide_integer> || (short_float<S> && find_data_type<S>().known());
-  constexpr bool fits = number && (std::is_same_v<Op, sum_op> || !complex_number<T>);
-  static_assert(fits,
-                "meshax: this element type has no built-in reduction: sums take bool, integers, floats and complex "
-                "numbers, pmax and pmin take all but the last, and 128-bit integers need -std=gnu++20; give preduce "
-                "your own operator");
-  return fits;
-}
-
 template <class Op, class Platform, class Types>
 reduction reduction_with(const device_state& self) {
   using S = typename Types::in;
@@ -51,22 +38,30 @@ reduction reduction_with(const device_state& self) {
   return {make_folder<Platform, Types>(self, Op{}), true, type, sizeof(S), sums ? how::sum : extreme};
 }
 
+template <class Block, class Op>
+auto custom_reduction(const device_state& self, const Op& op) {
+  return reduction{.fold = make_folder<typename Block::platform_type, fold_types<typename Block::value_type>>(self, op),
+                   .identity = type_fingerprint<Op>()};
+}
+
 /// A sum gives `total_of` the block's elements.
 template <class Op, class Block>
 reduction built_in_reduction([[maybe_unused]] const device_state& self) {
-  if constexpr (check_reducible<Op, typename Block::value_type>()) {
+  if constexpr (!check_reducible<Op, typename Block::value_type>()) {
+    return {};
+  } else if constexpr (built_in_number<typename Block::value_type>) {
     using S = scalar_of<typename Block::value_type>;
     using out = std::conditional_t<std::is_same_v<Op, sum_op>, total_of<S>, S>;
     return reduction_with<Op, typename Block::platform_type, fold_types<S, sum_of<out>, out>>(self);
   } else {
-    return {};
+    return custom_reduction<Block>(self, Op{});
   }
 }
 
 /// Gives `mean_of` the block's elements.
 template <class Block>
 reduction mean_reduction([[maybe_unused]] const device_state& self) {
-  if constexpr (check_reducible<sum_op, typename Block::value_type>()) {
+  if constexpr (check_mean<typename Block::value_type>()) {
     using S = scalar_of<typename Block::value_type>;
     using types = fold_types<S, mean_sum_of<S>, scalar_of<mean_of<typename Block::value_type>>, true>;
     reduction mean = reduction_with<sum_op, typename Block::platform_type, types>(self);
@@ -75,12 +70,6 @@ reduction mean_reduction([[maybe_unused]] const device_state& self) {
   } else {
     return {};
   }
-}
-
-template <class Block, class Op>
-auto custom_reduction(const device_state& self, const Op& op) {
-  return reduction{.fold = make_folder<typename Block::platform_type, fold_types<typename Block::value_type>>(self, op),
-                   .identity = type_fingerprint<Op>()};
 }
 
 }  // namespace meshax::detail

@@ -67,6 +67,13 @@ template <class T>
 concept short_float = std::is_class_v<T> && std::is_trivially_copyable_v<T> && sizeof(T) == 2 &&
                       requires(T value) { static_cast<T>(static_cast<float>(value)); };
 
+/// A 16-bit float that meshax computes with as a float: one of the table's, or any that has no `+` of its own.
+template <class T>
+concept computes_as_float =
+    short_float<T> && (std::is_same_v<portable<T>, half> || std::is_same_v<portable<T>, bfloat16> || !requires(T a) {
+      { a + a } -> std::same_as<T>;
+    });
+
 /// 16-bit floats are summed as floats and rounded once, since a half that has reached 2048 no longer counts ones.
 template <class T>
 using sum_of = std::conditional_t<short_float<T>, float, T>;

@@ -42,6 +42,10 @@ struct strided_copy {
 MESHAX_INLINE strided_copy plan_copy(const strided<std::byte>& to, const strided<const std::byte>& from,
                                      const dims& shape, std::size_t element_bytes);
 
+/// Whether the copy is a transposition of matrices that are worth cutting into tiles. If so, it reorders the
+/// dimensions: the target's runs are adjacent along the first, and the source's along the second.
+MESHAX_INLINE bool arrange_for_tiles(strided_copy& copy);
+
 /// A nonzero `Bytes` fixes the length of a run, which turns its memcpy into one move.
 template <std::size_t Bytes>
 void copy_runs(const strided_copy& copy, int d, std::byte* to, const std::byte* from) {

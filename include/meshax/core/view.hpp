@@ -10,6 +10,7 @@
 #include <cuda/std/mdspan>
 
 #include <meshax/core/config.hpp>
+#include <meshax/core/cuda_vectors.hpp>
 #include <meshax/core/shape.hpp>
 #include <meshax/core/strided_mapping.hpp>
 
@@ -21,7 +22,7 @@ using view = cuda::std::mdspan<T, cuda::std::dextents<index_t, Rank>>;
 
 /// What arrays can hold and devices can exchange.
 template <class T>
-concept element = std::is_trivially_copyable_v<T> && !std::is_array_v<T>;
+concept element = (std::is_trivially_copyable_v<T> && !std::is_array_v<T>) || detail::short_float_pair<T>;
 
 namespace detail {
 

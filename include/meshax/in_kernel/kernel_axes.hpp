@@ -127,6 +127,14 @@ struct kernel_axes {
   }
 };
 
+template <class Op, class... Axes, class Here, class T>
+MESHAX_HOST_DEVICE auto reduce_in_kernel(const Here& here, T value) {
+  return reduce_element<Op, Here::on_host>(value, [&](auto own, [[maybe_unused]] Op op) {
+    ((own = here.template reduce<Axes>(own, op)), ...);
+    return own;
+  });
+}
+
 }  // namespace detail
 
 /// Binds axes for the calling thread: `bind_axes<on_grid<row>, on_warp<column>>(gpu::this_thread())`. A block must have
@@ -159,30 +167,19 @@ MESHAX_HOST_DEVICE index_t axis_index(const detail::kernel_axes<B...>& here) {
 template <axis_tag... Axes, class... B, element T>
 MESHAX_HOST_DEVICE detail::total_of<T> psum(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in psum<column>(here, value)");
-  using total = detail::total_of<T>;
-  if constexpr (detail::kernel_axes<B...>::on_host) {
-    total sum = value;
-    ((sum = here.template reduce<Axes>(sum, detail::sum_op{})), ...);
-    return sum;
-  } else {
-    auto wide = detail::convert_on_device<detail::sum_of<total>>(value);
-    ((wide = here.template reduce<Axes>(wide, detail::sum_op{})), ...);
-    return detail::convert_on_device<total>(wide);
-  }
+  return detail::reduce_in_kernel<detail::sum_op, Axes...>(here, value);
 }
 
 template <axis_tag... Axes, class... B, element T>
 MESHAX_HOST_DEVICE T pmax(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in pmax<column>(here, value)");
-  ((value = here.template reduce<Axes>(value, detail::max_op{})), ...);
-  return value;
+  return detail::reduce_in_kernel<detail::max_op, Axes...>(here, value);
 }
 
 template <axis_tag... Axes, class... B, element T>
 MESHAX_HOST_DEVICE T pmin(const detail::kernel_axes<B...>& here, T value) {
   static_assert(sizeof...(Axes) > 0, "meshax: name the collective's axes, as in pmin<column>(here, value)");
-  ((value = here.template reduce<Axes>(value, detail::min_op{})), ...);
-  return value;
+  return detail::reduce_in_kernel<detail::min_op, Axes...>(here, value);
 }
 
 }  // namespace meshax

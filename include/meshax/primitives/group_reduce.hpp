@@ -22,8 +22,10 @@ template <shuffle_group Group, class T, class Op>
 MESHAX_HOST_DEVICE T reduce_over(const Group& members, T value, Op op) {
   for (int distance = members.size() / 2; distance > 0; distance /= 2) {
     const T other = members.shuffle_xor(value, distance);
-    // Of two equal values, such as 0 and -0, both partners must keep the same one.
-    const bool swap = !std::is_integral_v<T> && !std::is_same_v<Op, sum_op> && (members.rank() & distance) != 0;
+    // Of two equal values, such as 0 and -0, both partners must keep the same one. A caller's sum may round
+    // differently in the other order.
+    constexpr bool commutes = std::is_integral_v<T> || (std::is_same_v<Op, sum_op> && built_in_number<T>);
+    const bool swap = !commutes && (members.rank() & distance) != 0;
     value = call_on_device(op, swap ? other : value, swap ? value : other);
   }
   return value;
@@ -47,30 +49,47 @@ MESHAX_HOST_DEVICE T reduce_over(const Block& members, T value, Op op) {
   return reduce_warps(members, reduce_over(members.warp(), value, op), op);
 }
 
+/// The rules for each type of element, around `reduce(value, op)`, which combines the threads' values. `Alone` says
+/// that there is one thread, which may be a CPU's.
+template <class Op, bool Alone, class T, class Reduce>
+MESHAX_HOST_DEVICE auto reduce_element(T value, [[maybe_unused]] const Reduce& reduce) {
+  constexpr bool sums = std::is_same_v<Op, sum_op>;
+  using result = std::conditional_t<sums, total_of<T>, T>;
+  if constexpr (!check_reducible<Op, T>()) {
+    return value;
+  } else if constexpr (cuda_vector<T>) {
+    return map_parts([&](auto part) { return reduce_element<Op, Alone>(part, reduce); }, value);
+  } else if constexpr (sums && !Alone && built_in_number<T>) {
+    return convert_on_device<result>(reduce(convert_on_device<sum_of<result>>(value), Op{}));
+  } else {
+    return reduce(static_cast<result>(value), Op{});
+  }
+}
+
+template <class Op, class Group, class T>
+MESHAX_HOST_DEVICE auto reduce_in_group(const Group& members, T value) {
+  return reduce_element<Op, std::is_same_v<Group, solo_group>>(
+      value, [&](auto own, Op op) { return reduce_over(members, own, op); });
+}
+
 }  // namespace detail
 
 /// The sum of the members' values. Integers wrap, bools are counted in an int, and 16-bit floats are rounded once.
 template <group Group, element T>
-MESHAX_HOST_DEVICE detail::total_of<T> psum([[maybe_unused]] const Group& members, T value) {
-  using total = detail::total_of<T>;
-  if constexpr (std::is_same_v<Group, detail::solo_group>) {
-    return value;
-  } else {
-    const auto wide = detail::convert_on_device<detail::sum_of<total>>(value);
-    return detail::convert_on_device<total>(detail::reduce_over(members, wide, detail::sum_op{}));
-  }
+MESHAX_HOST_DEVICE detail::total_of<T> psum(const Group& members, T value) {
+  return detail::reduce_in_group<detail::sum_op>(members, value);
 }
 
 /// The greatest of the members' values, or NaN if there is one.
 template <group Group, element T>
 MESHAX_HOST_DEVICE T pmax(const Group& members, T value) {
-  return detail::reduce_over(members, value, detail::max_op{});
+  return detail::reduce_in_group<detail::max_op>(members, value);
 }
 
 /// The least of the members' values, or NaN if there is one.
 template <group Group, element T>
 MESHAX_HOST_DEVICE T pmin(const Group& members, T value) {
-  return detail::reduce_over(members, value, detail::min_op{});
+  return detail::reduce_in_group<detail::min_op>(members, value);
 }
 
 }  // namespace meshax

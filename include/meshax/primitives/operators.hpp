@@ -3,10 +3,12 @@
 // The sum, minimum and maximum of two values, for reductions over threads, logical axes and devices. Kernels reach them
 // through call_on_device, so that nvcc checks the operators of a caller's type.
 
+#include <concepts>
 #include <limits>
 #include <type_traits>
 
 #include <meshax/core/device_call.hpp>
+#include <meshax/primitives/sums.hpp>
 
 namespace meshax::detail {
 
@@ -14,7 +16,11 @@ namespace meshax::detail {
 struct sum_op : own_function {
   template <class T>
   static constexpr T identity() {
-    return 0;
+    if constexpr (std::is_convertible_v<int, T>) {
+      return 0;
+    } else {
+      return T{};
+    }
   }
 
   MESHAX_PICKS_SIDE
@@ -23,6 +29,8 @@ struct sum_op : own_function {
     if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
       using bits = std::make_unsigned_t<T>;
       return static_cast<T>(static_cast<bits>(a) + static_cast<bits>(b));
+    } else if constexpr (cuda_vector<T>) {
+      return map_parts(*this, a, b);
     } else {
       return static_cast<T>(a + b);
     }
@@ -30,7 +38,7 @@ struct sum_op : own_function {
 
   template <class Result, class T>
   MESHAX_DEVICE T on_device(T a, T b) const {
-    if constexpr (std::is_arithmetic_v<T>) {
+    if constexpr (std::is_arithmetic_v<T> || cuda_vector<T>) {
       return (*this)(a, b);
     } else {
       return convert_on_device<T>(convert_on_device<device_type<T>>(a) + convert_on_device<device_type<T>>(b));
@@ -48,8 +56,18 @@ struct extreme_op : own_function {
   template <class T>
   static constexpr T identity() {
     using limits = std::numeric_limits<T>;
-    static_assert(limits::is_specialized, "meshax: pmax and pmin over a logical axis take real numbers");
-    if constexpr (Largest) {
+    static_assert(limits::is_specialized || cuda_vector<T>,
+                  "meshax: pmax and pmin over a logical axis take real numbers; for a type of your own, specialise "
+                  "std::numeric_limits");
+    if constexpr (cuda_vector<T>) {
+      constexpr auto part = identity<decltype(T::x)>();
+      T all{};
+      all.x = part;
+      if constexpr (has_y<T>) all.y = part;
+      if constexpr (has_z<T>) all.z = part;
+      if constexpr (has_w<T>) all.w = part;
+      return all;
+    } else if constexpr (Largest) {
       return limits::has_infinity ? -limits::infinity() : limits::lowest();
     } else {
       return limits::has_infinity ? limits::infinity() : limits::max();
@@ -59,7 +77,9 @@ struct extreme_op : own_function {
   MESHAX_PICKS_SIDE
   template <class T>
   MESHAX_HOST_DEVICE T operator()(T a, T b) const {
-    if constexpr (may_be_nan<T>) {
+    if constexpr (cuda_vector<T>) {
+      return map_parts(*this, a, b);
+    } else if constexpr (may_be_nan<T>) {
       return (Largest ? a < b : b < a) || b != b ? b : a;  // NOLINT(misc-redundant-expression)
     } else {
       return (Largest ? a < b : b < a) ? b : a;
@@ -69,7 +89,7 @@ struct extreme_op : own_function {
   template <class Result, class T>
   MESHAX_DEVICE T on_device(T a, T b) const {
     // Named here, where a host-only operator is an error.
-    if constexpr (!std::is_arithmetic_v<T>) {
+    if constexpr (!std::is_arithmetic_v<T> && !cuda_vector<T>) {
       static_cast<void>(a < b);
       if constexpr (may_be_nan<T>) static_cast<void>(a != b);
     }
@@ -79,5 +99,28 @@ struct extreme_op : own_function {
 
 using max_op = extreme_op<true>;
 using min_op = extreme_op<false>;
+
+template <class T>
+concept summable = built_in_number<T> || requires(T a) {
+  { a + a } -> std::convertible_to<T>;
+};
+
+template <class T>
+concept orderable = (built_in_number<T> && !complex_number<T>) || requires(T a) {
+  { a < a } -> std::convertible_to<bool>;  // NOLINT(misc-redundant-expression)
+};
+
+/// Refuses a type that one of the operators above cannot take.
+template <class Op, class T>
+MESHAX_HOST_DEVICE constexpr bool check_reducible() {
+  constexpr bool sums = std::is_same_v<Op, sum_op>;
+  static_assert(!sums || summable<T>,
+                "meshax: this type has no built-in reduction and cannot be summed; give it a MESHAX_HOST_DEVICE "
+                "operator+ that returns the type, sum its members one by one, or give preduce an operator");
+  static_assert(sums || orderable<T>,
+                "meshax: this type has no built-in reduction and no order for pmax or pmin; give it a "
+                "MESHAX_HOST_DEVICE operator<, reduce its members one by one, or give preduce an operator");
+  return sums ? summable<T> : orderable<T>;
+}
 
 }  // namespace meshax::detail

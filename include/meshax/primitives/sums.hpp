@@ -6,15 +6,18 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <meshax/core/cuda_vectors.hpp>
 #include <meshax/core/element_types.hpp>
 
 namespace meshax::detail {
 
-/// Complex numbers sum as pairs of their parts.
+/// Complex numbers and CUDA's vectors sum part by part.
 template <class T>
 struct scalar_in : std::type_identity<T> {};
 template <complex_number T>
 struct scalar_in<T> : std::type_identity<typename T::value_type> {};
+template <cuda_vector T>
+struct scalar_in<T> : std::type_identity<decltype(T::x)> {};
 
 template <class T>
 using scalar_of = portable<typename scalar_in<T>::type>;
@@ -53,6 +56,20 @@ struct wide_integer {
   }
 };
 
+/// meshax knows how to add these. Any other type is added by its own `+`.
+template <class T>
+concept built_in_number =
+    std::is_arithmetic_v<scalar_of<T>> || std::is_same_v<T, wide_integer> || computes_as_float<scalar_of<T>>;
+
+template <class T>
+constexpr bool check_mean() {
+  constexpr bool fits = built_in_number<T> && !(cuda_vector<T> && std::is_integral_v<scalar_of<T>>);
+  static_assert(fits,
+                "meshax: pmean takes built-in and complex numbers, and CUDA's vectors of floats; for any other type, "
+                "divide psum's result by axis_size yourself");
+  return fits;
+}
+
 /// What a mean of T is summed in. It cannot wrap.
 template <class T>
 using mean_sum_of =
@@ -69,9 +86,11 @@ inline constexpr index_t block_terms = 64;
 /// next terms join it, so the error of a sum is that of its blocks however many there are (Kahan's method).
 template <inexact T>
 MESHAX_HOST_DEVICE void carry(T& block, T& total) {
-  if constexpr (complex_number<T>) {
+  if constexpr (!std::floating_point<T>) {
     using part = scalar_of<T>;
-    for (int p = 0; p < 2; ++p) carry(reinterpret_cast<part*>(&block)[p], reinterpret_cast<part*>(&total)[p]);
+    constexpr std::size_t parts = sizeof(T) / sizeof(part);
+    for (std::size_t p = 0; p < parts; ++p)
+      carry(reinterpret_cast<part*>(&block)[p], reinterpret_cast<part*>(&total)[p]);
   } else {
     const T sum = total + block;
     const T rest = block - (sum - total);

@@ -12,6 +12,8 @@
 #include <emmintrin.h>
 #endif
 
+#include <meshax/core/cuda_vectors.hpp>
+#include <meshax/core/element_types.hpp>
 #include <meshax/simd/pack.hpp>
 
 namespace meshax {
@@ -138,6 +140,69 @@ MESHAX_HOST_DEVICE auto min(const A& a, const B& b) {
 template <detail::pack_or_number A, detail::pack_or_number B>
 MESHAX_HOST_DEVICE auto max(const A& a, const B& b) {
   return detail::keep_nan(b, select(a < b, b, a));
+}
+
+namespace detail {
+
+template <class X>
+concept number_or_short_float = number<X> || computes_as_float<X>;
+
+/// Operands that the functions above do not take: 16-bit floats, perhaps beside a number, or two of CUDA's vectors.
+template <class A, class B>
+concept class_operands = (number_or_short_float<A> && number_or_short_float<B> && !(number<A> && number<B>)) ||
+                         (cuda_vector<A> && std::same_as<A, B>);
+
+/// A 16-bit float stays one beside its like or an integer, as a float does.
+template <class A, class B>
+using common_float =
+    std::conditional_t<std::is_same_v<A, B> || std::is_integral_v<B>, A,
+                       std::conditional_t<std::is_integral_v<A>, B, std::common_type_t<sum_of<A>, sum_of<B>>>>;
+
+template <class To, class From>
+MESHAX_HOST_DEVICE To to_float_type(const From& value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else {
+    return static_cast<To>(static_cast<sum_of<To>>(static_cast<sum_of<From>>(value)));
+  }
+}
+
+template <bool Largest>
+struct extreme_function {
+  template <class A, class B>
+  MESHAX_HOST_DEVICE common_float<A, B> operator()(const A& a, const B& b) const {
+    if constexpr (cuda_vector<A>) {
+      return map_parts(*this, a, b);
+    } else {
+      using wide = sum_of<common_float<A, B>>;
+      const auto first = to_float_type<wide>(a);
+      const auto second = to_float_type<wide>(b);
+      return to_float_type<common_float<A, B>>(Largest ? meshax::max(first, second) : meshax::min(first, second));
+    }
+  }
+};
+
+}  // namespace detail
+
+// The same for 16-bit floats and, part by part, for CUDA's vectors.
+
+template <class A, class B>
+  requires detail::class_operands<A, B>
+MESHAX_HOST_DEVICE auto min(const A& a, const B& b) {
+  return detail::extreme_function<false>{}(a, b);
+}
+
+template <class A, class B>
+  requires detail::class_operands<A, B>
+MESHAX_HOST_DEVICE auto max(const A& a, const B& b) {
+  return detail::extreme_function<true>{}(a, b);
+}
+
+template <detail::number Condition, class A, class B>
+  requires detail::class_operands<A, B>
+MESHAX_HOST_DEVICE auto select(const Condition& condition, const A& a, const B& b) {
+  using result = detail::common_float<A, B>;
+  return condition ? detail::to_float_type<result>(a) : detail::to_float_type<result>(b);
 }
 
 template <detail::pack_or_number X>

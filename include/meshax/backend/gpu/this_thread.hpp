@@ -25,11 +25,11 @@ struct caller_warp {
 
   template <class T>
   __device__ static T shuffle(T value, int source) {
-    return tile().shfl(value, source);
+    return move_by_words(value, [source](unsigned word) { return tile().shfl(word, source); });
   }
   template <class T>
   __device__ static T shuffle_xor(T value, int mask) {
-    return tile().shfl_xor(value, mask);
+    return move_by_words(value, [mask](unsigned word) { return tile().shfl_xor(word, mask); });
   }
 };
 
