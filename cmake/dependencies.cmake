@@ -89,6 +89,20 @@ if(NOT MESHAX_JSON_INCLUDE_DIR OR NOT MESHAX_ZSTD_INCLUDE_DIR OR NOT MESHAX_ZSTD
   set(meshax_lacks_checkpoint "needs nlohmann/json and zstd (Debian: nlohmann-json3-dev libzstd-dev).")
 endif()
 
+# Only other tools' checkpoints need these codecs, so the component does without them.
+set(meshax_codecs "")
+set(meshax_lacks_codecs "")
+foreach(codec IN ITEMS "ZLIB;zlib.h;z;zlib (Debian: zlib1g-dev)" "BLOSC;blosc.h;blosc;c-blosc (Debian: libblosc-dev)")
+  list(POP_FRONT codec meshax_codec meshax_codec_header meshax_codec_library)
+  find_path(MESHAX_${meshax_codec}_INCLUDE_DIR ${meshax_codec_header})
+  find_library(MESHAX_${meshax_codec}_LIBRARY ${meshax_codec_library})
+  if(MESHAX_${meshax_codec}_INCLUDE_DIR AND MESHAX_${meshax_codec}_LIBRARY)
+    list(APPEND meshax_codecs ${meshax_codec})
+  else()
+    list(APPEND meshax_lacks_codecs "${codec}")
+  endif()
+endforeach()
+
 set(meshax_features CUDA NCCL MPI CHECKPOINT)
 foreach(component feature IN ZIP_LISTS meshax_components meshax_features)
   if(meshax_lacks_${component})

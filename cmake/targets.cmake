@@ -45,6 +45,11 @@ if(MESHAX_HAS_CHECKPOINT AND NOT TARGET meshax::checkpoint)
   add_library(meshax::checkpoint INTERFACE IMPORTED ${meshax_scope})
   target_include_directories(meshax::checkpoint SYSTEM INTERFACE ${MESHAX_JSON_INCLUDE_DIR} ${MESHAX_ZSTD_INCLUDE_DIR})
   target_link_libraries(meshax::checkpoint INTERFACE meshax::meshax ${MESHAX_ZSTD_LIBRARY})
+  foreach(codec IN LISTS meshax_codecs)
+    target_compile_definitions(meshax::checkpoint INTERFACE MESHAX_LINK_${codec})
+    target_include_directories(meshax::checkpoint SYSTEM INTERFACE ${MESHAX_${codec}_INCLUDE_DIR})
+    target_link_libraries(meshax::checkpoint INTERFACE ${MESHAX_${codec}_LIBRARY})
+  endforeach()
 endif()
 
 # The compiled mode: a static library for each part of meshax, built only for a target that links it. The host's

@@ -171,6 +171,7 @@
 #include <meshax/checkpoint/impl/first_failure.ipp>
 #include <meshax/checkpoint/impl/host_read.ipp>
 #include <meshax/checkpoint/impl/item.ipp>
+#include <meshax/checkpoint/impl/joint_save.ipp>
 #include <meshax/checkpoint/impl/json.ipp>
 #include <meshax/checkpoint/impl/key_store.ipp>
 #include <meshax/checkpoint/impl/limits.ipp>
@@ -199,6 +200,9 @@
 #include <meshax/checkpoint/orbax/impl/orbax_catalog.ipp>
 #include <meshax/checkpoint/orbax/impl/orbax_steps.ipp>
 #include <meshax/checkpoint/orbax/impl/tree_metadata.ipp>
+#include <meshax/checkpoint/safetensors/impl/header.ipp>
+#include <meshax/checkpoint/safetensors/impl/safetensors_catalog.ipp>
+#include <meshax/checkpoint/safetensors/impl/save_safetensors.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata.ipp>
 #include <meshax/checkpoint/zarr/impl/array_metadata_v2.ipp>
 #include <meshax/checkpoint/zarr/impl/array_reader.ipp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ class array_catalog {
 
   /// In any order, and with the arrays that are damaged.
   virtual std::vector<std::string> names() const = 0;
+
+  virtual std::map<std::string, std::string> metadata() const { return {}; }
 
   /// Nothing if there is no such array. Throws if it is damaged or unsupported. `name` may be any text.
   virtual std::optional<stored_array> find(const std::string& name) const = 0;

@@ -27,6 +27,10 @@ class file {
  public:
   /// A new file. An existing one is an error.
   static file create(std::string path) { return {std::move(path), O_WRONLY | O_CREAT | O_EXCL, "create"}; }
+
+  /// An existing file, to write parts of. Without the right to read, an NFS client sends only the bytes written.
+  static file reopen(std::string path) { return {std::move(path), O_WRONLY, "open"}; }
+
   static file folder(std::string path) { return {std::move(path), O_RDONLY | O_DIRECTORY, "open"}; }
 
   /// Nothing if there is no such file.
@@ -44,6 +48,8 @@ class file {
 
   MESHAX_INLINE void read(std::uint64_t offset, std::span<std::byte> to) const;
   MESHAX_INLINE void append(std::span<const std::byte> from);
+  MESHAX_INLINE void write(std::uint64_t offset, std::span<const std::byte> from) const;
+  MESHAX_INLINE void resize(std::uint64_t bytes);
 
   /// Lets the disk work while we go on. It promises nothing, and leaves errors for sync to report.
   void start_writeback() const {

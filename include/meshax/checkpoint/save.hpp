@@ -39,6 +39,10 @@ class pending_save {
 
 namespace detail {
 
+/// Collective.
+MESHAX_INLINE save_list collect_items(cluster& devices, std::string_view call, index_t step,
+                                      const checkpoint_items& items);
+
 MESHAX_INLINE std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items,
                                                     const save_options& options);
 

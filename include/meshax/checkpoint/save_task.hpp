@@ -1,6 +1,6 @@
 #pragma once
 
-// One save, from the plan to the rename. The process of device 0 leads: it makes the folder and publishes it.
+// One save, from the plan to the rename.
 
 #include <filesystem>
 #include <functional>
@@ -10,9 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include <meshax/checkpoint/first_failure.hpp>
+#include <meshax/checkpoint/joint_save.hpp>
 #include <meshax/checkpoint/save_plan.hpp>
-#include <meshax/checkpoint/staging.hpp>
 #include <meshax/checkpoint/unheard_save.hpp>
 
 namespace meshax::detail {
@@ -27,7 +26,7 @@ struct save_target {
   std::function<void()> after_commit;
 };
 
-class save_task {
+class save_task : joint_save {
  public:
   /// Collective.
   MESHAX_INLINE save_task(std::shared_ptr<cluster> devices, const save_list& list, save_target target,
@@ -55,11 +54,6 @@ class save_task {
   }
 
  private:
-  static constexpr std::string_view call = "save_checkpoint";
-
-  bool leads() const { return devices_->first_local() == 0; }
-
-  MESHAX_INLINE void agree();
   MESHAX_INLINE void prepare_folder();
   MESHAX_INLINE void write(int i);
   MESHAX_INLINE void report_done() const;
@@ -70,15 +64,12 @@ class save_task {
   /// The first process to fail takes the folder away, which stops the others.
   MESHAX_INLINE void end_background();
 
-  std::shared_ptr<cluster> devices_;
   save_target target_;
   save_options options_;
   save_plan plan_;
-  staging_folder staging_;
   std::shared_ptr<const index_t> admission_;
   std::vector<std::vector<array_writer>> writers_;     // for each local device, for each array
   std::vector<std::vector<std::uint32_t>> checksums_;  // for each device, those of its chunks
-  first_failure failure_;
   std::optional<unheard_save> unheard_;
   std::thread background_;
 };

@@ -2,7 +2,7 @@
 
 // A checkpoint is written in a hidden folder beside its path, and appears there in one rename. A folder that exists
 // may be a mount point, which no rename can replace. So there the hidden folder lies inside, its contents move up, and
-// the rename that counts is the manifest's.
+// the rename that counts is that of the file which lists them.
 
 #include <chrono>
 #include <cstdint>
@@ -23,6 +23,9 @@ inline constexpr std::string_view partial_prefix = ".meshax-partial-";
 
 inline constexpr std::string_view attempt_lock = "/.lock";
 
+inline constexpr std::string_view safetensors_model = "model.safetensors";
+inline constexpr std::string_view safetensors_index = "model.safetensors.index.json";
+
 /// Even a new file system has this at its top.
 inline constexpr std::string_view lost_and_found = "lost+found";
 
@@ -38,6 +41,9 @@ inline bool is_number(std::string_view text) {
 /// For the name of a hidden folder of ours, the name that it is to get. That is empty if it lies inside its target.
 MESHAX_INLINE std::optional<std::string_view> attempted_name(std::string_view entry);
 
+/// The file that lists what a save has put in this folder. Empty if there is none.
+MESHAX_INLINE std::string listing_file(const std::string& folder);
+
 /// Whether a save into this existing folder has begun and not finished.
 MESHAX_INLINE bool holds_unfinished_save(const std::string& folder);
 
@@ -49,7 +55,8 @@ inline std::uint64_t fresh_token() {
 /// The folder in which one attempt to save `target` is written.
 class staging_folder {
  public:
-  MESHAX_INLINE staging_folder(std::filesystem::path target, std::uint64_t token, bool inside = false);
+  MESHAX_INLINE staging_folder(std::filesystem::path target, std::uint64_t token, bool inside = false,
+                               std::string_view call = "save_checkpoint");
   MESHAX_INLINE const std::string& path() const;
 
   /// Also takes the locks that tell sweep that the attempt is alive.
@@ -57,6 +64,9 @@ class staging_folder {
 
   /// Everything below the folder is durable by now.
   MESHAX_INLINE void publish();
+
+  /// The same for a target that is one file, which has this name in the folder.
+  MESHAX_INLINE void publish_file(std::string_view name);
 
   /// Renames before it deletes, so that a writer that is still alive fails instead of publishing what is left. Says
   /// whether this call was the one that ended the attempt.
@@ -75,11 +85,13 @@ class staging_folder {
                                   std::chrono::milliseconds allowed) const;
 
  private:
+  MESHAX_INLINE void require_absent(const std::filesystem::path& path) const;
   MESHAX_INLINE void move_contents_up();
   MESHAX_INLINE std::string marker(int device) const;
 
   std::filesystem::path target_;
   bool inside_;
+  std::string_view call_;
   std::string path_;
 
   // Over NFS, only the lock of a file reaches other machines. The folder's covers the rename, when that file is gone.

@@ -27,6 +27,7 @@ class stored_folder {
   const manifest* contents() const { return manifest_ ? &*manifest_ : nullptr; }
 
   std::optional<index_t> step() const { return manifest_ ? manifest_->step : foreign_step_; }
+  text_map metadata() const { return manifest_ ? manifest_->metadata : foreign_->metadata(); }
 
   /// Sorted, and with the arrays that are damaged.
   MESHAX_INLINE std::vector<std::string> names() const;

@@ -1,6 +1,6 @@
 # What checkpoints do with files, whatever the devices. The folder above has what depends on the devices.
 meshax_join_sources(joined checkpoint_files.cpp slices.cpp folders.cpp series.cpp damage.cpp crash.cpp unheard.cpp
-  format.cpp ocdbt.cpp orbax.cpp)
+  format.cpp ocdbt.cpp orbax.cpp safetensors.cpp other_tools.cpp)
 meshax_add_test_program(test_checkpoint_files ${joined} system_calls.cpp)
 target_link_libraries(test_checkpoint_files PRIVATE meshax_compiled_checkpoint)
 target_compile_definitions(test_checkpoint_files PRIVATE MESHAX_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
@@ -21,16 +21,27 @@ if(EXISTS ${python} AND MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)
 else()
   message(STATUS "meshax: no test of checkpoints in Python; it needs scripts/setup --all and the examples")
 endif()
+if(EXISTS ${python} AND NOT meshax_lacks_codecs)
+  add_test(NAME checkpoint.other_tools COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/other_tools.py
+    $<TARGET_FILE:test_checkpoint_files>)
+  set_tests_properties(checkpoint.other_tools PROPERTIES LABELS cpu TIMEOUT 600)
+else()
+  message(STATUS "meshax: no test against Zarr's tools and safetensors; it needs scripts/setup --all")
+endif()
 
 # libFuzzer comes with clang, whichever compiler builds the rest.
 find_program(MESHAX_FUZZ_COMPILER clang++-19)
 if(MESHAX_FUZZ_COMPILER)
   set(fuzzer ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fuzz_checkpoint)
+  set(codec_flags "")
+  foreach(codec IN LISTS meshax_codecs)
+    list(APPEND codec_flags -DMESHAX_LINK_${codec} -idirafter ${MESHAX_${codec}_INCLUDE_DIR} ${MESHAX_${codec}_LIBRARY})
+  endforeach()
   add_custom_command(OUTPUT ${fuzzer}
     COMMAND ${MESHAX_FUZZ_COMPILER} -std=c++20 -gline-tables-only -fsanitize=fuzzer,address,undefined
       -fno-sanitize-recover=all -I${PROJECT_SOURCE_DIR}/include -idirafter ${MESHAX_JSON_INCLUDE_DIR}
       -idirafter ${MESHAX_ZSTD_INCLUDE_DIR} -MD -MF fuzz.d ${CMAKE_CURRENT_SOURCE_DIR}/fuzz.cpp ${MESHAX_ZSTD_LIBRARY}
-      -o ${fuzzer}
+      ${codec_flags} -o ${fuzzer}
     DEPENDS fuzz.cpp DEPFILE fuzz.d VERBATIM)
   add_custom_target(fuzz_checkpoint ALL DEPENDS ${fuzzer})
   file(GLOB seeds CONFIGURE_DEPENDS fuzz_seeds/*)

@@ -49,6 +49,23 @@ void file::append(std::span<const std::byte> from) {
   }
 }
 
+void file::write(std::uint64_t offset, std::span<const std::byte> from) const {
+  while (!from.empty()) {
+    const ssize_t done = ::pwrite(descriptor_, from.data(), from.size(), static_cast<off_t>(offset));
+    if (done < 0 && errno == EINTR) continue;
+    if (done <= 0) fail_on_file("write", path_, done == 0 ? ENOSPC : errno);
+    from = from.subspan(done);
+    offset += done;
+  }
+}
+
+void file::resize(std::uint64_t bytes) {
+  while (::ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) {
+    if (errno != EINTR) fail_on_file("write", path_);
+  }
+  size_ = bytes;
+}
+
 void file::sync() const {
   while (::fsync(descriptor_) != 0 && errno != EINVAL) {
     if (errno != EINTR) fail_on_file("sync", path_);

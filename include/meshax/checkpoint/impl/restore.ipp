@@ -43,9 +43,7 @@ array_state restore_new(const stored_folder& from, const std::string& name, cons
 
 namespace meshax {
 
-std::map<std::string, std::string> checkpoint::metadata() const {
-  return state_.contents() ? state_.contents()->metadata : detail::text_map{};
-}
+std::map<std::string, std::string> checkpoint::metadata() const { return state_.metadata(); }
 
 std::vector<std::string> checkpoint::names() const { return state_.names(); }
 

@@ -16,14 +16,17 @@ pending_save& pending_save::operator=(pending_save&& next) {
 
 namespace meshax::detail {
 
-std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options) {
-  const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
+save_list collect_items(cluster& devices, std::string_view call, index_t step, const checkpoint_items& items) {
   save_list list;
   list.arrays.reserve(items.size());
-  for (const auto& item : begin_items(*devices, "save_checkpoint", {target.step}, items, &item_state::saver)) {
-    item->collect(list);
-  }
-  devices->compare_replicas();
+  for (const auto& item : begin_items(devices, call, {step}, items, &item_state::saver)) item->collect(list);
+  devices.compare_replicas();
+  return list;
+}
+
+std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options) {
+  const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
+  const save_list list = collect_items(*devices, "save_checkpoint", target.step, items);
   return std::make_unique<save_task>(devices, list, std::move(target), options);
 }
 

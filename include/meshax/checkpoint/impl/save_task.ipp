@@ -1,33 +1,17 @@
 #pragma once
 
 #include <meshax/checkpoint/save_task.hpp>
-#include <meshax/checkpoint/shared_folder.hpp>
 
 namespace meshax::detail {
 
 save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, save_target target, save_options options)
-    : devices_(std::move(devices)),
+    : joint_save(std::move(devices), "save_checkpoint", target.path),
       target_(std::move(target)),
       options_(std::move(options)),
-      staging_(target_.path, 0),
       writers_(devices_->local_size()),
       checksums_(devices_->size()) {
   failure_.attempt([&] { plan_ = plan_save(list, target_.step, options_, devices_->size()); });
-  // The token's last bit says whether the leader has found a folder at the path.
-  std::error_code absent;
-  if (leads()) reread_path(target_.path);
-  const bool found = leads() && std::filesystem::is_directory(target_.path, absent);
-  struct proposal {
-    std::uint64_t token;
-    std::uint64_t plan;
-  };
-  const std::vector<proposal> all =
-      failure_.agree(*devices_, {call}, proposal{fresh_token() << 1 | (found ? 1 : 0), plan_.fingerprint});
-  for (std::size_t device = 1; device < all.size(); ++device) {
-    require(all[device].plan == all[0].plan, call, ": the processes of devices 0 and ", device,
-            " disagree on the options or the arrays");
-  }
-  staging_ = staging_folder(target_.path, all[0].token, (all[0].token & 1) != 0);
+  choose_folder(target_.path, plan_.fingerprint, true);
   devices_->run([&](int i, device_context& device) {
     writers_[i].reserve(plan_.arrays.size());
     for (std::size_t a = 0; a < plan_.arrays.size(); ++a) {
@@ -35,15 +19,7 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
     }
     fetch_borders(device, devices_->everyone(device.id()), writers_[i]);
   });
-  if (leads()) failure_.attempt([&] { prepare_folder(); });
-  agree();
-  failure_.attempt([&] {
-    if (leads()) return;
-    reread_path(staging_.path());
-    require(is_folder(staging_.path()), "save_checkpoint: device ", devices_->first_local(), " cannot see ",
-            staging_.path(), not_shared_advice);
-  });
-  agree();
+  share_folder([&] { prepare_folder(); });
 }
 
 void save_task::run() {
@@ -62,17 +38,6 @@ void save_task::start() {
   unheard_.emplace(target_.path, devices_->options().deadline);
   failure_.attempt([&] { background_ = std::thread([this] { run_in_background(); }); });
   if (!background_.joinable()) end_background();
-}
-
-void save_task::agree() {
-  try {
-    failure_.agree(*devices_, {call});
-  } catch (...) {
-    if (leads()) staging_.discard();
-    // No process returns before the folder is gone, unless the link itself has failed.
-    if (!devices_->all_local()) first_failure().attempt([&] { gather_from_processes(*devices_, {call}, 0); });
-    throw;
-  }
 }
 
 void save_task::prepare_folder() {

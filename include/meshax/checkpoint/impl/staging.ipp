@@ -15,26 +15,35 @@ std::optional<std::string_view> attempted_name(std::string_view entry) {
   return entry.substr(0, dash);
 }
 
+std::string listing_file(const std::string& folder) {
+  for (const std::string_view name : {std::string_view("zarr.json"), safetensors_model, safetensors_index}) {
+    const std::string path = concat(folder, "/", name);
+    if (path_exists(path) && !is_folder(path)) return std::string(name);
+  }
+  return "";
+}
+
 bool holds_unfinished_save(const std::string& folder) {
-  return !path_exists(folder + "/zarr.json") &&
+  return listing_file(folder).empty() &&
          std::ranges::any_of(list_folder(folder), [](const std::string& entry) { return attempted_name(entry) == ""; });
 }
 
-staging_folder::staging_folder(std::filesystem::path target, std::uint64_t token, bool inside)
+staging_folder::staging_folder(std::filesystem::path target, std::uint64_t token, bool inside, std::string_view call)
     : target_(std::move(target)),
       inside_(inside),
+      call_(call),
       path_(inside ? target_ / concat(partial_prefix, "-", token)
                    : target_.parent_path() / concat(partial_prefix, target_.filename().native(), "-", token)) {}
 
 const std::string& staging_folder::path() const { return path_; }
 
 void staging_folder::create() {
-  require(!names_unfinished_save(target_.filename().native()), "save_checkpoint: the name of ", target_.native(),
+  require(!names_unfinished_save(target_.filename().native()), call_, ": the name of ", target_.native(),
           " is reserved for saves that have not finished; choose another path");
   const auto require_vacant = [&] {
     const auto harmless = [&](const std::string& entry) { return entry == lost_and_found || target_ / entry == path_; };
-    require(inside_ ? std::ranges::all_of(list_folder(target_), harmless) : !path_exists(target_),
-            "save_checkpoint: ", target_.native(), " already exists, and a save never overwrites; choose another path");
+    require(inside_ ? std::ranges::all_of(list_folder(target_), harmless) : !path_exists(target_), call_, ": ",
+            target_.native(), " already exists, and a save never overwrites; choose another path");
   };
   if (inside_) sweep_partial_saves(target_, [](std::string_view name) { return name.empty(); });
   require_vacant();
@@ -57,14 +66,28 @@ void staging_folder::publish() {
   file::folder(target_.parent_path()).sync();
 }
 
+void staging_folder::publish_file(std::string_view name) {
+  reread_folder(target_.parent_path());
+  require_absent(target_);
+  if (std::rename(concat(path_, "/", name).c_str(), target_.c_str()) != 0) {
+    fail_on_file("publish the checkpoint as", target_.native());
+  }
+  file::folder(target_.parent_path()).sync();
+  discard();
+}
+
+void staging_folder::require_absent(const std::filesystem::path& path) const {
+  require(!path_exists(path), call_, ": ", path.native(), " has appeared during the save, and a save never overwrites");
+}
+
 void staging_folder::move_contents_up() {
   reread_folder(target_);
+  const std::string last = listing_file(path_);
   std::vector<std::string> entries = list_folder(path_);
-  std::erase_if(entries, [](const std::string& entry) { return entry == "zarr.json" || entry.starts_with('.'); });
+  std::erase_if(entries, [&](const std::string& entry) { return entry == last || entry.starts_with('.'); });
   std::string list;
   for (const std::string& entry : entries) {
-    require(!path_exists(target_ / entry), "save_checkpoint: ", (target_ / entry).native(),
-            " has appeared during the save, and a save never overwrites");
+    require_absent(target_ / entry);
     list += concat(entry, "\n");
   }
   // The list lets remove_attempt undo the moves, also after a crash.
@@ -80,7 +103,7 @@ void staging_folder::move_contents_up() {
   };
   for (const std::string& entry : entries) move_up(entry);
   file::folder(target_).sync();
-  move_up("zarr.json");
+  move_up(last);
   file::folder(target_).sync();
   discard();
 }
@@ -151,8 +174,7 @@ bool attempt_is_alive(const std::string& path) {
 void remove_attempt(const std::filesystem::path& trash) {
   std::error_code left_for_sweep;
   const std::filesystem::path target = trash.parent_path();
-  if (attempted_name(trash.filename().native()) == "" && path_exists(trash / "zarr.json") &&
-      !path_exists(target / "zarr.json")) {
+  if (attempted_name(trash.filename().native()) == "" && !listing_file(trash).empty() && listing_file(target).empty()) {
     std::string list;
     try {
       list = read_metadata_file(trash / ".moving").value_or("");

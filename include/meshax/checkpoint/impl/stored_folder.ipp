@@ -5,6 +5,7 @@
 #include <meshax/checkpoint/orbax/orbax_catalog.hpp>
 #include <meshax/checkpoint/orbax/orbax_steps.hpp>
 #include <meshax/checkpoint/orbax/tree_metadata.hpp>
+#include <meshax/checkpoint/safetensors/safetensors_catalog.hpp>
 #include <meshax/checkpoint/stored_folder.hpp>
 #include <meshax/checkpoint/zarr/zarr_catalog.hpp>
 
@@ -18,8 +19,12 @@ stored_folder::stored_folder(const std::filesystem::path& given, std::optional<i
     : path_(checkpoint_path(given)), foreign_step_(in_series) {
   reread_path(path_);
   std::error_code unreadable;
+  if (std::filesystem::is_regular_file(path_, unreadable)) {
+    foreign_ = open_safetensors_file(path_);
+    return;
+  }
   require(std::filesystem::is_directory(path_, unreadable), "there is no checkpoint at ", path(),
-          ": it is not a folder");
+          ": it is neither a folder nor a file");
   require(!names_unfinished_save(path_.filename().native()) && !holds_unfinished_save(path()), path(),
           " is a save that has not finished");
   const std::string root = path() + "/zarr.json";
@@ -30,6 +35,7 @@ stored_folder::stored_folder(const std::filesystem::path& given, std::optional<i
   foreign_ = open_orbax(path());
   require(foreign_ || !in_series, path(), " is damaged: it is a step of Orbax's, but holds none of its files");
   if (foreign_ && !in_series) foreign_step_ = orbax_step_named(path_.filename().native());
+  if (!foreign_ && !is_zarr_node(path())) foreign_ = open_safetensors_folder(path_);
   if (!foreign_) foreign_ = std::make_shared<const zarr_catalog>(path());
 }
 

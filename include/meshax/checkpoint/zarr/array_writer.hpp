@@ -69,6 +69,9 @@ class array_writer {
   /// Everything is durable once `tools.unsynced` is drained.
   MESHAX_INLINE void write(const std::string& root, write_tools& tools);
 
+  /// The bytes of `slab`: where they already lie, if they do so in one run, or else gathered in `buffer`.
+  MESHAX_INLINE const std::byte* bytes_of(const box& slab, host_scratch& buffer) const;
+
  private:
   std::size_t element_bytes() const { return plan_->stored.type.bytes; }
 
@@ -77,9 +80,6 @@ class array_writer {
   void download(const box& part, const host_box& to) const {
     if (!part.empty()) copy_to_host(*device_, to.at(part), block_, relative_to(part, held_));
   }
-
-  /// The bytes of `slab`: where they already lie, if they do so in one run, or else gathered in `buffer`.
-  MESHAX_INLINE const std::byte* bytes_of(const box& slab, host_scratch& buffer) const;
 
   MESHAX_INLINE file write_chunk(std::string path, const box& chunk, write_tools& tools) const;
 
