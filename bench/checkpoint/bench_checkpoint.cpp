@@ -1,8 +1,10 @@
-// Durable saves of replicated arrays on two CPU devices, beside plain writes and Orbax.
+// Durable saves of replicated arrays on two CPU devices, beside plain writes and Orbax; and restores of other tools'
+// files, beside their own readers.
 //
-//   bench_checkpoint [--sweep] [FOLDER]
+//   bench_checkpoint [--sweep | --restores] [FOLDER]
 //
-// It writes below FOLDER, by default the current one. --sweep times the options' alternatives instead.
+// It writes below FOLDER, by default the current one. --sweep times the options' alternatives instead, and --restores
+// only the other tools' files.
 
 #include <cstdlib>
 #include <functional>
@@ -13,6 +15,7 @@
 #include <meshax/checkpoint.hpp>
 #include <meshax/cpu.hpp>
 
+#include "safetensors_restore.hpp"
 #include "timing.hpp"
 
 namespace mx = meshax;
@@ -29,6 +32,11 @@ using contenders = std::vector<std::pair<std::string, writer>>;
 using figures = std::map<std::string, double>;
 
 constexpr mx::index_t side = 8192;
+
+std::string python() {
+  const char* chosen = std::getenv("MESHAX_PEER_PYTHON");
+  return chosen != nullptr ? chosen : DEFAULT_PYTHON;
+}
 
 /// Contenders take turns, so that a slow spell of the disk hits them all. The first round only warms up.
 void race(const fs::path& folder, int rounds, const contenders& all, figures& results) {
@@ -126,9 +134,7 @@ void compare(const fs::path& folder, const line& mesh, const std::vector<float>&
   const many_arrays small(mesh, values, 1000, 1);
   race(folder, 5, {{"small_parallel", saving(small.items)}, {"small_single", saving(small.items, single)}}, results);
 
-  const char* python = std::getenv("MESHAX_PEER_PYTHON");
-  results.merge(bench::run_peer(mx::detail::concat("'", python != nullptr ? python : DEFAULT_PYTHON,
-                                                   "' '" ORBAX_PEER "' '", folder.native(), "'")));
+  results.merge(bench::run_peer(mx::detail::concat("'", python(), "' '" ORBAX_PEER "' '", folder.native(), "'")));
   for (const auto& [name, theirs, ours] : {std::array{"speedup_vs_plain", "plain_ms", "parallel_ms"},
                                            {"speedup_vs_single", "single_ms", "parallel_ms"},
                                            {"speedup_vs_orbax", "orbax_ms", "parallel_ms"},
@@ -138,23 +144,29 @@ void compare(const fs::path& folder, const line& mesh, const std::vector<float>&
   }
 }
 
-}  // namespace
-
-int main(int argc, char** argv) try {
-  const bool sweeping = argc > 1 && std::string_view(argv[1]) == "--sweep";
-  const fs::path folder = fs::absolute(argc > (sweeping ? 2 : 1) ? argv[argc - 1] : ".") /
-                          mx::detail::concat("bench_checkpoint-", getpid());
-  fs::create_directory(folder);
-
+void time_saves(const fs::path& folder, bool sweeping, figures& results) {
   std::vector<float> values(side * side);
   std::mt19937 random(1);
   std::normal_distribution<float> normal;
   for (float& value : values) value = normal(random);
   const line mesh = mx::make_mesh<x>(mx::cpu::devices(2));
   const matrix large = mx::shard<replicated>(mesh, mx::view<const float, 2>(values.data(), side, side));
+  (sweeping ? sweep : compare)(folder, mesh, values, {{"w", large}}, results);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::string_view flag = argc > 1 ? argv[1] : "";
+  const bool sweeping = flag == "--sweep";
+  const bool restoring = flag == "--restores";
+  const fs::path folder = fs::absolute(argc > (sweeping || restoring ? 2 : 1) ? argv[argc - 1] : ".") /
+                          mx::detail::concat("bench_checkpoint-", getpid());
+  fs::create_directory(folder);
 
   figures results;
-  (sweeping ? sweep : compare)(folder, mesh, values, {{"w", large}}, results);
+  if (!sweeping) results = safetensors_restore::measure(folder, python());
+  if (!restoring) time_saves(folder, sweeping, results);
   fs::remove_all(folder);
   for (const auto& [name, value] : results) bench::report(name, value);
 } catch (const std::exception& cause) {
