@@ -11,6 +11,13 @@ if(IS_DIRECTORY /dev/shm)
   set_tests_properties(checkpoint.files PROPERTIES ENVIRONMENT TMPDIR=/dev/shm)
 endif()
 
+add_executable(test_checkpoint_no_codecs no_codecs.cpp)
+target_link_libraries(test_checkpoint_no_codecs PRIVATE meshax::checkpoint meshax_warnings)
+target_compile_options(test_checkpoint_no_codecs PRIVATE -O0)
+add_test(NAME checkpoint.no_codecs COMMAND test_checkpoint_no_codecs)
+set_tests_properties(checkpoint.no_codecs PROPERTIES LABELS cpu
+  PASS_REGULAR_EXPRESSION "^w/0 needs zlib, .* -lz\nw/0 needs c-blosc, .* -lblosc\n$")
+
 set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
 if(EXISTS ${python} AND MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)
   add_test(NAME checkpoint.python COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/python_tools.py
