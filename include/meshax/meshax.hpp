@@ -4,6 +4,7 @@
 
 #include <meshax/array/array_layout.hpp>
 #include <meshax/array/concatenate.hpp>
+#include <meshax/array/mistakes.hpp>
 #include <meshax/array/shard.hpp>
 #include <meshax/array/to_host.hpp>
 #include <meshax/array/visualize.hpp>
@@ -11,7 +12,7 @@
 #include <meshax/collective/all_to_all.hpp>
 #include <meshax/collective/assume_replicated.hpp>
 #include <meshax/collective/host_numbers.hpp>
-#include <meshax/collective/missing_device.hpp>
+#include <meshax/collective/mistakes.hpp>
 #include <meshax/collective/pbroadcast.hpp>
 #include <meshax/collective/pmean.hpp>
 #include <meshax/collective/ppermute.hpp>

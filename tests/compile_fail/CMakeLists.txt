@@ -2,8 +2,9 @@
 #
 #   #ifdef FAIL_SOMETHING  // both: text
 #
-# adds a mistake, with which the compiler's first error must match `text`. "host" or "nvcc" for "both" names one
-# compiler. meshax is a system include, as it is once installed, because that hides some of nvcc's diagnostics.
+# adds a mistake, with which the compiler's first error must match `text`. If that starts with "meshax:", the whole
+# output must also fit in 40 lines. "host" or "nvcc" for "both" names one compiler.
+# meshax is a system include, as it is once installed, because that hides some of nvcc's diagnostics.
 
 set(includes -DMESHAX_SEPARATE_COMPILATION -isystem ${PROJECT_SOURCE_DIR}/include)
 foreach(folder IN ITEMS ${MESHAX_CCCL_INCLUDE_DIR} ${MESHAX_HANA_INCLUDE_DIR} ${MESHAX_NCCL_INCLUDE_DIR})

@@ -8,6 +8,7 @@
 #include <meshax/array/strided_block.hpp>
 #include <meshax/core/axis_algebra.hpp>
 #include <meshax/core/into.hpp>
+#include <meshax/core/mistake.hpp>
 #include <meshax/core/view.hpp>
 
 namespace meshax {
@@ -33,6 +34,21 @@ class block {
     // What is written through this block no longer shows in the other's type.
     if constexpr (!std::is_const_v<T>) detail::note_learnt<Varying>();
   }
+
+  /// Turns a loop's accumulator of the wrong type into a readable error.
+  template <class U, std::size_t OtherRank, class Other, template <class, std::size_t, class, class> class Kind>
+    requires(!std::is_convertible_v<Kind<U, OtherRank, Other, Platform>, block>)
+  block& operator=(const Kind<U, OtherRank, Other, Platform>& /*other*/) {
+    static_assert(detail::is_subset<Other, Varying>,
+                  "meshax: the value may vary along more axes than the block that it is assigned to; start an "
+                  "accumulator from zeros_like(all that it depends on), or reduce the value with psum");
+    static_assert(!detail::is_subset<Other, Varying>,
+                  "meshax: a block takes only a dense block of its own element type and rank, and a writable one only "
+                  "a writable one; assign copy(value)");
+    return *this;
+  }
+
+  MESHAX_DETAIL_NO_INDEXING("take a part with at, slice or rows, compute with vmap, or read to_host(device, block)")
 
   index_t extent(int d) const { return state_.shape[detail::checked_dimension(d, Rank)]; }
   index_t size() const { return state_.shape.product(); }

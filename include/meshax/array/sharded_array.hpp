@@ -94,6 +94,17 @@ class sharded_array {
   sharded_array(sharded_array&&) noexcept = default;
   sharded_array& operator=(sharded_array&&) noexcept = default;
 
+  template <class U, class OtherSpec, class OtherMesh>
+    requires(!std::is_same_v<sharded_array<U, OtherSpec, OtherMesh>, sharded_array>)
+  sharded_array& operator=(const sharded_array<U, OtherSpec, OtherMesh>& /*other*/) {
+    static_assert(detail::never<U>,
+                  "meshax: an array keeps its element type, spec and mesh; give the value a new name, or "
+                  "reshard(value, into(array))");
+    return *this;
+  }
+
+  MESHAX_DETAIL_NO_INDEXING("index the result of to_host(array), or compute with vmap")
+
   Mesh mesh() const { return detail::access::make<Mesh>(state_.mesh); }
 
   // Across processes, the first of these three on an array built from local blocks is collective, unless

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include <meshax/core/mistake.hpp>
 #include <meshax/map/iota.hpp>
 #include <meshax/map/operand.hpp>
 
@@ -133,6 +134,7 @@ struct mapped_argument {
   }
 
   static constexpr bool check() {
+    static_assert(!unfinished<type>, "meshax: an async collective gives a pending; pass the result of its wait()");
     constexpr bool exists = Dims::within(0, rank) && (!Output || Dims::count == Dims::depth);
     static_assert(exists || Output,
                   "meshax: an argument lacks the dimension that is to be mapped; give it mx::broadcast in in_axes");
@@ -149,10 +151,13 @@ struct mapped_argument {
                              values::is_always_strided();
       constexpr bool writable = !Output || !std::is_const_v<typename values::element_type>;
       static_assert(plain, "meshax: a mapped mdspan needs a strided layout and the default accessor");
-      static_assert(writable, "meshax: the memory given to into() is const");
+      static_assert(
+          writable,
+          "meshax: the memory given to into() is const, as a body's inputs are; give writable memory, such as "
+          "empty_like(block) or an array that shard_map got as into(array)");
       return plain && writable;
     } else {
-      return exists;
+      return exists && !unfinished<type>;
     }
   }
 };

@@ -144,6 +144,15 @@ decltype(auto) batch_argument(const Operand& operand, const Index& index, [[mayb
   }
 }
 
+template <class F, class... Args>
+auto enqueue_one([[maybe_unused]] const F& f, [[maybe_unused]] Args&&... arguments) {
+  constexpr bool takes = std::is_invocable_v<F&, Args...>;
+  static_assert(takes,
+                "meshax: an on_stream function takes views of its inputs and outputs, and then the stream: a "
+                "cpu::stream on CPUs, and a cudaStream_t or a cuda::stream_ref on GPUs; overload it to serve both");
+  if constexpr (takes) call_on_host(f, std::forward<Args>(arguments)...);
+}
+
 /// The host may not be able to read the arrays, so even a number arrives as a view.
 template <bool Batched, class F, class... Ins, class... Outs, int Depth, class Stream>
 auto enqueue_rows(const F& f, [[maybe_unused]] const bundle<Ins...>& ins, const bundle<Outs...>& outs,
@@ -152,11 +161,11 @@ auto enqueue_rows(const F& f, [[maybe_unused]] const bundle<Ins...>& ins, const 
   do {
     if constexpr (Batched) {
       const index_t count = box.size(Depth - 1);
-      call_on_host(f, batch_argument(item_in<Ins>(ins), row, count)...,
-                   batch_argument(item_in<Outs>(outs), row, count)..., stream);
+      enqueue_one(f, batch_argument(item_in<Ins>(ins), row, count)...,
+                  batch_argument(item_in<Outs>(outs), row, count)..., stream);
     } else {
       for (nest_index<Depth> index = row; index.at[Depth - 1] < box.stop.at[Depth - 1]; ++index.at[Depth - 1]) {
-        call_on_host(f, item_in<Ins>(ins).view_at(index)..., item_in<Outs>(outs).view_at(index)..., stream);
+        enqueue_one(f, item_in<Ins>(ins).view_at(index)..., item_in<Outs>(outs).view_at(index)..., stream);
       }
     }
   } while (next_row(row, box));

@@ -263,7 +263,9 @@ template <partition_spec... OutputSpecs, std::move_constructible Body>
 auto shard_map(Body body) {
   return [body = std::move(body)]<class... Arguments>(const Arguments&... arguments) {
     constexpr bool has_mesh = (detail::is_on_mesh<Arguments> || ...);
-    static_assert(has_mesh, "meshax: no argument is a sharded_array, so name the mesh: shard_map<...>(mesh, body)");
+    static_assert(has_mesh,
+                  "meshax: no argument is a sharded_array; put host data on the mesh with shard<Spec>(mesh, data), or "
+                  "name the mesh: shard_map<...>(mesh, body)");
     if constexpr (has_mesh)
       return detail::checked_shard_map<OutputSpecs...>(detail::first_mesh(arguments...), body, arguments...);
   };

@@ -82,8 +82,14 @@ auto call_map(const F& f, const batch<Nest::depth>& known, const Arguments&... a
   constexpr std::size_t streams = (0 + ... + (stream_argument<Arguments> ? 1 : 0));
   constexpr int parts[] = {0, (is_into<Arguments> ? 1 : stream_argument<Arguments> ? 2 : 0)...};
   constexpr bool ordered = streams <= 1 && std::is_sorted(parts, parts + sizeof...(Arguments) + 1);
-  static_assert(ordered, "meshax: give a map its inputs, then its into() outputs, then at most one stream");
-  if constexpr (ordered) {
+  constexpr bool known_streams = ((stream_argument<Arguments> || !resembles_stream<Arguments>) && ...);
+  static_assert(known_streams,
+                "meshax: a stream of the wrong type; pass a cudaStream_t or a cuda::stream_ref itself, in a file that "
+                "is compiled as CUDA, or pass none to run on the host");
+  static_assert(ordered || !known_streams,
+                "meshax: give a map its inputs, then its into() outputs, then at most one stream: a cudaStream_t, a "
+                "cuda::stream_ref or device.stream()");
+  if constexpr (ordered && known_streams) {
     return map_in_parts<Explain, Nest>(f, known, std::tie(arguments...),
                                        std::make_index_sequence<sizeof...(Arguments) - outputs - streams>{},
                                        std::make_index_sequence<outputs>{}, std::make_index_sequence<streams>{});

@@ -6,10 +6,12 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <type_traits>
 
 #include <meshax/core/element_types.hpp>
 #include <meshax/core/into.hpp>
+#include <meshax/core/mistake.hpp>
 #include <meshax/core/view.hpp>
 #include <meshax/random/inverse_erf.hpp>
 #include <meshax/random/key.hpp>
@@ -167,6 +169,25 @@ template <detail::any_mdspan View>
 MESHAX_HOST_DEVICE void normal(prng_key from, detail::into_argument<View> to) {
   detail::sample_view(detail::normal_sampler<typename View::value_type>{from}, to.target, 0);
 }
+
+// A shape of one extent would otherwise be taken for an index.
+#define MESHAX_DETAIL_NO_SHAPE_OR_SEED(name)                                                                         \
+  template <class T = float, class I, class... Rest>                                                                 \
+  MESHAX_HOST_DEVICE T name(prng_key, std::initializer_list<I>, Rest...) {                                           \
+    static_assert(detail::never<I>, "meshax: the shape is that of the target: random::" #name "(key, into(array))"); \
+    return {};                                                                                                       \
+  }                                                                                                                  \
+  template <class T = float, std::integral Seed, class... Rest>                                                      \
+  MESHAX_HOST_DEVICE T name(Seed, Rest...) {                                                                         \
+    static_assert(detail::never<Seed>, "meshax: make a key of the seed: random::" #name "(random::key(seed))");      \
+    return {};                                                                                                       \
+  }
+
+MESHAX_DETAIL_NO_SHAPE_OR_SEED(bits)
+MESHAX_DETAIL_NO_SHAPE_OR_SEED(normal)
+MESHAX_DETAIL_NO_SHAPE_OR_SEED(uniform)
+
+#undef MESHAX_DETAIL_NO_SHAPE_OR_SEED
 
 }  // namespace random
 }  // namespace meshax

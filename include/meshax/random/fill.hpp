@@ -8,7 +8,7 @@
 
 #include <meshax/array/block_use.hpp>
 #include <meshax/array/replica_claims.hpp>
-#include <meshax/array/sharded_array.hpp>
+#include <meshax/array/shard.hpp>
 #include <meshax/primitives/for_each.hpp>
 #include <meshax/random/distributions.hpp>
 
@@ -91,6 +91,15 @@ void sample_into(Target& target, Parameters... parameters) {
   }
 }
 
+template <template <class> class Sampler, class T, class Spec, class Mesh, class... Parameters>
+auto sample_array(const Mesh& on, const dims& shape, Parameters... parameters) {
+  if constexpr (check_spec<Spec, Spec::rank, Mesh>()) {
+    auto array = unwritten_array<T, Spec>(on, shape);
+    sample_into<Sampler>(array, parameters...);
+    return array;
+  }
+}
+
 }  // namespace detail
 
 namespace random {
@@ -108,6 +117,24 @@ void uniform(prng_key from, detail::into_argument<Target> to, double minval = 0,
 template <class Target>
 void normal(prng_key from, detail::into_argument<Target> to) {
   detail::sample_into<detail::normal_sampler>(to.target, from);
+}
+
+// The same as a new sharded array.
+
+template <element T, partition_spec Spec, device_mesh Mesh>
+auto bits(const Mesh& on, prng_key from, const detail::extent_list<Spec::rank>& extents) {
+  return detail::sample_array<detail::bits_sampler, T, Spec>(on, extents.shape, from);
+}
+
+template <element T, partition_spec Spec, device_mesh Mesh>
+auto uniform(const Mesh& on, prng_key from, const detail::extent_list<Spec::rank>& extents, double minval = 0,
+             double maxval = 1) {
+  return detail::sample_array<detail::uniform_sampler, T, Spec>(on, extents.shape, from, minval, maxval);
+}
+
+template <element T, partition_spec Spec, device_mesh Mesh>
+auto normal(const Mesh& on, prng_key from, const detail::extent_list<Spec::rank>& extents) {
+  return detail::sample_array<detail::normal_sampler, T, Spec>(on, extents.shape, from);
 }
 
 }  // namespace random

@@ -50,4 +50,8 @@ struct default_executor;
 template <class X>
 concept stream_argument = requires { typename executor_of<std::remove_cvref_t<X>>::type; };
 
+/// Whether X is meant as a stream, though it is no stream_argument. A map would take it for data.
+template <class X>
+inline constexpr bool resembles_stream = false;
+
 }  // namespace meshax::detail

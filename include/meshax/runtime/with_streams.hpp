@@ -5,6 +5,7 @@
 #include <iterator>
 #include <type_traits>
 
+#include <meshax/core/mistake.hpp>
 #include <meshax/runtime/device.hpp>
 
 namespace meshax {
@@ -71,6 +72,24 @@ auto with_streams(const Mesh& on, const Streams& streams, F f) {
     if (failure) std::rethrow_exception(failure);
   };
   return detail::between_joins(join, f);
+}
+
+template <device_mesh Mesh, class Stream, class F>
+  requires(!std::is_convertible_v<Stream, typename Mesh::platform_type::stream> &&
+           (Mesh::platform_type::on_host || !std::is_integral_v<Stream>))  // A literal 0 is a GPU's stream.
+auto with_stream(const device<Mesh>& /*self*/, Stream /*stream*/, F f) {
+  static_assert(detail::never<Stream>,
+                "meshax: a stream of the wrong type; give a GPU a cudaStream_t or a cuda::stream_ref, and a CPU device "
+                "cpu::stream{}; is_gpu tells which you have");
+  return f();
+}
+
+template <device_mesh Mesh, class F>
+auto with_streams(const Mesh& /*on*/, detail::anything /*streams*/, F f) {
+  static_assert(detail::never<Mesh>,
+                "meshax: with_streams takes a container with a stream for each local device, and then f(); give GPUs "
+                "cudaStream_ts or cuda::stream_refs, and CPU devices cpu::streams");
+  return f();
 }
 
 }  // namespace meshax
