@@ -61,6 +61,11 @@ def batch_norm(x: Any) -> Any:
     return centred * jax.lax.rsqrt((centred * centred).mean(axis=0) + 1e-5)
 
 
+def layer_norm(row: Any) -> Any:
+    centred = row - row.mean()
+    return centred * jax.lax.rsqrt((centred * centred).mean() + 1e-5)
+
+
 def main() -> None:
     if GROUP == "gpu":
         report("squared_norms", jax.vmap(lambda row: jnp.sum(row * row)), values(1 << 20, 64), batch=20)
@@ -70,6 +75,7 @@ def main() -> None:
     if GROUP == "xmap":
         x = jax.device_put(values(FLOATS // 256, 256), rows)
         report("softmax", jax.vmap(jax.nn.softmax), x)
+        report("layer_norm", jax.vmap(layer_norm), x)
         report("batch_norm", batch_norm, x)
         return
     x = values(FLOATS)

@@ -1,5 +1,5 @@
-// A softmax and a batch normalisation of 16384 x 256 floats on two CPU devices: with xmap, by hand with shard_map and
-// vmap, and in JAX.
+// A softmax, a layer normalisation and a batch normalisation of 16384 x 256 floats on two CPU devices: with xmap, by
+// hand with shard_map and vmap, and in JAX.
 
 #include <algorithm>
 #include <cmath>
@@ -45,18 +45,21 @@ struct softmax_row {
   }
 };
 
+constexpr int lanes = 32;
+using wide = mx::pack<float, lanes>;
+
+template <class Op>
+float fold(const wide& partial, Op op) {
+  float values[lanes];
+  partial.store(values);
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    for (int l = 0; l < half; ++l) values[l] = op(values[l], values[l + half]);
+  }
+  return values[0];
+}
+
 /// The same with SIMD along the row, which takes partial results by hand. The length is a multiple of 32.
 inline void softmax_along_row(row in, mx::view<float, 1> out) {
-  constexpr int lanes = 32;
-  using wide = mx::pack<float, lanes>;
-  const auto fold = [](const wide& partial, auto op) {
-    float values[lanes];
-    partial.store(values);
-    for (int half = lanes / 2; half > 0; half /= 2) {
-      for (int l = 0; l < half; ++l) values[l] = op(values[l], values[l + half]);
-    }
-    return values[0];
-  };
   wide most = in(0);
   for (index_t c = 0; c < in.extent(0); c += lanes) most = mx::max(most, wide::load(&in(c)));
   const float greatest = fold(most, [](float a, float b) { return mx::max(a, b); });
@@ -68,6 +71,20 @@ inline void softmax_along_row(row in, mx::view<float, 1> out) {
   }
   const float scale = 1 / fold(sum, std::plus<>());
   for (index_t c = 0; c < in.extent(0); ++c) out(c) *= scale;
+}
+
+inline void layer_norm_along_row(row in, mx::view<float, 1> out) {
+  const auto length = static_cast<float>(in.extent(0));
+  wide sum = 0;
+  for (index_t c = 0; c < in.extent(0); c += lanes) sum += wide::load(&in(c));
+  const float mean = fold(sum, std::plus<>()) / length;
+  wide squares = 0;
+  for (index_t c = 0; c < in.extent(0); c += lanes) {
+    const wide centred = wide::load(&in(c)) - mean;
+    squares += centred * centred;
+  }
+  const float scale = 1 / std::sqrt(fold(squares, std::plus<>()) / length + epsilon);
+  for (index_t c = 0; c < in.extent(0); c += lanes) ((wide::load(&in(c)) - mean) * scale).store(&out(c));
 }
 
 /// Adds up `f(value, column)` for each column over all rows and devices, reading the block once in memory order.
@@ -96,6 +113,11 @@ const auto softmax = [](auto x) {
   return powers * (1 / mx::psum<feature>(powers));
 };
 
+const auto layer_norm = [](auto x) {
+  const auto centred = x - mx::pmean<feature>(x);
+  return centred * (1 / mx::sqrt(mx::pmean<feature>(centred * centred) + epsilon));
+};
+
 const auto batch_norm = [](auto x) {
   const auto centred = x - mx::pmean<batch>(x);
   return centred * (1 / mx::sqrt(mx::pmean<batch>(centred * centred) + epsilon));
@@ -112,7 +134,8 @@ int main() {
   const auto x = mx::shard<mx::spec<data, mx::none>>(mesh, mx::view<const float, 2>(values.data(), rows, columns));
   auto y = mx::empty<float, mx::spec<data, mx::none>>(mesh, {rows, columns});
 
-  const auto compare = [&](const std::string& name, const auto& body, const auto& by_hand, float slack = 1e-6F) {
+  const auto compare = [&](const std::string& name, const std::string& rival, const auto& body, const auto& by_hand,
+                           float slack = 1e-6F) {
     const std::function<void()> runners[] = {
         [&] { mx::xmap<mx::in_names<both>, mx::out_names<both>>(body)(x, mx::into(y)); },
         [&] { mx::shard_map(by_hand)(x, mx::into(y)); }};
@@ -126,14 +149,22 @@ int main() {
       for (int i = 0; i < 2; ++i) times[i].push_back(bench::milliseconds_of(runners[i]));
     }
     const double ms = bench::median(times[0]);
+    bench::report(name + "_vs_" + rival, ms / bench::median(times[1]));
+    return ms;
+  };
+  const auto report = [&](const std::string& name, double ms) {
     bench::report(name + "_ms", ms);
-    bench::report(name + "_vs_hand", ms / bench::median(times[1]));
     if (jax.contains(name)) bench::report(name + "_vs_jax", ms / jax[name]);
   };
-  compare("softmax", softmax,
+  compare("softmax", "hand", softmax,
           [](auto& /*device*/, auto in, auto out) { mx::vmap(mx::lanewise<16>(softmax_row{}))(in, mx::into(out)); });
-  compare("softmax_tuned", softmax, [](auto& /*device*/, auto in, auto out) {
-    mx::vmap([](row from, mx::view<float, 1> to) { softmax_along_row(from, to); })(in, mx::into(out));
-  });
-  compare("batch_norm", batch_norm, batch_norm_by_hand, 2e-5F);  // By hand, the long sums drift.
+  report("softmax", compare("softmax", "one_pass", softmax, [](auto& /*device*/, auto in, auto out) {
+           mx::vmap([](row from, mx::view<float, 1> to) { softmax_along_row(from, to); })(in, mx::into(out));
+         }));
+  const auto layer_norm_by_hand = [](auto& /*device*/, auto in, auto out) {
+    mx::vmap([](row from, mx::view<float, 1> to) { layer_norm_along_row(from, to); })(in, mx::into(out));
+  };
+  report("layer_norm", compare("layer_norm", "one_pass", layer_norm, layer_norm_by_hand, 2e-6F));
+  // By hand, the long sums drift.
+  report("batch_norm", compare("batch_norm", "hand", batch_norm, batch_norm_by_hand, 2e-5F));
 }

@@ -53,12 +53,7 @@ bool run(const auto& devices) {
   using ins = mx::in_names<mx::named<point, feature>, mx::named<cluster, feature>>;
   const auto step = mx::xmap<ins, mx::out_names<mx::named<cluster, feature>>>([](auto x, auto centre) {
     const auto distance = mx::psum<feature>((x - centre) * (x - centre));
-    const auto index = mx::axis_index<cluster>(centre);
-    // An argmin. Only a NaN differs from itself, and it counts as the least.
-    // NOLINTNEXTLINE(misc-redundant-expression)
-    const auto is_least = distance == mx::pmin<cluster>(distance) || distance != distance;
-    const auto nearest = mx::pmin<cluster>(mx::select(is_least, index, k));
-    const auto member = mx::cast<float>(index == nearest);
+    const auto member = mx::cast<float>(mx::axis_index<cluster>(centre) == mx::argmin<cluster>(distance));
     const auto members = mx::psum<point>(member);
     return mx::select(members > 0, mx::psum<point>(member * x) / members, centre);
   });

@@ -116,12 +116,8 @@ SUITE_CASE("a division of integers that select drops does not trap") {
   CHECK(values_of(mx::vmap(mx::lanewise(is_pack{}))(a)) == std::vector(totals.size(), 1));
 }
 
-SUITE_CASE("min and max keep a NaN from either side, and the documented argmin finds the first") {
-  const auto body = [](auto d) {
-    const auto is_least = d == mx::pmin<i>(d) || d != d;  // NOLINT(misc-redundant-expression)
-    return std::tuple{mx::pmin<i>(mx::select(is_least, mx::axis_index<i>(d), mx::axis_size<i>(d))), mx::max(0.F, d),
-                      mx::min(0.F, d)};
-  };
+SUITE_CASE("min and max keep a NaN from either side, and argmin finds the first") {
+  const auto body = [](auto d) { return std::tuple{mx::argmin<i>(d), mx::max(0.F, d), mx::min(0.F, d)}; };
   const auto map = mx::xmap<mx::in_names<named<i>>, mx::out_names<named<>, named<i>, named<i>>>(body);
   const auto mesh = line(2);
   const auto [place, most, least] = map(mx::shard<mx::spec<x>>(mesh, std::vector<float>{7, NAN, 8, 2, 5}));

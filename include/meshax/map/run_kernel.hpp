@@ -88,15 +88,20 @@ struct run_kernel {
         if (run.index.at[inner] < run.end) each_array(ins, prefetch);
       }
       MESHAX_DETAIL_ROLLED
-      for (int round = 0; round < plan.rounds; ++round) {
-        auto run = runs.locate(first + index_t{round} * usual_block_threads);
-        if constexpr (length != 0) {
-          if (plan.words && map_whole_run(thread.warp(), run.index, run.end)) continue;
-        }
-        MESHAX_DETAIL_ROLLED
-        for (; run.index.at[inner] < run.end; ++run.index.at[inner]) run_element<false>(f, ins, outs, run.index);
-      }
+      for (int round = 0; round < plan.rounds; ++round)
+        map_run(thread.warp(), first + index_t{round} * usual_block_threads);
     }
+  }
+
+  /// Every lane of the warp makes the call, with the next number or one past the last.
+  template <class Warp>
+  MESHAX_DEVICE void map_run([[maybe_unused]] Warp warp, index_t number) const {
+    auto run = runs.locate(number);
+    if constexpr (length != 0) {
+      if (runs.plan.words && map_whole_run(warp, run.index, run.end)) return;
+    }
+    MESHAX_DETAIL_ROLLED
+    for (; run.index.at[inner] < run.end; ++run.index.at[inner]) run_element<false>(f, ins, outs, run.index);
   }
 
   /// False if the run is not whole.

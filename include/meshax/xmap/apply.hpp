@@ -58,6 +58,10 @@ auto input_operand(chunk_pass<Target>& pass, const sized_node<Node>& input, cons
   using T = typename Node::value_type;
   if constexpr (std::is_same_v<Node, constant_node<T>>) {
     return value_operand<T>{input.node.values.value};
+  } else if constexpr (is_deferred<Node>) {
+    using stored = typename Node::stored_type;
+    return input_operand<Names>(pass, sized_node<stored>{input.node.settled(pass.scope), input.positional_extents},
+                                part);
   } else {
     const auto needed = with_ranges<Names>(pass.scope.whole_box(list{}, input.positional_extents), list{}, part);
     if constexpr (std::is_same_v<Node, stored_node<T, list>>) {
@@ -75,9 +79,15 @@ struct applied_node {
   using value_type = T;
   using names = merged<typename sized_node<Nodes>::names...>;
   using axes_type = joined<names, positionals<Rank>>;
+  static constexpr int deferrals = std::max({0, Nodes::deferrals...});
 
   F function;
   std::tuple<sized_node<Nodes>...> inputs;
+
+  template <class Visit>
+  void each_operand(const Visit& visit) const {
+    std::apply([&](const auto&... input) { (visit(input.node), ...); }, inputs);
+  }
 
   template <class Order, class Target>
   auto lower(chunk_pass<Target>& pass, const box_for<Order>& part) const {
@@ -169,8 +179,8 @@ auto apply(const F& function, const X&... operands) {
     using rules_type = typename std::remove_cvref_t<decltype(first)>::rules_type;
     using node = detail::applied_node<typename slice_type::value_type, slice_type::rank, F, detail::node_type_of<X>...>;
     if constexpr (rules_type::template check_together<typename node::axes_type>()) {
-      return detail::xmap_value<rules_type, node>{first.scope, detail::reversed(slice.shape),
-                                                  node{function, {detail::sized_node_of(operands)...}}};
+      return detail::xmap_value<rules_type, node, detail::varying_in<X...>>{
+          first.scope, detail::reversed(slice.shape), node{function, {detail::sized_node_of(operands)...}}};
     }
   }
 }

@@ -10,18 +10,18 @@
 
 namespace meshax::detail {
 
-template <class Order, class T, class Axes>
+template <class Order, class T, class Axes, bool Dense>
 struct leaf_array;
 
-template <class Order, class T, class... A>
-struct leaf_array<Order, T, axes<A...>> {
+template <class Order, class T, class... A, bool Dense>
+struct leaf_array<Order, T, axes<A...>, Dense> {
   using element_type = const T;
   using index_type = nest_index<depth_of<Order>>;
   static constexpr int rank = 0;
-  static constexpr stepping step_kind = leaf<T, axes<A...>>::template is_dense_along<Order> ? stepping::unit
-                                        : (is_last<A, Order> || ...)                        ? stepping::strided
-                                                                                            : stepping::still;
-  leaf<T, axes<A...>> values;
+  static constexpr stepping step_kind = leaf<T, axes<A...>, Dense>::template is_dense_along<Order> ? stepping::unit
+                                        : (is_last<A, Order> || ...)                               ? stepping::strided
+                                                                                                   : stepping::still;
+  leaf<T, axes<A...>, Dense> values;
 
   MESHAX_HOST_DEVICE const T* address(const index_type& index) const { return values.template address<Order>(index); }
   MESHAX_HOST_DEVICE const T& at(const index_type& index) const { return *address(index); }
@@ -52,9 +52,9 @@ template <class Order, class Leaf>
 struct mix_of<written_operand<Order, Leaf>> {
   static constexpr array_mix value = mix_of_leaf<written_operand<Order, Leaf>>();
 };
-template <class Order, class T, class Axes>
-struct mix_of<evaluated_operand<false, Order, leaf<T, Axes>>> {
-  static constexpr array_mix value = mix_of_leaf<leaf_array<Order, T, Axes>>();
+template <class Order, class T, class Axes, bool Dense>
+struct mix_of<evaluated_operand<false, Order, leaf<T, Axes, Dense>>> {
+  static constexpr array_mix value = mix_of_leaf<leaf_array<Order, T, Axes, Dense>>();
 };
 template <class Order, class Axis>
 struct mix_of<evaluated_operand<false, Order, counter<Axis>>> {
@@ -81,12 +81,12 @@ struct leaves_of {
   }
 };
 
-template <class Order, class T, class Axes>
-struct leaves_of<Order, leaf<T, Axes>> {
-  using array = leaf_array<Order, T, Axes>;
+template <class Order, class T, class Axes, bool Dense>
+struct leaves_of<Order, leaf<T, Axes, Dense>> {
+  using array = leaf_array<Order, T, Axes, Dense>;
 
   template <class Visit>
-  MESHAX_HOST_DEVICE static void each(const leaf<T, Axes>& values, Visit& visit) {
+  MESHAX_HOST_DEVICE static void each(const leaf<T, Axes, Dense>& values, Visit& visit) {
     visit(array{values});
   }
 
@@ -94,7 +94,7 @@ struct leaves_of<Order, leaf<T, Axes>> {
   using replaced_type = replaced_leaf<decltype(std::declval<Replace&>()(std::declval<const array&>()))>;
 
   template <class Replace>
-  MESHAX_DEVICE static replaced_type<Replace> replaced(const leaf<T, Axes>& values, Replace& replace) {
+  MESHAX_DEVICE static replaced_type<Replace> replaced(const leaf<T, Axes, Dense>& values, Replace& replace) {
     return {replace(array{values})};
   }
 };

@@ -8,17 +8,18 @@
 
 namespace meshax::detail {
 
-template <class T, class Axes>
+template <class T, class Axes, bool Dense = true>
 struct leaf;
 
-/// Elements in memory. The last axis has stride 1, and the compiler knows it.
-template <class T, class... A>
-struct leaf<T, axes<A...>> {
+/// Elements in memory. If they are `Dense`, the last axis has stride 1, and the compiler knows it.
+template <class T, class... A, bool Dense>
+struct leaf<T, axes<A...>, Dense> {
   using value_type = T;
+  using axes_type = axes<A...>;
 
   /// Whether the innermost level of a nest is the last axis.
   template <class Order>
-  static constexpr bool is_dense_along = ((is_last<A, axes<A...>> && is_last<A, Order>) || ...);
+  static constexpr bool is_dense_along = Dense && ((is_last<A, axes<A...>> && is_last<A, Order>) || ...);
 
   T* data;
   index_t origin;  // the offset that index zero would have
@@ -28,7 +29,7 @@ struct leaf<T, axes<A...>> {
   MESHAX_HOST_DEVICE index_t stride() const {
     if constexpr (!has_axis<Axis, axes<A...>>) {
       return 0;
-    } else if constexpr (is_last<Axis, axes<A...>>) {
+    } else if constexpr (Dense && is_last<Axis, axes<A...>>) {
       return 1;
     } else {
       return strides[place_of<Axis, axes<A...>>];
@@ -68,6 +69,13 @@ struct counter {
     return start + index.at[place_of<Axis, Order>];
   }
 };
+
+/// Whether it pays to store a function's results rather than compute them twice.
+enum class function_cost { slight, high };
+
+/// The arithmetic of named values, which also works on packs of floats.
+template <class F>
+concept built_in_function = std::is_same_v<decltype(F::effort), const function_cost>;
 
 template <class T, class F, class Operands>
 struct fused;

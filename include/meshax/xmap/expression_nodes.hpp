@@ -1,8 +1,10 @@
 #pragma once
 
 // An expression is a tree of nodes, which own their operands. `lower<Order>(pass, box)` gives the evaluator for one
-// chunk, after computing whatever temporaries that chunk needs.
+// chunk, after computing whatever temporaries that chunk needs. `deferrals` is how deeply deferred nodes nest in it,
+// and a node that can have some has `each_operand(visit)`.
 
+#include <algorithm>
 #include <tuple>
 #include <vector>
 
@@ -18,6 +20,10 @@ struct chunk_pass {
   using executor_type = device_executor<typename Target::platform_type, axes<>>;
   static constexpr bool on_host = executor_type::on_host;
 
+  /// Whether the pass stores this subexpression, which it then has a `keep(node, box)` for.
+  template <class Node>
+  static constexpr bool keeps = false;
+
   const xmap_scope& scope;
   std::vector<block_state> temporaries;
 
@@ -28,6 +34,7 @@ template <class T, class Axes>
 struct stored_node {
   using value_type = T;
   using axes_type = Axes;
+  static constexpr int deferrals = 0;
 
   block_state memory;
   leaf<T, Axes> values;
@@ -58,11 +65,12 @@ struct stored_node {
   }
 };
 
-/// A constant or a counter.
+/// A constant, a counter, or a strided slice that the caller keeps alive.
 template <class Evaluator, class Axes>
 struct simple_node {
   using value_type = typename Evaluator::value_type;
   using axes_type = Axes;
+  static constexpr int deferrals = 0;
 
   Evaluator values;
 
@@ -79,13 +87,24 @@ template <class T, class F, class... Nodes>
 struct fused_node {
   using value_type = T;
   using axes_type = merged<typename Nodes::axes_type...>;
+  static constexpr int deferrals = std::max({0, Nodes::deferrals...});
 
   F function;
   std::tuple<Nodes...> operands;
+  index_t id;  // the same in copies
+
+  template <class Visit>
+  void each_operand(const Visit& visit) const {
+    std::apply([&](const auto&... operand) { (visit(operand), ...); }, operands);
+  }
 
   template <class Order, class Pass>
   auto lower(Pass& pass, const box_for<Order>& part) const {
-    return lower_each<Order>(pass, part, std::index_sequence_for<Nodes...>{});
+    if constexpr (Pass::template keeps<fused_node>) {
+      return pass.keep(*this, part);
+    } else {
+      return lower_each<Order>(pass, part, std::index_sequence_for<Nodes...>{});
+    }
   }
 
   template <class Order, class Pass, std::size_t... I>
@@ -95,16 +114,22 @@ struct fused_node {
   }
 };
 
-/// Evaluates `node` over `part` into `to`, a chunk at a time.
-template <class Target, class Node, class T, class Axes>
-auto write_node(const xmap_scope& scope, const Node& node, const stored_node<T, Axes>& to, const box_for<Axes>& part) {
-  using order = typename Target::template order<Axes>;
-  for (auto chunks = scope.chunks_of(order{}, project<order, Axes>(part)); chunks.next();) {
+template <class Order, class Target, class Evaluator, class Leaf>
+auto write_chunk(const chunk_pass<Target>& pass, const Evaluator& values, const Leaf& to, const box_for<Order>& part) {
+  run_nest(pass.executor(), cast_function<typename Leaf::value_type>{},
+           make_bundle(evaluated_operand<chunk_pass<Target>::on_host, Order, Evaluator>{values}),
+           make_bundle(written_operand<Order, Leaf>{to}), part);
+}
+
+/// Evaluates `node` over `part` into the leaf `to`, a chunk at a time.
+template <class Target, class Node, class Leaf>
+auto write_node(const xmap_scope& scope, const Node& node, const Leaf& to,
+                const box_for<typename Leaf::axes_type>& part) {
+  using list = typename Leaf::axes_type;
+  using order = typename Target::template order<list>;
+  for (auto chunks = scope.chunks_of(order{}, project<order, list>(part)); chunks.next();) {
     chunk_pass<Target> pass{scope, {}};
-    auto values = node.template lower<order>(pass, chunks.box());
-    run_nest(pass.executor(), cast_function<T>{},
-             make_bundle(evaluated_operand<chunk_pass<Target>::on_host, order, decltype(values)>{values}),
-             make_bundle(written_operand<order, leaf<T, Axes>>{to.values}), chunks.box());
+    write_chunk<order>(pass, node.template lower<order>(pass, chunks.box()), to, chunks.box());
   }
 }
 
@@ -116,7 +141,7 @@ auto store_node(const xmap_scope& scope, const Node& node, const box_for<Axes>& 
     if (node.memory.shape == result::shape_for(part)) return node;
   }
   result copy = result::allocate(scope, part);
-  write_node<Target>(scope, node, copy, part);
+  write_node<Target>(scope, node, copy.values, part);
   return copy;
 }
 
@@ -125,8 +150,14 @@ template <class Node>
 struct staged_node {
   using value_type = typename Node::value_type;
   using axes_type = typename Node::axes_type;
+  static constexpr int deferrals = Node::deferrals;
 
   Node node;
+
+  template <class Visit>
+  void each_operand(const Visit& visit) const {
+    visit(node);
+  }
 
   template <class Order, class Target>
   auto lower(chunk_pass<Target>& pass, const box_for<Order>& part) const {
@@ -140,15 +171,5 @@ template <class Node>
 inline constexpr bool is_fused_node = false;
 template <class T, class F, class... Nodes>
 inline constexpr bool is_fused_node<fused_node<T, F, Nodes...>> = true;
-
-/// `node` as an operand of an expression with the axes `All`.
-template <class All, class Node>
-auto operand_node(const Node& node) {
-  if constexpr (is_fused_node<Node> && axis_count<typename Node::axes_type> < axis_count<All>) {
-    return staged_node<Node>{node};
-  } else {
-    return node;
-  }
-}
 
 }  // namespace meshax::detail

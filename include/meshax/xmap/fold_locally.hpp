@@ -50,42 +50,50 @@ bool needs_blocks(unsigned folded, const nest_box<Depth>& all, const nest_box<De
   return terms > block_terms;
 }
 
-/// Folds this device's part of a node, over the axes `All`, into an array with the axes `Kept`.
-template <class Target, class Op, class All, class Kept, class Node, class T>
-auto fold_locally(const xmap_scope& scope, const Node& node, const dims& positional_extents, T identity) {
-  using order = typename Target::template order<All>;
-  constexpr bool on_host = chunk_pass<Target>::on_host;
-  constexpr unsigned folded = folded_levels<order, Kept>;
-  const box_for<Kept> kept = scope.whole_box(Kept{}, positional_extents);
-  const box_for<order> all = scope.whole_box(order{}, positional_extents);
-  const auto fresh = [&] { return store_node<Target, Kept>(scope, constant_node<T>{{identity}}, kept); };
-  auto totals = fresh();
-  if (all.count() == 0) return totals;
+/// The totals of a fold over the levels `Order`, which has room for them already.
+template <class Target, class Op, class Order, class T, class Kept>
+class running_fold {
+ public:
+  static constexpr bool on_host = chunk_pass<Target>::on_host;
+  static constexpr unsigned folded = folded_levels<Order, Kept>;
 
-  std::optional<stored_node<T, Kept>> blocks;
-  if constexpr (sums_in_blocks<Op, T>) {
-    auto chunks = scope.chunks_of(order{}, all);
-    if (chunks.next() && needs_blocks<on_host, T>(folded, all, chunks.box())) blocks = fresh();
+  running_fold(const xmap_scope& scope, const leaf<T, Kept>& totals, const box_for<Order>& all) : totals_(totals) {
+    const constant_node<T> identity{{Op::template identity<T>()}};
+    write_node<Target>(scope, identity, totals, project<Kept, Order>(all));
+    if constexpr (sums_in_blocks<Op, T>) {
+      auto chunks = scope.chunks_of(Order{}, all);
+      if (chunks.next() && needs_blocks<on_host, T>(folded, all, chunks.box()))
+        blocks_ = store_node<Target, Kept>(scope, identity, project<Kept, Order>(all));
+    }
   }
-  const leaf<T, Kept> sums = blocks ? blocks->values : totals.values;
-  for (auto chunks = scope.chunks_of(order{}, all); chunks.next();) {
-    chunk_pass<Target> pass{scope, {}};
-    const box_for<order> chunk = chunks.box();
-    const auto values = node.template lower<order>(pass, chunk);
-    const auto limits = blocks ? block_limits<on_host, T>(folded, chunk) : nest_index<depth_of<order>>{};
-    for (chunk_walk parts(chunk, limits); parts.next();) {
-      const box_for<order> part = parts.box();
-      fold_chunk<Op, order>(pass, values, sums, part, identity);
-      if constexpr (sums_in_blocks<Op, T>) {
-        if (!blocks) continue;
-        using levels = typename Target::template order<Kept>;
-        using operand = written_operand<levels, leaf<T, Kept>>;
-        run_nest(pass.executor(), carry_function{}, make_bundle(), make_bundle(operand{sums}, operand{totals.values}),
-                 project<levels, order>(part));
+
+  template <class Evaluator>
+  auto add(chunk_pass<Target>& pass, const Evaluator& values, const box_for<Order>& chunk) const {
+    if (!blocks_) return fold_chunk<Op, Order>(pass, values, totals_, chunk, Op::template identity<T>());
+    if constexpr (sums_in_blocks<Op, T>) {
+      using levels = typename Target::template order<Kept>;
+      using operand = written_operand<levels, leaf<T, Kept>>;
+      for (chunk_walk parts(chunk, block_limits<on_host, T>(folded, chunk)); parts.next();) {
+        fold_chunk<Op, Order>(pass, values, blocks_->values, parts.box(), Op::template identity<T>());
+        run_nest(pass.executor(), carry_function{}, make_bundle(),
+                 make_bundle(operand{blocks_->values}, operand{totals_}), project<levels, Order>(parts.box()));
       }
     }
   }
-  return totals;
+
+ private:
+  leaf<T, Kept> totals_;
+  std::optional<stored_node<T, Kept>> blocks_;
+};
+
+/// Folds a node over `all` into `totals`.
+template <class Target, class Op, class Order, class Node, class T, class Kept>
+auto fold_locally(const xmap_scope& scope, const Node& node, const leaf<T, Kept>& totals, const box_for<Order>& all) {
+  const running_fold<Target, Op, Order, T, Kept> fold(scope, totals, all);
+  for (auto chunks = scope.chunks_of(Order{}, all); chunks.next();) {
+    chunk_pass<Target> pass{scope, {}};
+    fold.add(pass, node.template lower<Order>(pass, chunks.box()), chunks.box());
+  }
 }
 
 }  // namespace meshax::detail

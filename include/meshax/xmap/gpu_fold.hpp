@@ -43,6 +43,16 @@ struct term_runs {
   bool adjoin = false;  ///< whether a row's neighbours can be its margins
 };
 
+/// The lanes of a group that can read each other's registers.
+template <class Group>
+MESHAX_DEVICE auto warp_of(const Group& members) {
+  if constexpr (shuffle_group<Group>) {
+    return members;
+  } else {
+    return members.warp();
+  }
+}
+
 /// Folds one of `parts` interleaved shares of one result. The share's number is the index of the outermost folded
 /// level.
 template <class T, class Op, class Order, unsigned Folded, class Evaluator>
@@ -60,6 +70,7 @@ struct fold_share_step {
   T identity;
   nest_box<depth> shares;
   strided_output<T, depth> totals;
+  bool adds;  ///< to what `totals` holds
 
   static term_runs cut([[maybe_unused]] const operand& source, const nest_box<depth>& over, index_t terms) {
     const index_t row = over.size(inner);
@@ -98,7 +109,7 @@ struct fold_share_step {
       for (; first < runs.count; first += stride) add_run(total, index, first + members.rank(), members);
     }
     total = reduce_over(members, total, Op{});
-    if (members.rank() == 0) out = parts == 1 ? call_on_device(Op{}, out, total) : total;
+    if (members.rank() == 0) out = adds ? call_on_device(Op{}, out, total) : total;
   }
 
   /// Every member makes the call, even if there is no run of its `number`.
@@ -120,7 +131,8 @@ struct fold_share_step {
       const index_t first = index.at[inner] = row.start + (index.at[inner] - row.start) * runs.length;
       const index_t end = number < runs.count ? lesser(first + runs.length, row.stop) : first;
       if (runs.words) {
-        const input_runs<word_length, depth, Group> load(members, index, end, readable(index), runs.margin);
+        const input_runs<word_length, depth, decltype(warp_of(members))> load(warp_of(members), index, end,
+                                                                              readable(index), runs.margin);
         const auto held = with_arrays(values, load);
         if (load.whole) {
           MESHAX_DETAIL_UNROLLED
@@ -150,6 +162,22 @@ struct fold_share_step {
   }
 };
 
+/// A box from zero, with an index for each result of folding `part`.
+template <int Depth>
+nest_box<Depth> results_of(unsigned folded, const nest_box<Depth>& part) {
+  nest_box<Depth> results{};
+  for (int level = 0; level < Depth; ++level)
+    results.stop.at[level] = (folded >> level & 1) != 0 ? 1 : part.size(level);
+  return results;
+}
+
+/// The groups of `threads` threads that should share each result of `length` terms, to fill a GPU.
+inline index_t groups_a_result(index_t results, index_t length, index_t threads) {
+  constexpr index_t enough_threads = 1 << 18;
+  constexpr index_t least_a_thread = 16;
+  return std::min({enough_threads / (results * threads), length / (threads * least_a_thread), threads * 256});
+}
+
 /// Where the innermost level is folded, a warp takes each result, and otherwise a thread, so reads coalesce. If that
 /// is too few threads to fill a GPU, several take each result, and a second kernel folds their shares.
 template <class Op, class Order, class Pass, class Evaluator, class T, class Kept>
@@ -161,7 +189,8 @@ auto fold_on_gpu(Pass& pass, const Evaluator& values, const leaf<T, Kept>& total
   const auto launch = [&]<class E>(const E& source, const box_for<Order>& over, index_t length, index_t parts,
                                    const strided_output<T, depth>& out, const box_for<Order>& shares) {
     using step_type = fold_share_step<T, Op, Order, folded, E>;
-    const step_type step{{source}, over, step_type::cut({source}, over, length), parts, identity, shares, out};
+    const step_type step{{source}, over,      step_type::cut({source}, over, length), parts, identity, shares,
+                         out,      parts == 1};
     const auto gpu = pass.executor();
     if constexpr (by_warp) {
       launch_groups<warp_threads>(gpu, most_map_blocks, step);
@@ -170,15 +199,9 @@ auto fold_on_gpu(Pass& pass, const Evaluator& values, const leaf<T, Kept>& total
     }
   };
 
-  box_for<Order> results{};
-  for (int level = 0; level < depth; ++level)
-    results.stop.at[level] = (folded >> level & 1) != 0 ? 1 : part.size(level);
-  constexpr index_t threads = by_warp ? warp_threads : 1;
-  constexpr index_t enough_threads = 1 << 18;
-  constexpr index_t least_a_thread = 16;
+  const box_for<Order> results = results_of(folded, part);
   const index_t length = part.count() / results.count();
-  const index_t parts =
-      std::min({enough_threads / (results.count() * threads), length / (threads * least_a_thread), threads * 256});
+  const index_t parts = groups_a_result(results.count(), length, by_warp ? warp_threads : 1);
   const auto out = output_from(totals, part.start, Order{});
   if (parts <= 1) return launch(values, part, length, 1, out, results);
 

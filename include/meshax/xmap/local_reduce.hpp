@@ -8,6 +8,7 @@
 #include <meshax/simd/math.hpp>
 #include <meshax/xmap/expression_nodes.hpp>
 #include <meshax/xmap/gpu_fold.hpp>
+#include <meshax/xmap/packed_evaluators.hpp>
 
 namespace meshax::detail {
 
@@ -69,12 +70,17 @@ struct row_operand {
     if constexpr (constexpr int lanes = row_lanes<T>; lanes > 1) {
       pack<T, lanes> partial(identity);
       for (; i + lanes <= stop; i += lanes) {
-        T next[lanes];
-        for (int l = 0; l < lanes; ++l) {
-          last = i + l;
-          next[l] = static_cast<T>(values.template at<true, Order>(index));
+        if constexpr (gives_packs<T, Order, Evaluator>) {
+          last = i;
+          partial = fold_packs<Op>(partial, pack<T, lanes>(pack_at<lanes, Order>(values, index)));
+        } else {
+          T next[lanes];
+          for (int l = 0; l < lanes; ++l) {
+            last = i + l;
+            next[l] = static_cast<T>(values.template at<true, Order>(index));
+          }
+          partial = fold_packs<Op>(partial, pack<T, lanes>::load(next));
         }
-        partial = fold_packs<Op>(partial, pack<T, lanes>::load(next));
       }
       if (i != start) total = fold_lanes<Op>(partial);
     }

@@ -145,26 +145,62 @@ struct target {
 
 }  // namespace MESHAX_SIMD_NAMESPACE
 
-/// What is known of an xmap's schedule at compile time. `Cuts` is a spec with an entry for each of `Names`.
-template <class Target, class Names, class Cuts>
+template <class A, class B>
+inline constexpr bool same_axes = is_subset<A, B> && is_subset<B, A>;
+
+template <class A, class B>
+using common_axes = without_axes<A, without_axes<A, B>>;
+
+/// What is known of an xmap's schedule at compile time. `Cuts` and `Lengths` are specs with an entry for each of
+/// `Names`. On blocks, collectives may also name `MeshAxes`, and `Lengths` has the mesh axes along which the number of
+/// a name's indices may differ.
+template <class Target, class Names, class Cuts, class MeshAxes = axes<>, class Lengths = spec<>>
 struct rules {
   using target_type = Target;
   using names = Names;
+  using mesh_axes = MeshAxes;
+
+  template <class Spec, class Axis>
+  using entry_of = typename first_entry<typename entry_at<Spec, position_of<Axis>(Names{})>::type>::type;
 
   template <class Axis>
-  using cut_of = typename first_entry<typename entry_at<Cuts, position_of<Axis>(Names{})>::type>::type;
+  using cut_of = entry_of<Cuts, Axis>;
 
-  template <class... A>
-  static spec<cut_of<A>...> spec_for(axes<A...>);
+  template <class Spec, class... A>
+  static spec<entry_of<Spec, A>...> entries_for(axes<A...>);
 
   template <class List>
-  using spec_of = decltype(spec_for(List{}));
+  using spec_of = decltype(entries_for<Cuts>(List{}));
+
+  template <class List>
+  using lengths_vary = axis_set<decltype(entries_for<Lengths>(List{}))>;
+
+  /// The two kinds of axis in a collective's list.
+  template <class List>
+  using logical_in = without_axes<List, MeshAxes>;
+  template <class List>
+  using mesh_in = common_axes<List, MeshAxes>;
 
   template <class List>
   static constexpr bool check_bound() {
     constexpr bool bound = is_subset<names_in<List>, Names>;
-    static_assert(bound, "meshax: unbound axis name: no input of this xmap has it; add it to an input's named<...>");
+    static_assert(bound,
+                  "meshax: unbound axis name: no input of this xmap has it; add it to an input's named<...>, or, to "
+                  "name a mesh axis in a collective, call the map in a shard_map body as map(device, blocks...)");
     return bound;
+  }
+
+  /// For axes that act as one line of indices, with the first as the major one.
+  template <class List>
+  static constexpr bool check_line() {
+    constexpr bool line = axis_count<List> > 0 && all_distinct<List> && axis_count<logical_in<List>> <= 1 &&
+                          std::is_same_v<List, joined<mesh_in<List>, logical_in<List>>>;
+    if constexpr (check_bound<logical_in<List>>()) {
+      static_assert(line, "meshax: name one logical axis here, after any mesh axes, as in <batch> or <data, batch>");
+      return line;
+    } else {
+      return false;
+    }
   }
 
   /// Whether one value can have all these axes.

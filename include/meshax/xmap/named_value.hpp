@@ -5,23 +5,35 @@
 #include <type_traits>
 
 #include <meshax/simd/math.hpp>
-#include <meshax/xmap/expression_nodes.hpp>
+#include <meshax/xmap/fusion.hpp>
 
 namespace meshax {
 namespace detail {
 
-/// One value for each index of some logical axes, and of its positional dimensions. Valid until the body returns.
-template <class Rules, class Node>
+/// One value for each index of some logical axes, and of its positional dimensions. Valid until the body returns. On
+/// blocks, `Varying` is the set of mesh axes along which it may differ.
+template <class Rules, class Node, class Varying>
 struct xmap_value {
   using rules_type = Rules;
   using node_type = Node;
   using value_type = typename Node::value_type;
   using axes_type = typename Node::axes_type;
+  using varying_axes = Varying;
   static constexpr int rank = positional_rank<axes_type>;
 
   const xmap_scope* scope;
   dims positional_extents;  // the last dimension first
   Node node;
+
+  /// What a collective or `evaluate` gave can take another value with the same axes, which is computed now.
+  template <class Other, class Fewer>
+    requires(std::is_constructible_v<Node, stored_node<typename Other::value_type, axes_type>> &&
+             same_axes<typename Other::axes_type, axes_type> && is_subset<Fewer, Varying>)
+  xmap_value& operator=(const xmap_value<Rules, Other, Fewer>& other) {
+    node = Node(other.template stored_as<axes_type>());
+    positional_extents = other.positional_extents;
+    return *this;
+  }
 
   /// The extent of positional dimension `d`.
   index_t extent(int d) const {
@@ -36,19 +48,39 @@ struct xmap_value {
 
   template <class Axes>
   auto stored_as() const {
-    return store_node<typename Rules::target_type, Axes>(*scope, node, whole_box<Axes>());
+    return store_value<typename Rules::target_type, Axes>(*scope, node, whole_box<Axes>());
   }
 
-  template <class Other>
-  xmap_value<Rules, Other> with_node(Other other) const {
+  template <class Along = Varying, class Other>
+  xmap_value<Rules, Other, Along> with_node(Other other) const {
     return {scope, positional_extents, std::move(other)};
+  }
+
+  /// The same value, computed when it is first needed and then kept.
+  auto deferred() const {
+    using work = value_work<typename Rules::target_type, Node>;
+    return with_node(deferred_node<work>(work{node, positional_extents}));
   }
 };
 
 template <class X>
 inline constexpr bool is_xmap_value = false;
-template <class Rules, class Node>
-inline constexpr bool is_xmap_value<xmap_value<Rules, Node>> = true;
+template <class Rules, class Node, class Varying>
+inline constexpr bool is_xmap_value<xmap_value<Rules, Node, Varying>> = true;
+
+template <class X>
+struct varying_axes_of : std::type_identity<axes<>> {};
+template <class Rules, class Node, class Varying>
+struct varying_axes_of<xmap_value<Rules, Node, Varying>> : std::type_identity<Varying> {};
+
+template <class... X>
+using varying_in = axis_set<typename varying_axes_of<X>::type...>;
+
+/// How `Value` varies once it is repeated along those of the logical axes `Names` that it lacks.
+template <class Value, class Names>
+using varying_over =
+    axis_set<typename Value::varying_axes,
+             typename Value::rules_type::template lengths_vary<without_axes<Names, typename Value::axes_type>>>;
 
 }  // namespace detail
 
@@ -94,6 +126,20 @@ void line_up([[maybe_unused]] dims& extents, [[maybe_unused]] const X& x) {
   }
 }
 
+/// `x` as an operand of an expression with the axes `All`. One with fewer axes is stored, so as not to repeat it: all
+/// of it if that takes no more room than a deferred result in it does, and otherwise a chunk.
+template <class All, class X>
+auto operand_node(const X& x) {
+  using node = node_type_of<X>;
+  if constexpr (!is_fused_node<node> || axis_count<typename node::axes_type> == axis_count<All>) {
+    return node_of(x);
+  } else if constexpr (has_deferred_over<node, typename node::axes_type>) {
+    return x.deferred().node;
+  } else {
+    return staged_node<node>{x.node};
+  }
+}
+
 /// `f` of single numbers, lazily.
 template <class F, class... X>
 auto elementwise(const F& f, const X&... operands) {
@@ -103,10 +149,11 @@ auto elementwise(const F& f, const X&... operands) {
   if constexpr (rules_type::template check_together<all>()) {
     using T =
         std::remove_cvref_t<decltype(std::declval<F&>()(std::declval<typename node_type_of<X>::value_type>()...))>;
-    using node = fused_node<T, F, decltype(operand_node<all>(node_of(operands)))...>;
+    using node = fused_node<T, F, decltype(operand_node<all>(operands))...>;
     dims extents;
     (line_up(extents, operands), ...);
-    return xmap_value<rules_type, node>{first.scope, extents, node{f, {operand_node<all>(node_of(operands))...}}};
+    return xmap_value<rules_type, node, varying_in<X...>>{
+        first.scope, extents, node{f, {operand_node<all>(operands)...}, ++first.scope->expressions}};
   }
 }
 
@@ -129,6 +176,7 @@ concept integer_operands =
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
 #define MESHAX_NAMED_OPERATOR(op, name)                                                           \
   struct name##_function : own_function {                                                         \
+    static constexpr function_cost effort = function_cost::slight;                                \
     template <class A, class B, class Both = promoted<A, B>>                                      \
     auto operator()(A a, B b) const -> decltype(std::declval<Both>() op std::declval<Both>()) {   \
       return static_cast<Both>(a) op static_cast<Both>(b);                                        \
@@ -174,6 +222,8 @@ auto operator%(const A& a, const B& b) {
 }
 
 struct negate_function : own_function {
+  static constexpr function_cost effort = function_cost::slight;
+
   template <class A>
   auto operator()(A a) const -> decltype(-a) {
     return -a;
@@ -192,9 +242,10 @@ auto operator-(const A& a) {
 }  // namespace detail
 
 // The functions of math.hpp, for named values.
-#define MESHAX_NAMED_FUNCTION(name)                                     \
+#define MESHAX_NAMED_FUNCTION(name, how_costly)                         \
   namespace detail {                                                    \
   struct name##_function {                                              \
+    static constexpr function_cost effort = function_cost::how_costly;  \
     template <class... A>                                               \
     MESHAX_HOST_DEVICE auto operator()(A... a) const {                  \
       return meshax::name(a...);                                        \
@@ -207,13 +258,13 @@ auto operator-(const A& a) {
     return detail::elementwise(detail::name##_function{}, operands...); \
   }
 
-MESHAX_NAMED_FUNCTION(select)
-MESHAX_NAMED_FUNCTION(min)
-MESHAX_NAMED_FUNCTION(max)
-MESHAX_NAMED_FUNCTION(abs)
-MESHAX_NAMED_FUNCTION(sqrt)
-MESHAX_NAMED_FUNCTION(exp)
-MESHAX_NAMED_FUNCTION(log)
+MESHAX_NAMED_FUNCTION(select, slight)
+MESHAX_NAMED_FUNCTION(min, slight)
+MESHAX_NAMED_FUNCTION(max, slight)
+MESHAX_NAMED_FUNCTION(abs, slight)
+MESHAX_NAMED_FUNCTION(sqrt, high)
+MESHAX_NAMED_FUNCTION(exp, high)
+MESHAX_NAMED_FUNCTION(log, high)
 #undef MESHAX_NAMED_FUNCTION
 
 template <element T, named_value Value>
@@ -225,26 +276,6 @@ auto cast(const Value& value) {
 template <named_value Value>
 auto evaluate(const Value& value) {
   return value.with_node(value.template stored_as<typename Value::axes_type>());
-}
-
-/// The number of indices of some logical axes, over all devices. `value` is any value of the body.
-template <axis_tag... Names, named_value Value>
-index_t axis_size(const Value& value) {
-  if constexpr (Value::rules_type::template check_bound<axes<Names...>>()) {
-    return (index_t{1} * ... * value.scope->template axis<Names>().extent);
-  } else {
-    return 0;
-  }
-}
-
-/// The value that is i at index i of a logical axis. `value` is any value of the body.
-template <axis_tag Name, named_value Value>
-auto axis_index(const Value& value) {
-  if constexpr (Value::rules_type::template check_bound<axes<Name>>()) {
-    using node = detail::simple_node<detail::counter<Name>, axes<Name>>;
-    const index_t start = value.scope->held(value.scope->template axis<Name>()).start;
-    return detail::xmap_value<typename Value::rules_type, node>{value.scope, {}, node{{start}}};
-  }
 }
 
 }  // namespace meshax

@@ -1,69 +1,144 @@
 #pragma once
 
-// Reductions over logical axes: over lanes, then chunks, then devices. They run at once, in stream order, and are
-// collective over the mesh axes that the names are on. A value that lacks a name counts once for each of its indices.
+// Reductions over named axes: over lanes, then chunks, then devices. One that crosses the mesh runs at once, in stream
+// order, and is collective. Any other is deferred, so that it can share a pass with what uses it. A value that lacks a
+// name counts once for each of its indices.
 
 #include <type_traits>
+#include <utility>
 
 #include <meshax/collective/pmean.hpp>
-#include <meshax/xmap/fold_locally.hpp>
-#include <meshax/xmap/named_value.hpp>
+#include <meshax/xmap/indices.hpp>
 
 namespace meshax {
 namespace detail {
 
-/// Checks a collective of `Value` over `Names`.
-template <class Names, class Value>
-constexpr bool check_named_collective() {
-  using rules_type = typename Value::rules_type;
-  constexpr bool listed = axis_count<Names> > 0 && all_distinct<Names>;
-  static_assert(listed, "meshax: name each of the collective's axes once, as in psum<batch>(value)");
-  if constexpr (listed && rules_type::template check_bound<Names>()) {
-    return rules_type::template check_together<merged<typename Value::axes_type, Names>>();
+/// `first`, and then the mesh axes that these logical axes are on.
+template <class... Names>
+axis_list mesh_axes_of([[maybe_unused]] const xmap_scope& scope, axis_list first, axes<Names...> /*names*/) {
+  [[maybe_unused]] const auto add = [&](const axis_list& over) {
+    for (int i = 0; i < over.count; ++i) first.at[first.count++] = over.at[i];
+  };
+  (add(scope.axis<Names>().over), ...);
+  return first;
+}
+
+/// The fold of this device's own part.
+template <class Op, class T, class Names, class Value>
+auto fold_own(const Value& value) {
+  using logical = logical_among<Value, Names>;
+  using varying = varying_after_fold<Value, Names>;
+  if constexpr (axis_count<logical> == 0 && std::is_same_v<T, typename Value::value_type>) {
+    return value.template with_node<varying>(value.node);
+  } else if constexpr (axis_count<logical> == 0) {
+    return value.template with_node<varying>(cast<T>(value).node);
   } else {
-    return false;
+    using all = merged<typename Value::axes_type, logical>;
+    using target_type = typename Value::rules_type::target_type;
+    using work = fold_work<target_type, Op, T, typename target_type::template order<all>, without_axes<all, logical>,
+                           typename Value::node_type>;
+    return value.template with_node<varying>(deferred_node<work>(work{value.node, value.positional_extents}));
   }
 }
 
-template <class... Names>
-axis_list mesh_axes_of(const xmap_scope& scope, axes<Names...> /*names*/) {
-  axis_list all;
-  const axis_list each[] = {scope.axis<Names>().over...};
-  for (const axis_list& over : each) {
-    for (int i = 0; i < over.count; ++i) all.at[all.count++] = over.at[i];
+/// Combines `totals` with those of the other devices that `Names` cross. They must agree on `shape`.
+template <class Op, class T, class Names, class Value>
+block_state fold_across(std::string_view name, const Value& value, const block_state& totals, const dims& shape) {
+  using platform_type = typename Value::rules_type::target_type::platform_type;
+  const xmap_scope& scope = *value.scope;
+  const axis_list over = mesh_axes_of(scope, named_mesh_axes<Value, Names>(), logical_among<Value, Names>{});
+  if (scope.devices(over) == 1) return totals;
+  const reduction how = [&] {
+    if constexpr (requires { Op::is_custom; }) {
+      return custom_reduction<block<T, 1, axes<>, platform_type>>(*scope.self, Op{});
+    } else {
+      return built_in_reduction<Op, block<T, 1, axes<>, platform_type>>(*scope.self);
+    }
+  }();
+  collective_call call(scope.self->context, scope.self->group(over), {name, type_name<T>(), shape}, totals, nullptr);
+  if (axis_count<mesh_among<Value, Names>> != 0) call.replicate_along(over);
+  call.make_result(totals.shape);
+  start_all_reduce(call, how);
+  return call.finish();
+}
+
+template <class Op, class T, class Names, class Value>
+auto fold_named([[maybe_unused]] std::string_view name, const Value& value) {
+  const auto own = fold_own<Op, T, Names>(value);
+  if constexpr (axis_count<crossed_by<Value, Names>> == 0) {
+    return own;
+  } else {
+    auto totals = evaluate(own);
+    totals.node = {fold_across<Op, T, Names>(name, value, totals.node.memory, totals.node.memory.shape), {}};
+    return totals;
   }
-  return all;
+}
+
+/// A function of the result of a reduction, which is stored when that is.
+template <class Names, class Value>
+auto finish_reduction(const Value& value) {
+  if constexpr (axis_count<crossed_by<Value, Names>> == 0) {
+    return value.deferred();
+  } else {
+    return evaluate(value);
+  }
 }
 
 template <class Op, class Names, class Value>
 auto reduce_named(std::string_view name, const Value& value) {
   using T = decltype(+std::declval<typename Value::value_type>());
-  if constexpr (short_float<T>) {
+  if constexpr (!check_named_collective<Names, Value>()) {
+    return;
+  } else if constexpr (short_float<T>) {
     // CUDA's 16-bit floats, which `+` does not promote.
-    return cast<T>(reduce_named<Op, Names>(name, cast<float>(value)));
-  } else if constexpr (check_named_collective<Names, Value>()) {
+    return finish_reduction<Names>(cast<T>(fold_named<Op, float, Names>(name, cast<float>(value))));
+  } else {
+    return fold_named<Op, T, Names>(name, value);
+  }
+}
+
+/// `divide(sum, count)`. The count has the type `Count`, which is the sum's or that of its real part. Over a mesh axis
+/// the blocks may differ in length, so each device's count travels with its sums.
+template <class Count, class Names, class Value, class Divide>
+auto mean_named(const Value& value, const Divide& divide) {
+  using T = typename Value::value_type;
+  const xmap_scope& scope = *value.scope;
+  const index_t count = extent_of(scope, logical_among<Value, Names>{});
+  if constexpr (axis_count<mesh_among<Value, Names>> == 0) {
+    return finish_reduction<Names>(divide(fold_named<sum_op, T, Names>("pmean", value), static_cast<Count>(count)));
+  } else {
     using target_type = typename Value::rules_type::target_type;
-    using all = merged<typename Value::axes_type, Names>;
-    using kept = without_axes<all, Names>;
-    const xmap_scope& scope = *value.scope;
-    auto totals = fold_locally<target_type, Op, all, kept>(scope, value.node, value.positional_extents,
-                                                           Op::template identity<T>());
-    if (device_group peers = scope.self.group(mesh_axes_of(scope, Names{})); peers.size() > 1) {
-      const dims shape = totals.memory.shape;
-      const reduction how =
-          built_in_reduction<Op, block<T, 1, axes<>, typename target_type::platform_type>>(scope.self);
-      collective_call call(scope.self.context, std::move(peers), {name, type_name<T>(), shape}, totals.memory, nullptr);
-      call.make_result(shape);
-      start_all_reduce(call, how);
-      totals = {call.finish(), {}};
-    }
-    return value.with_node(std::move(totals));
+    auto sums = evaluate(fold_own<sum_op, T, Names>(value));
+    const block_state own = sums.node.memory;
+    const auto part = [](block_state both, std::size_t offset, const dims& shape) {
+      both.data += offset;
+      both.shape = shape;
+      return both;
+    };
+    block_state both = allocate_block(scope.backend(), make_dims(own.shape.product() + 1), sizeof(T));
+    scope.backend()->copy_bytes(both.data, own.data, own.bytes());
+    write_node<target_type>(scope, constant_node<T>{{static_cast<T>(static_cast<Count>(count))}},
+                            stored_node<T, axes<>>(part(both, own.bytes(), {}), {}).values, {{0}, {1}});
+    both = fold_across<sum_op, T, Names>("pmean", value, both, own.shape);
+    sums.node = {part(both, 0, own.shape), {}};
+    using counts = stored_node<Count, axes<>>;
+    return evaluate(divide(sums, xmap_value<typename Value::rules_type, counts, axes<>>{
+                                     &scope, {}, counts(part(both, own.bytes(), {}), {})}));
+  }
+}
+
+template <class To, class X>
+auto cast_count(const X& x) {
+  if constexpr (named_value<X>) {
+    return cast<To>(x);
+  } else {
+    return static_cast<To>(x);
   }
 }
 
 }  // namespace detail
 
-/// The sum over the logical axes. Narrow types are promoted as by `+`, and integers wrap.
+/// The sum over the axes. Narrow types are promoted as by `+`, and integers wrap.
 template <axis_tag... Names, named_value Value>
 auto psum(const Value& value) {
   return detail::reduce_named<detail::sum_op, axes<Names...>>("psum", value);
@@ -85,18 +160,22 @@ auto pmin(const Value& value) {
 /// pmean of blocks gives it.
 template <axis_tag... Names, named_value Value>
 auto pmean(const Value& value) {
-  if constexpr (detail::check_named_collective<axes<Names...>, Value>()) {
+  using names = axes<Names...>;
+  if constexpr (detail::check_named_collective<names, Value>()) {
     using T = decltype(+std::declval<typename Value::value_type>());
-    const index_t count = axis_size<Names...>(value);
+    const auto quotient = [](const auto& sum, const auto& count) { return sum / count; };
     if constexpr (std::is_integral_v<T>) {
-      const auto sum = psum<Names...>(cast<detail::mean_sum_of<T>>(value));
-      return evaluate(cast<detail::mean_of<T>>(cast<double>(sum) / static_cast<double>(count)));
+      using sum_type = detail::mean_sum_of<T>;
+      return detail::mean_named<sum_type, names>(cast<sum_type>(value), [](const auto& sum, const auto& count) {
+        return cast<detail::mean_of<T>>(cast<double>(sum) / detail::cast_count<double>(count));
+      });
     } else if constexpr (detail::short_float<T>) {
-      return evaluate(cast<T>(psum<Names...>(cast<float>(value)) / static_cast<float>(count)));
+      return detail::mean_named<float, names>(cast<float>(value),
+                                              [](const auto& sum, const auto& count) { return cast<T>(sum / count); });
     } else if constexpr (detail::complex_number<T>) {
-      return evaluate(psum<Names...>(value) / static_cast<decltype(T{}.real())>(count));
+      return detail::mean_named<decltype(T{}.real()), names>(value, quotient);
     } else {
-      return evaluate(psum<Names...>(value) / static_cast<T>(count));
+      return detail::mean_named<T, names>(value, quotient);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include <meshax/core/layout.hpp>
 #include <meshax/map/chunk_walk.hpp>
@@ -19,30 +20,48 @@ struct logical_axis {
   index_t declared = dynamic_size;
   index_t chunk = 0;
   index_t extent = -1;
-  int input = -1;  // the one that first gave the extent
+  int input = -1;                 // the one that first gave the extent
+  std::vector<index_t> starts{};  // of each device's part, and the end; empty for regular blocks
 
   MESHAX_INLINE void note(index_t size, int position);
+  MESHAX_INLINE void note_starts(std::vector<index_t> given, int position);
+
+  /// The indices that one of `devices` holds.
+  interval part(int devices, int which) const {
+    return starts.empty() ? block_interval(extent, devices, which) : interval{starts[which], starts[which + 1]};
+  }
+
+  MESHAX_INLINE int owner(int devices, index_t index) const;
 };
 
 template <class List>
 using box_for = nest_box<depth_of<List>>;
 
 struct xmap_scope {
-  const device_state& self;
+  const std::shared_ptr<device_backend>& device;
+  const device_state* self;  // null for blocks that came without their device, where no axis is on the mesh
   std::span<const logical_axis> all;
+  mutable index_t expressions = 0;  // made so far
 
-  const std::shared_ptr<device_backend>& backend() const { return self.context.backend(); }
+  const std::shared_ptr<device_backend>& backend() const { return device; }
 
   template <class Name>
   const logical_axis& axis() const {
     return *std::ranges::find(all, Name::name(), &logical_axis::name);
   }
 
-  /// The indices that this device holds.
-  interval held(const logical_axis& of) const {
-    const mesh_shape& shape = self.mesh.shape;
-    return block_interval(of.extent, shape.size(of.over), shape.index(self.context.id(), of.over));
+  int devices(const axis_list& over) const { return over.count == 0 ? 1 : self->mesh.shape.size(over); }
+  int position(const axis_list& over) const {
+    return over.count == 0 ? 0 : self->mesh.shape.index(self->context.id(), over);
   }
+
+  /// The indices that this device holds.
+  interval held(const logical_axis& of) const { return of.part(devices(of.over), position(of.over)); }
+
+  /// The axis of which each device along `over` has `length` indices. If that `may_differ`, the call is collective,
+  /// and blocks until the devices have swapped their lengths.
+  MESHAX_INLINE logical_axis across(std::string_view name, const axis_list& over, index_t length,
+                                    bool may_differ) const;
 
   /// `positional_extents` lists the last dimension first.
   template <class Axis>

@@ -5,12 +5,12 @@
 namespace meshax::detail {
 
 block_state gather_named(const xmap_scope& scope, const logical_axis& axis, const block_state& rows,
-                         std::string_view type) {
-  const device_group& peers = scope.self.group(axis.over);
-  if (peers.size() == 1) return rows;
+                         std::string_view type, std::string_view name) {
+  if (scope.devices(axis.over) == 1) return rows;
+  const device_group& peers = scope.self->group(axis.over);
   std::vector<index_t> starts(peers.size() + 1, axis.extent);
-  for (int i = 0; i < peers.size(); ++i) starts[i] = block_interval(axis.extent, peers.size(), i).start;
-  collective_call call(scope.self.context, peers, {"all_gather", type, rows.shape.with(0, axis.extent)}, rows, nullptr);
+  for (int i = 0; i < peers.size(); ++i) starts[i] = axis.part(peers.size(), i).start;
+  collective_call call(scope.self->context, peers, {name, type, rows.shape.with(0, axis.extent)}, rows, nullptr);
   start_gather(call, 0, starts);
   return call.finish();
 }
@@ -36,14 +36,17 @@ std::vector<index_run> runs_of(const logical_axis& axis, const permutation& pair
   return runs;
 }
 
-permute_plan::permute_plan(std::span<const index_run> runs, index_t extent, const device_group& peers)
-    : outgoing(peers.size()), incoming(peers.size()) {
-  const index_t each = ceil_div(extent, peers.size());
+permute_plan::permute_plan(std::span<const index_run> runs, const logical_axis& axis, int devices, int me)
+    : outgoing(devices), incoming(devices) {
   for (index_run run : runs) {
     hash = fingerprint(hash, run.from, run.to, run.length);
     while (run.length > 0) {
-      const index_t length = std::min({run.length, each - run.from % each, each - run.to % each});
-      add(run.from / each, run.to / each, peers.me, {run.from % each, run.to % each, length});
+      const int source = axis.owner(devices, run.from);
+      const int destination = axis.owner(devices, run.to);
+      const interval from = axis.part(devices, source);
+      const interval to = axis.part(devices, destination);
+      const index_t length = std::min({run.length, from.stop - run.from, to.stop - run.to});
+      add(source, destination, me, {run.from - from.start, run.to - to.start, length});
       run = {run.from + length, run.to + length, run.length - length};
     }
   }
@@ -71,9 +74,15 @@ void copy_index_runs(const block_state& to, const block_state& from, std::span<c
 
 block_state permute_named(const xmap_scope& scope, const logical_axis& axis, const block_state& rows,
                           std::span<const index_run> runs, std::string_view type) {
-  const device_group& peers = scope.self.group(axis.over);
-  const permute_plan plan(runs, axis.extent, peers);
-  collective_call call(scope.self.context, peers, {"ppermute", type, rows.shape.with(0, axis.extent)}, rows, nullptr);
+  const permute_plan plan(runs, axis, scope.devices(axis.over), scope.position(axis.over));
+  const auto keep_own = [&](const block_state& result) {
+    if (plan.filled < rows.shape[0]) rows.backend->fill(result.data, 0, result.bytes());
+    copy_index_runs(result, rows, plan.kept);
+    return result;
+  };
+  if (scope.devices(axis.over) == 1) return keep_own(allocate_block(rows.backend, rows.shape, rows.element_bytes));
+  const device_group& peers = scope.self->group(axis.over);
+  collective_call call(scope.self->context, peers, {"ppermute", type, rows.shape.with(0, axis.extent)}, rows, nullptr);
   call.op.arguments = fingerprint(call.op.arguments, plan.hash);
   call.make_result(rows.shape);
   std::vector<block_state> arrivals(peers.size());
@@ -87,8 +96,7 @@ block_state permute_named(const xmap_scope& scope, const logical_axis& axis, con
       call.receive(i, arrivals[i] = call.scratch(rows.shape.with(0, plan.incoming[i].rows)));
   }
   call.post();
-  if (plan.filled < rows.shape[0]) rows.backend->fill(call.output.data, 0, call.output.bytes());
-  copy_index_runs(call.output, rows, plan.kept);
+  keep_own(call.output);
   block_state result = call.finish();
   for (int i = 0; i < peers.size(); ++i) copy_index_runs(result, arrivals[i], plan.incoming[i].runs);
   return result;
