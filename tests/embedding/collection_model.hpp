@@ -22,6 +22,8 @@ struct model_config {
   std::vector<mx::feature_config> features;
   std::vector<index_t> longest;  // list of each feature
   index_t hashed_keys = 61;
+  index_t negative_keys = 20;  // of those
+  index_t key_stride = 1000003;
 
   const mx::table_config& table_of(index_t f) const {
     return *std::ranges::find(tables, features[f].table, &mx::table_config::name);
@@ -87,7 +89,7 @@ inline jagged_batch draw_batch(const model_config& config, index_t samples, std:
         const std::uint64_t random = mx::detail::fingerprint(seed, f, b, k);
         const auto id = static_cast<std::int64_t>((random >> 8) % (table.rows == 0 ? config.hashed_keys : table.rows));
         batch.ids.push_back(table.padding_id && random % 5 == 0 ? *table.padding_id
-                            : table.rows == 0                   ? (id - 20) * 1000003
+                            : table.rows == 0                   ? (id - config.negative_keys) * config.key_stride
                                                                 : id);
         batch.weights.push_back(noise(random));
       }

@@ -1,6 +1,7 @@
 // Collections train as a plain model does.
 
 #include <memory>
+#include <tuple>
 #include <utility>
 
 #include "embedding/collection_model.hpp"
@@ -231,6 +232,28 @@ SUITE_CASE("a collection takes tables with many ids beside tables with few", "[c
   CHECK(rowwise_error(line(devices), config, {.steps = 1, .samples = 700, .narrow = devices == 3}) < 1e-5);
   config.features[1].weighted = true;  // Then the rows travel.
   if (devices == 2) CHECK(rowwise_error(line(devices), config, {.steps = 1, .samples = 700}) < 1e-5);
+}
+
+SUITE_CASE("hashed tables take ids that are row numbers, with or without a rare one that is not", "[collection]") {
+  if (simulated) return;  // It is for a CPU's ways with many ids.
+  const auto [shards, replicas, negative] = GENERATE(std::tuple(3, 1, 0), std::tuple(2, 2, 0), std::tuple(2, 1, 1));
+  CAPTURE(shards, replicas, negative);
+  const model_config config{
+      .tables = {{.name = "shared", .width = 4},
+                 {.name = "padded", .width = 8, .padding_id = -5},
+                 {.name = "everywhere", .width = 12, .padding_id = 3, .placement = mx::table_placement::replicated},
+                 {.name = "tiny", .width = 5, .rows = 4, .padding_id = 2}},
+      .features = {{.table = "shared"},
+                   {.table = "padded", .pooling = mx::pooling::mean},
+                   {.table = "tiny", .pooling = mx::pooling::mean},
+                   {.table = "everywhere"},
+                   {.table = "shared"},
+                   {.table = "tiny"}},
+      .longest = {1, 32, 1, 33, 30, 4},
+      .hashed_keys = 3000,
+      .negative_keys = negative,
+      .key_stride = 1};
+  CHECK(rowwise_error(grid(shards, replicas), config, {.steps = 2, .samples = 300, .narrow = shards == 3}) < 1e-5);
 }
 
 SUITE_CASE("a collection takes 32-bit keys, 16-bit rows, and an optimiser that counts its steps", "[collection]") {

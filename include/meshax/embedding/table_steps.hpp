@@ -96,6 +96,8 @@ struct admit_step {
     initialise(static_cast<std::uint64_t>(key), table.record(entry), lane, lanes);
     if (lane != 0) return;
     table.keys[entry] = key;
+    if (table.last_use != nullptr) table.last_use[entry] = table.now;
+    batch.entries[batch.listed[j]] = entry;
     table.template link<Platform>(key, entry);
   }
 };

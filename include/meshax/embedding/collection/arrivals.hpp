@@ -64,8 +64,7 @@ struct arrived_piece {
     return {own ? wanted + pieces[piece_layout::wanted_starts][bin] : received + wire,
             pieces[piece_layout::table_starts][number],
             wire,
-            own ? pieces[piece_layout::wanted_places][bin]
-                : pieces.total(piece_layout::wanted_places) + pieces[piece_layout::wire_places][on_wire],
+            pieces.place_of(slot, sender),
             static_cast<id_index>(slot),
             plan.slots[slot],
             {plan.shards_of(slot)}};

@@ -77,6 +77,7 @@ struct batch_state {
   index_t wanted_elements() const { return host_pieces.total(piece_layout::wanted_places); }
   index_t elements() const { return wanted_elements() + host_pieces.total(piece_layout::wire_places); }
   index_t bag_count() const { return samples * plan->on_host.feature_count; }
+  bool is_one_hot(index_t f) const { return longest_bags[f] == 1 && first_ids[f + 1] - first_ids[f] == samples; }
 
   MESHAX_INLINE bag_arrays bags() const;
 
@@ -86,6 +87,7 @@ struct batch_state {
   std::uint64_t ticket = 0;  // equal on all devices
   std::vector<index_t> first_ids;
   std::vector<index_t> sequence_starts;
+  std::vector<id_index> longest_bags;  // on a CPU, of each feature
 
   buffer offsets;
   buffer weights;

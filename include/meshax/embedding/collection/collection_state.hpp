@@ -140,9 +140,12 @@ class collection_state {
     batch.has_keys = true;
   }
 
-  void chain(batch_state& batch) {
-    if (!batch.is_chained && plan_->all.size() > 1 && batch.arrivals() > 0) loops_.chain(batch);
-    batch.is_chained = true;
+  /// A CPU chains each table's arrivals as it steps them.
+  void chain([[maybe_unused]] batch_state& batch) {
+    if constexpr (!Platform::on_host) {
+      if (!batch.is_chained && plan_->all.size() > 1 && batch.arrivals() > 0) loops_.chain(batch);
+      batch.is_chained = true;
+    }
   }
 
   void admit(batch_state& batch) {
@@ -162,7 +165,7 @@ class collection_state {
     if constexpr (Platform::on_host) {
       if (reads_in_place()) {
         const traced span(device().tracing(), "pool rows");
-        return loops_.pool_in_place(batch.operation_for(name), batch, tables_.facts(), out);
+        return loops_.pool_in_place(batch.operation_for(name), batch, tables_.facts(), has_entries, out);
       }
     }
     fetch_and_pool(name, batch, out, has_entries, rows_);

@@ -85,6 +85,12 @@ struct piece_layout {
     return sender == plan.me ? 0 : count * plan.slots[slot].width;  // This device's own stay among the wanted.
   }
 
+  /// Of the first row of one sender's keys of one table.
+  MESHAX_HOST_DEVICE index_t place_of(index_t slot, index_t sender) const {
+    if (sender == plan.me) return (*this)[wanted_places][plan.bin_of(slot, plan.position)];
+    return total(wanted_places) + (*this)[wire_places][sender * plan.slot_count + slot];
+  }
+
   /// A slot's arrivals, in the tables' order.
   MESHAX_HOST_DEVICE interval arrivals_of(index_t slot) const {
     return {(*this)[table_starts][slot * plan.devices], (*this)[table_starts][(slot + 1) * plan.devices]};

@@ -53,7 +53,6 @@ class row_codes {
   std::uint32_t local(id_index code) const { return code >> bits_; }
   std::uint32_t owner(id_index code) const { return code & ((1U << bits_) - 1); }
   index_t id(id_index code) const { return spread_.id_at(local(code), owner(code)); }
-  index_t bound(index_t rows) const { return spread_.local_rows(rows) << bits_; }
 
  private:
   row_spread spread_;

@@ -7,11 +7,19 @@
 #include <vector>
 
 #include <meshax/embedding/collection/batch_state.hpp>
+#include <meshax/embedding/collection/cpu/host_arrivals.hpp>
 #include <meshax/embedding/collection/cpu/list_where.hpp>
 #include <meshax/embedding/collection/cpu/number_keys.hpp>
 #include <meshax/embedding/collection/table_facts.hpp>
 
 namespace meshax::detail {
+
+/// What a thread shows its peers.
+template <class Key, class T>
+struct shown_tables {
+  const table_facts<Key, T>* facts;
+  const batch_state* admitted;  // its batch, if the arrivals of hashed tables have their entries
+};
 
 template <class Key, class T>
 class rows_in_place {
@@ -19,25 +27,25 @@ class rows_in_place {
 
  public:
   struct scratch {
-    std::vector<index_type> indexes;  // of each table, at each position that has a part of it
-    std::vector<const T*> key_rows;   // zeros for padding, and then the row of each key that was numbered early
+    std::vector<index_type> indexes;       // of each table, at each position that has a part of it
+    std::vector<const id_index*> entries;  // of the next key that each position has of a table
+    std::vector<const T*> key_rows;        // zeros for padding, and then the row of each key that was numbered early
   };
 
-  /// `tables` are each position's table_facts.
+  /// `tables` are each position's shown_tables.
   rows_in_place(const batch_state& batch, std::span<const void* const> tables, const T* zeros, scratch& memory)
-      : batch_(batch), plan_(batch.plan->on_host), memory_(memory) {
+      : batch_(batch), plan_(batch.plan->on_host), tables_(tables), memory_(memory) {
     std::vector<index_type>& indexes = memory.indexes;
     indexes.clear();
     for (index_t slot = 0; slot < plan_.slot_count; ++slot) {
-      for (std::uint32_t owner = 0; owner < plan_.shards_of(slot); ++owner) {
-        const void* held = tables[slot < plan_.sharded ? owner : plan_.position];
-        indexes.push_back(static_cast<const table_facts<Key, T>*>(held)[slot].index);
-      }
+      for (std::uint32_t owner = 0; owner < plan_.shards_of(slot); ++owner)
+        indexes.push_back(shown_by(slot, owner).facts[slot].index);
     }
-    if (batch.plan->any_hashed) find_numbered(zeros, memory.key_rows);
+    if (batch.plan->any_hashed) find_numbered(zeros, memory);
   }
 
-  [[gnu::noinline]] void operator()(index_t f, interval ids, const T* zeros, const T** rows) const {
+  /// See row_finder.
+  [[gnu::noinline]] const id_index* operator()(index_t f, interval ids, const T* zeros, const T** rows) const {
     const feature_facts& feature = plan_.features[f];
     const index_t count = ids.size();
     if (feature.rows == 0) return list_hashed(feature, ids, zeros, rows);
@@ -60,16 +68,22 @@ class rows_in_place {
     } else {
       list(start_of);
     }
+    return batch_.codes.as<id_index>();
   }
 
  private:
   static constexpr index_t run = most_listed;
 
+  const shown_tables<Key, T>& shown_by(index_t slot, std::uint32_t owner) const {
+    return *static_cast<const shown_tables<Key, T>*>(tables_[slot < plan_.sharded ? owner : plan_.position]);
+  }
+
   const index_type* parts_of(index_t slot) const {
     return &memory_.indexes[slot + lesser(slot, plan_.sharded) * (plan_.shards - 1)];
   }
 
-  void find_numbered(const T* zeros, std::vector<const T*>& rows) const {
+  void find_numbered(const T* zeros, scratch& memory) const {
+    std::vector<const T*>& rows = memory.key_rows;
     const auto kept = kept_ids<Key>::of(batch_);
     index_t total = 0;
     for (index_t slot = 0; slot < plan_.slot_count; ++slot) total += kept.numbers[slot].size();
@@ -77,24 +91,47 @@ class rows_in_place {
     rows[0] = zeros;
     for (index_t slot = 0; slot < plan_.slot_count; ++slot) {
       const interval numbers = kept.numbers[slot];
-      find(slot, kept.keys + numbers.start, numbers.size(), zeros, rows.data() + 1 + numbers.start);
+      if (numbers.size() == 0) continue;
+      const T** to = rows.data() + 1 + numbers.start;
+      if (shown_by(slot, 0).admitted == nullptr) {
+        find(slot, kept.keys + numbers.start, numbers.size(), zeros, to);
+      } else {
+        read_entries(slot, kept.keys + numbers.start, numbers.size(), memory.entries, to);
+      }
     }
   }
 
-  void list_hashed(const feature_facts& feature, interval ids, const T* zeros, const T** rows) const {
+  /// Each owner has just found its share of these keys, in their order.
+  void read_entries(index_t slot, const Key* keys, index_t count, std::vector<const id_index*>& entries,
+                    const T** rows) const {
+    const row_spread spread{plan_.shards_of(slot)};
+    entries.clear();
+    for (std::uint32_t owner = 0; owner < spread.shards; ++owner) {
+      const batch_state& held = *shown_by(slot, owner).admitted;
+      entries.push_back(arrival_arrays<Key>::of(held).entries + host_piece::of(held, slot, plan_.me).first);
+    }
+    const index_type* parts = parts_of(slot);
+    const id_index** next = entries.data();
+    for (index_t k = 0; k < count; ++k) {
+      const std::uint32_t owner = owner_of(keys[k], /*declared=*/false, spread);
+      rows[k] = reinterpret_cast<const T*>(parts[owner].record(*next[owner]++));
+    }
+  }
+
+  const id_index* list_hashed(const feature_facts& feature, interval ids, const T* zeros, const T** rows) const {
     const auto kept = kept_ids<Key>::of(batch_);
     if (kept.numbers[feature.slot].size() > 0) {
       const id_index* links = batch_.links.as<id_index>() + ids.start;
       const T* const* key_rows = memory_.key_rows.data() + 1;
       // As a signed number, no_id is -1.
-      for_each_fetching(links, ids.size(), lesser(run, batch_.ids - ids.stop),
-                        [=](index_t i) { rows[i] = key_rows[static_cast<std::int32_t>(links[i])]; });
-      return;
+      for_each_unrolled(ids.size(), [=](index_t i) { rows[i] = key_rows[static_cast<std::int32_t>(links[i])]; });
+      return batch_.links.as<id_index>();
     }
     const Key* keys = kept.copies + ids.start;
     find(feature.slot, keys, ids.size(), zeros, rows);
     for (index_t i = 0; feature.has_padding && i < ids.size(); ++i)
       rows[i] = feature.is_padding(keys[i]) ? zeros : rows[i];
+    return nullptr;
   }
 
   void find(index_t slot, const Key* keys, index_t count, const T* zeros, const T** rows) const {
@@ -136,6 +173,7 @@ class rows_in_place {
 
   const batch_state& batch_;
   const plan_arrays& plan_;
+  std::span<const void* const> tables_;
   const scratch& memory_;
 };
 

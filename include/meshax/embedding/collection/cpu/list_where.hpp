@@ -13,6 +13,9 @@ namespace meshax::detail {
 
 inline constexpr index_t most_listed = 1024;
 
+/// A loop over the ids of many bags finds each id's bag in an array of bytes. One store notes this many of them.
+inline constexpr index_t stroke = 32;
+
 /// Lists each i below `count`, at most most_listed, for which `holds(i)`, and returns how many there are. The answers
 /// have a loop of their own, which may vectorise and takes no branch, and are then read 64 at a time.
 template <class Holds>
@@ -48,12 +51,12 @@ template <class F>
   for (; i < count; ++i) f(i);
 }
 
-/// The same, while it fetches the items of `list` that are `beyond` those at hand.
-template <class Item, class F>
-[[gnu::always_inline]] inline void for_each_fetching(const Item* list, index_t count, index_t beyond, const F& f) {
+/// The same, while it fetches as many items of some lists that are needed `later`.
+template <class F, class... Items>
+[[gnu::always_inline]] inline void for_each_fetching(index_t count, const F& f, const Items*... later) {
   index_t i = 0;
   for (; i + 8 <= count; i += 8) {
-    __builtin_prefetch(list + i + beyond);
+    (__builtin_prefetch(later + i), ...);
     for_each_unrolled(8, [&](index_t k) __attribute__((always_inline)) { f(i + k); });
   }
   for (; i < count; ++i) f(i);

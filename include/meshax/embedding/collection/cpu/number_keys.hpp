@@ -54,7 +54,7 @@ template <class Key>
 class distinct_keys {
  public:
   explicit distinct_keys(const std::shared_ptr<device_backend>& backend)
-      : cells_(backend), keys_(backend), bins_(backend) {}
+      : numbers_(backend), keys_(backend), bins_(backend) {}
 
   /// Fills the kept_ids of a batch that has been read, and the links of the tables that are numbered early.
   template <class Id>
@@ -66,7 +66,7 @@ class distinct_keys {
     id_index total = 0;
     for_each_table(batch, /*early=*/true, [&](index_t slot, std::span<const id_index> features) {
       Key* keys = key_numbers<Key>::list_in(kept.keys - 1);
-      const id_index stop = number(batch, features, ids, 0, plan.features[features[0]].padding, keys, total);
+      const id_index stop = number(batch, features, ids, plan.features[features[0]].padding, keys, total);
       kept.numbers[slot] = {std::exchange(total, stop), stop};
     });
     for (index_t f = 0; f < plan.feature_count; ++f) {
@@ -79,7 +79,7 @@ class distinct_keys {
   /// Fills the rest of the batch's links, and returns the count in each bin.
   const std::vector<index_t>& count(batch_state& batch) {
     const plan_arrays& plan = batch.plan->on_host;
-    Key* keys = list_for(batch.ids);
+    Key* keys = key_numbers<Key>::list_in(keys_.reserve<Key>(key_numbers<Key>::room_for(batch.ids)));
     auto* bins = bins_.reserve<id_index>(batch.ids);
     counts_.assign(plan.bins(), 0);
     id_index total = 0;
@@ -103,11 +103,9 @@ class distinct_keys {
     for_each_table(batch, /*early=*/false, [&](index_t slot, std::span<const id_index> features) {
       const feature_facts& facts = plan.features[features[0]];
       if (facts.rows == 0)
-        return bin_hashed(slot,
-                          number(batch, features, kept_ids<Key>::of(batch).copies, 0, facts.padding, keys, total));
+        return bin_hashed(slot, number(batch, features, kept_ids<Key>::of(batch).copies, facts.padding, keys, total));
       const row_codes codes({plan.shards_of(slot)});
-      const id_index stop =
-          number(batch, features, batch.codes.as<id_index>(), codes.bound(facts.rows), no_id, keys, total);
+      const id_index stop = number(batch, features, batch.codes.as<id_index>(), no_id, keys, total);
       bin_keys(slot, stop, [=](index_t k) {
         const auto code = static_cast<id_index>(keys[k]);
         keys[k] = static_cast<Key>(codes.id(code));
@@ -145,53 +143,22 @@ class distinct_keys {
     }
   }
 
-  void chain(const batch_state& batch) {
-    const auto arrivals = arrival_arrays<Key>::of(batch);
-    for (index_t slot = 0; slot < batch.host_pieces.plan.slot_count; ++slot) {
-      const interval range = batch.host_pieces.arrivals_of(slot);
-      const collection_plan& plan = *batch.plan;
-      auto* found = bins_.reserve<id_index>(2 * range.size());
-      id_index* latest = found + range.size();  // arrival of each key
-      key_numbers<Key> numbers(cells_, range.size(), plan.tables[plan.on_host.slots[slot].table].rows,
-                               list_for(range.size()), 0);
-      numbers.number(arrivals.keys + range.start, range.size(), found);
-      id_index seen = 0;
-      for (index_t a = range.start; a < range.stop; ++a) {
-        const id_index number = found[a - range.start];
-        const auto arrival = static_cast<id_index>(a);
-        const id_index if_first = 0 - static_cast<id_index>(number == seen);  // no_id or zero, which needs no branch
-        latest[seen] = arrival;
-        arrivals.next[latest[number]] = arrival | if_first;
-        arrivals.firsts[a] = ~if_first;
-        latest[number] = arrival;
-        seen -= if_first;
-      }
-    }
-  }
-
  private:
-  Key* list_for(index_t count) {
-    return key_numbers<Key>::list_in(keys_.reserve<Key>(key_numbers<Key>::room_for(count)));
-  }
-
   /// Fills the links of one table's features with numbers from `first` on, and returns the next number.
   template <class Given>
-  id_index number(batch_state& batch, std::span<const id_index> features, const Given* given, index_t bound,
-                  std::int64_t padding, Key* keys, id_index first) {
-    auto* links = batch.links.reserve<id_index>(batch.ids);
+  id_index number(batch_state& batch, std::span<const id_index> features, const Given* given, std::int64_t padding,
+                  Key* keys, id_index first) {
+    ranges_.clear();
+    for (const id_index f : features) ranges_.push_back({batch.first_ids[f], batch.first_ids[f + 1]});
     const auto skipped = static_cast<Key>(padding);
-    key_numbers<Key> numbers(cells_, ids_of_features(batch, features), bound, keys, first);
-    for (const id_index f : features) {
-      const interval ids{batch.first_ids[f], batch.first_ids[f + 1]};
-      numbers.number(given + ids.start, ids.size(), links + ids.start,
-                     batch.plan->on_host.features[f].has_padding ? &skipped : nullptr);
-    }
-    return numbers.next();
+    return numbers_.number(given, ranges_, batch.plan->on_host.features[features[0]].has_padding ? &skipped : nullptr,
+                           batch.links.reserve<id_index>(batch.ids), keys, first);
   }
 
-  buffer cells_;
+  key_numbers<Key> numbers_;
   buffer keys_;
   buffer bins_;
+  std::vector<interval> ranges_;
   std::vector<index_t> counts_;
 };
 

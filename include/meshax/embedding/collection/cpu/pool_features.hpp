@@ -4,89 +4,18 @@
 // of each id's row, so that the sums can fetch far ahead. A large result goes past the cache, in whole lines.
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/embedding/collection/batch_state.hpp>
-#include <meshax/embedding/collection/cpu/row_parts.hpp>
-#include <meshax/lookup/cpu/add_scaled.hpp>
+#include <meshax/embedding/collection/cpu/pool_bags.hpp>
 
 namespace meshax::detail {
 
-/// `find(feature, ids, zeros, rows)` gives the address of each id's row, or `zeros` for one that has none.
+/// `find(feature, ids, zeros, rows)` gives the address of each id's row, or `zeros` for one that has none. It
+/// returns the list with an item for each id that it has read, or null, so that the next tile's can be fetched.
 template <class T>
-using row_finder = function_ref<void(index_t, interval, const T*, const T**)>;
-
-/// One feature's part of a tile.
-template <class T>
-struct pooled_part {
-  static constexpr index_t most_ahead = 48;
-
-  const T* const* rows;     // of its first id; those of most_ahead more ids follow its last
-  const id_index* offsets;  // null if each id has a row of `out` to itself
-  const float* weights;     // of its first id, or null
-  const float* scales;
-  index_t samples;
-  index_t width;
-  index_t length;  // of a sequence; zero for a bag
-  float* out;
-  index_t stride;
-};
-
-template <class T>
-[[gnu::noinline]] void pool_long_bag(const T* const* rows, const float* weights, index_t count, index_t first_column,
-                                     index_t span, float scale, float* out) {
-  float block[128];
-  std::fill_n(out, span, 0.0F);
-  add_in_blocks(out, block, span, 0, count, [&](float* to, index_t first, index_t stop) {
-    for (index_t i = first; i < stop; ++i) {
-      prefetch_bytes(rows[i + 16] + first_column, span * index_t{sizeof(T)});
-      add_scaled(to, rows[i] + first_column, weights == nullptr ? 1.0F : weights[i], span);
-    }
-  });
-  for (index_t j = 0; j < span; ++j) out[j] *= scale;
-}
-
-template <class Row, class T>
-[[gnu::noinline]] void pool_columns(const pooled_part<T> part, index_t first, index_t span) {
-  if constexpr (sizeof(Row) < MESHAX_SIMD_BYTES) first = 0;  // It is the whole row.
-  constexpr index_t ahead = sizeof(Row) <= 64 ? pooled_part<T>::most_ahead : sizeof(Row) <= 128 ? 32 : 16;
-  const auto row = [&](index_t i) __attribute__((always_inline)) {
-    Row::prefetch(part.rows[i + ahead] + first, span);
-    return Row::load(part.rows[i] + first, span);
-  };
-  const auto weighted = [&](index_t i) __attribute__((always_inline)) {
-    return part.weights == nullptr ? row(i) : row(i).times(part.weights[i]);
-  };
-  float* out = part.out + first;
-  if (part.offsets == nullptr) {
-    for (index_t i = 0; i < part.samples; ++i, out += part.stride) weighted(i).store(out, span);
-    return;
-  }
-  index_t i = 0;
-  for (index_t b = 0; b < part.samples; ++b, out += part.stride) {
-    const index_t count = part.offsets[b + 1] - part.offsets[b];
-    const index_t stop = i + count;
-    if constexpr (sizeof(Row) <= 32) __builtin_prefetch(out + lesser(8, part.samples - 1 - b) * part.stride, 1);
-    if (part.length != 0) {
-      for (index_t j = 0; j < count; ++j) weighted(i + j).store(out + j * part.width, span);
-      for (index_t j = count; j < part.length; ++j) Row{}.store(out + j * part.width, span);
-    } else if (count > block_terms) {
-      pool_long_bag(part.rows + i, part.weights == nullptr ? nullptr : part.weights + i, count, first, span,
-                    part.scales == nullptr ? 1.0F : part.scales[b], out);
-    } else {
-      Row total{};
-      if (part.weights == nullptr) {
-        for (; i < stop; ++i) total.add(row(i));
-      } else {
-        for (; i < stop; ++i) total.add(row(i).times(part.weights[i]));
-      }
-      (part.scales == nullptr ? total : total.times(part.scales[b])).store(out, span);
-    }
-    i = stop;
-  }
-}
+using row_finder = function_ref<const id_index*(index_t, interval, const T*, const T**)>;
 
 /// The ends that are not whole lines go through the cache.
 inline void stream_row(float* to, const float* from, index_t count) {
@@ -105,6 +34,7 @@ class host_pooling {
 
   /// Allocates all that `run` needs.
   void prepare(const batch_state& batch) {
+    lists_.resize(batch.plan->on_host.feature_count);
     zeros_.resize(batch.plan->widest);
     rows_.reserve<const void*>(batch.ids + pooled_part<T>::most_ahead);
     tile_.reserve<float>(greater(tile_floats, batch.plan->columns));
@@ -119,7 +49,7 @@ class host_pooling {
       strip = next_strip(batch, strip.stop, out);
       const index_t first_column = bags.plan.features[strip.start].column;
       const index_t columns = column_after(bags.plan.features[strip.stop - 1]) - first_column;
-      const index_t height = std::clamp<index_t>(tile_floats / greater(columns, 1), 1, 256);
+      const index_t height = std::clamp<index_t>(tile_floats / greater(columns, 1), 1, pooled_part<T>::most_samples);
       const bool streams = is_large && columns >= least_streamed_columns;
       for (index_t first = 0; first < batch.samples; first += height) {
         const interval samples{first, lesser(first + height, batch.samples)};
@@ -128,10 +58,10 @@ class host_pooling {
         for (index_t b = 0; is_large && b < samples.size() && columns > 8; ++b)
           prefetch_ends(corner + b * out.stride, columns);
         if (!streams) {
-          pool_tile(bags, find, strip, samples, corner, out.stride, out.sequences.data);
+          pool_tile(batch, bags, find, strip, samples, corner, out.stride, out.sequences.data);
           continue;
         }
-        pool_tile(bags, find, strip, samples, tile_.as<float>(), columns, out.sequences.data);
+        pool_tile(batch, bags, find, strip, samples, tile_.as<float>(), columns, out.sequences.data);
         for (index_t b = 0; b < samples.size(); ++b)
           stream_row(corner + b * out.stride, tile_.as<float>() + b * columns, columns);
       }
@@ -167,29 +97,35 @@ class host_pooling {
     if (address_of(row + columns) % cache_line_bytes != 0) __builtin_prefetch(row + columns - 1, 1);
   }
 
-  void pool_tile(const bag_arrays& bags, row_finder<T> find, interval strip, interval samples, float* corner,
-                 index_t stride, float* sequences) {
+  void pool_tile(const batch_state& batch, const bag_arrays& bags, row_finder<T> find, interval strip, interval samples,
+                 float* corner, index_t stride, float* sequences) {
     const auto ids_of = [&](index_t f) {
       const id_index* offsets = bags.offsets + f * bags.samples;
       return interval{offsets[samples.start], offsets[samples.stop]};
     };
     const T** rows = rows_.as<const T*>();
     const T** next = rows;
-    for (index_t f = strip.start; f < strip.stop; next += ids_of(f++).size()) find(f, ids_of(f), zeros_.data(), next);
+    for (index_t f = strip.start; f < strip.stop; next += ids_of(f++).size())
+      lists_[f] = find(f, ids_of(f), zeros_.data(), next);
     std::fill_n(next, pooled_part<T>::most_ahead, zeros_.data());
     for (index_t f = strip.start; f < strip.stop; rows += ids_of(f++).size()) {
       const feature_facts& feature = bags.plan.features[f];
       const interval ids = ids_of(f);
       const index_t first_bag = f * bags.samples + samples.start;
+      const auto* upcoming = reinterpret_cast<const id_index*>(rows);  // in the cache already
+      if (lists_[f] != nullptr) upcoming = lists_[f] + lesser(ids.stop, batch.ids - ids.size());
       pooled_part<T> part{.rows = rows,
                           .offsets = bags.offsets + first_bag,
                           .weights = feature.weighted ? bags.weights + ids.start : nullptr,
                           .scales = feature.kind == feature_kind::mean ? bags.scales + first_bag : nullptr,
+                          .upcoming = upcoming,
                           .samples = samples.size(),
+                          .longest = batch.longest_bags[f],
                           .width = feature.width,
                           .length = feature.kind == feature_kind::padded ? feature.length : 0,
                           .out = corner + (feature.column - bags.plan.features[strip.start].column),
                           .stride = stride};
+      if (feature.length == 1 && batch.is_one_hot(f)) part.offsets = nullptr;
       if (feature.kind == feature_kind::jagged) {
         part.offsets = nullptr;
         part.samples = ids.size();
@@ -205,6 +141,7 @@ class host_pooling {
   buffer rows_;
   buffer tile_;
   std::vector<T> zeros_;
+  std::vector<const id_index*> lists_;  // that row_finder gave for each feature
 };
 
 }  // namespace meshax::detail

@@ -11,12 +11,20 @@
 namespace meshax::detail {
 
 template <class Offset>
-batch_fault copy_offsets(const Offset* __restrict given, index_t bags, index_t ids, id_index* __restrict to) {
+batch_fault copy_offsets(const Offset* __restrict given, batch_state& batch, id_index* __restrict to) {
+  const index_t bags = batch.bag_count();
+  const index_t ids = batch.ids;
   unsigned decreases = 0;
   to[0] = 0;
-  for (index_t i = 1; i <= bags; ++i) {
-    decreases |= given[i] < given[i - 1] ? 1U : 0U;
-    to[i] = static_cast<id_index>(given[i]);
+  batch.longest_bags.resize(batch.plan->on_host.feature_count);
+  for (index_t f = 0, samples = batch.samples; f < std::ssize(batch.longest_bags); ++f) {
+    id_index longest = 0;
+    for (index_t i = f * samples + 1; i <= (f + 1) * samples; ++i) {
+      decreases |= given[i] < given[i - 1] ? 1U : 0U;
+      to[i] = static_cast<id_index>(given[i]);
+      longest = std::max(longest, static_cast<id_index>(given[i]) - static_cast<id_index>(given[i - 1]));
+    }
+    batch.longest_bags[f] = longest;
   }
   if (given[0] != 0) return {.kind = batch_fault::offset, .value = given[0]};
   if (decreases != 0) {
@@ -89,8 +97,7 @@ template <class Key>
 batch_fault read_on_host(batch_state& batch, const jagged_input& input) {
   const collection_plan& plan = *batch.plan;
   auto* offsets = batch.offsets.reserve<id_index>(batch.bag_count() + 1);
-  batch_fault fault = input.offsets.typed(
-      [&](const auto* given) { return copy_offsets(given, batch.bag_count(), batch.ids, offsets); });
+  batch_fault fault = input.offsets.typed([&](const auto* given) { return copy_offsets(given, batch, offsets); });
   if (fault.kind != batch_fault::none) return fault;
   batch.note_features([&](index_t f) { return index_t{offsets[f * batch.samples]}; });
   if (plan.any_declared) batch.codes.reserve<id_index>(batch.ids);

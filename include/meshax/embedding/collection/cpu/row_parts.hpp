@@ -75,6 +75,23 @@ struct row_parts {
   }
 };
 
+/// Rows of a matrix that a loop fetches one at a time. All at once they would stall it.
+template <class Row>
+struct upcoming_rows {
+  const float* first;
+  index_t stride;
+  index_t count;
+  index_t span;
+  index_t fetched = 0;
+
+  [[gnu::always_inline]] void fetch_one() {
+    if (fetched < count) Row::prefetch(first + fetched++ * stride, span);
+  }
+  [[gnu::always_inline]] void fetch_rest() {
+    while (fetched < count) fetch_one();
+  }
+};
+
 template <int Lanes, int Most, class F>
 void with_parts(index_t first, index_t span, const F& f) {
   if constexpr (Most > 1) {
