@@ -1,5 +1,5 @@
-// Restores a float32 matrix with its rows over the first axis of a mesh, and saves it again. The devices along the
-// second axis are replicas, and share the writing. SRC may also come from zarr-python, TensorStore or Orbax.
+// Restores a matrix as float32, with its rows over the first axis of a mesh, and saves it again. The devices along the
+// second axis are replicas, and share the writing. SRC may also be Zarr, safetensors or Orbax's.
 
 #include <array>
 #include <cstdint>
@@ -37,7 +37,7 @@ std::array<int, 2> parse_mesh(const std::string& text) {
   return {static_cast<int>(a), static_cast<int>(b)};
 }
 
-constexpr const char* about = "Restores a float32 matrix of a checkpoint onto a mesh, and saves it again.";
+constexpr const char* about = "Restores a matrix of a checkpoint onto a mesh as float32, and saves it again.";
 
 std::vector<example::flag> flags_for(arguments& given) {
   constexpr bool required = true;
@@ -52,7 +52,7 @@ template <class Devices>
 void reshard(const Devices& devices, const arguments& given) {
   const auto mesh = mx::make_mesh<rows, replicas>(devices, given.mesh);
   const mx::checkpoint source(given.source);
-  const auto array = mx::restore<float, mx::spec<rows, mx::none>>(mesh, source, given.array);
+  const auto array = mx::restore<float, mx::spec<rows, mx::none>>(mesh, source, given.array, {.convert_floats = true});
 
   // With no minimum size, even a small array shows how the replicas share the work.
   const mx::replica_options sharing{.min_slice_bytes = 0};

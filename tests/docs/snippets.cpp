@@ -206,6 +206,18 @@ TEST_CASE("training") {
     CHECK(mx::to_host(look_up(all_ids)).to_vector() == std::vector<float>{-12, -3, -12, -3, -12, -3, -12, -3});
   }
 
+  SECTION("safetensors") {
+    using by_rows = mx::spec<all, mx::none>;
+    const auto weights = mx::zeros<mx::bfloat16, by_rows>(mesh, {8, 2});
+    mx::save_safetensors(folder.path / "model", {{"lm_head.weight", weights}});
+    // [safetensors]
+    const mx::checkpoint theirs(folder.path / "model");  // a Hugging Face folder, or one file
+    const auto head = mx::restore<float, by_rows>(mesh, theirs, "lm_head.weight", {.convert_floats = true});
+    mx::save_safetensors(folder.path / "head.safetensors", {{"head", head}}, {.metadata = {{"format", "pt"}}});
+    // [safetensors]
+    CHECK(mx::checkpoint(folder.path / "head.safetensors").data_type("head") == "float32");
+  }
+
   SECTION("bags") {
     mx::shard_map([&](auto& device, auto ids) {
       auto& ring = rings[device];

@@ -18,7 +18,7 @@ MESHAX_INLINE array_state restore_new(const stored_folder& from, const std::stri
 
 }  // namespace detail
 
-/// A checkpoint to restore from: one of ours, a Zarr v3 group, or Orbax's without OCDBT. No member is collective.
+/// A checkpoint to restore from: one of ours, Orbax's, Zarr or safetensors. No member is collective.
 class checkpoint {
  public:
   /// Reads the manifest and no array.

@@ -16,7 +16,7 @@ target_link_libraries(test_checkpoint_no_codecs PRIVATE meshax::checkpoint mesha
 target_compile_options(test_checkpoint_no_codecs PRIVATE -O0)
 add_test(NAME checkpoint.no_codecs COMMAND test_checkpoint_no_codecs)
 set_tests_properties(checkpoint.no_codecs PROPERTIES LABELS cpu
-  PASS_REGULAR_EXPRESSION "^w/0 needs zlib, .* -lz\nw/0 needs c-blosc, .* -lblosc\n$")
+  PASS_REGULAR_EXPRESSION "^meshax: w/0 needs zlib, .* -lz\nmeshax: w/0 needs c-blosc, .* -lblosc\n$")
 
 set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
 if(EXISTS ${python} AND MESHAX_BUILD_EXAMPLES AND CLI11_FOUND)

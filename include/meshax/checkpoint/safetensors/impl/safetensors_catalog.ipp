@@ -118,11 +118,11 @@ class safetensors_catalog final : public array_catalog {
   std::optional<stored_array> find(const std::string& name) const override {
     if (!shard_of_.contains(name)) return std::nullopt;
     const shard& holder = shards_.at(shard_of_.at(name));
-    require(holder.refusal.empty(), holder.refusal);
+    if (!holder.refusal.empty()) throw error(holder.refusal);
     require(holder.header.tensors.contains(name), holder.source.where(), " lacks the tensor ", in_quotes(name),
             ", which the index puts there");
     const tensor_entry& tensor = holder.header.tensors.at(name);
-    require(tensor.refusal.empty(), tensor.refusal);
+    if (!tensor.refusal.empty()) throw error(tensor.refusal);
     stored_array array{{tensor.type, tensor.shape, tensor.shape},
                        std::make_shared<const tensor_store>(holder.source, name, holder.header, tensor)};
     for (int d = 0; d < array.shape.rank; ++d) array.chunk_shape[d] = greater(1, array.shape[d]);
