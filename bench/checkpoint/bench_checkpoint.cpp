@@ -15,6 +15,7 @@
 #include <meshax/checkpoint.hpp>
 #include <meshax/cpu.hpp>
 
+#include "orbax_restore.hpp"
 #include "safetensors_restore.hpp"
 #include "timing.hpp"
 
@@ -166,6 +167,7 @@ int main(int argc, char** argv) try {
 
   figures results;
   if (!sweeping) results = safetensors_restore::measure(folder, python());
+  if (!sweeping) orbax_restore::measure(folder, python(), results);
   if (!restoring) time_saves(folder, sweeping, results);
   fs::remove_all(folder);
   for (const auto& [name, value] : results) bench::report(name, value);

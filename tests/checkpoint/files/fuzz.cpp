@@ -1,6 +1,6 @@
 // An input is a safetensors file or its index, a manifest, or an array's metadata and after a zero byte the file of its
-// first chunk. In Zarr v2, a byte 1 parts .zarray from .zattrs. A reader may refuse an input with a meshax::error, and
-// do nothing else: no other exception, no crash, no large allocation.
+// first chunk. In Zarr v2, a byte 1 parts .zarray from .zattrs. fuzz_orbax.hpp has one more kind. A reader may refuse
+// an input with a meshax::error, and do nothing else: no other exception, no crash, no large allocation.
 
 #include <cstdint>
 #include <cstdlib>
@@ -12,6 +12,8 @@
 #include <meshax/checkpoint/safetensors/header.hpp>
 #include <meshax/checkpoint/zarr/array_metadata_v2.hpp>
 #include <meshax/checkpoint/zarr/array_reader.hpp>
+
+#include "fuzz_orbax.hpp"
 
 namespace {
 
@@ -65,7 +67,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const std::string_view text = input.substr(0, input.find('\0'));
   try {
-    if (text.size() < sizeof(std::uint64_t)) {
+    if (input.starts_with("orbax")) {
+      fuzz_orbax::read(input.substr(5));
+    } else if (text.size() < sizeof(std::uint64_t)) {
       read_safetensors(input);
     } else if (text.size() < size) {
       read_array(text, input.substr(text.size() + 1));

@@ -38,8 +38,9 @@ def values(shape, dtype="float32"):
     return np.asarray(numbers * (1 + 2j) if "complex" in str(dtype) else numbers).astype(dtype)
 
 
-def orbax(**options):
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(**{"use_ocdbt": False, "use_zarr3": True, **options}))
+def orbax():
+    """Writes plain files. python_orbax.py has Orbax's defaults."""
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_zarr3=True))
 
 
 def open_tensorstore(path, **spec):
@@ -58,7 +59,7 @@ class Checkpoints(unittest.TestCase):
 
     def check_readers(self, path, expected):
         group = zarr.open_group(path, mode="r")
-        from_orbax = flatten(orbax().restore(path))
+        from_orbax = flatten(ocp.PyTreeCheckpointer().restore(path))
         self.assertEqual(set(from_orbax), set(expected))
         for name, array in expected.items():
             found = [open_tensorstore(path / name).read().result(), from_orbax[name]]
@@ -95,7 +96,7 @@ class Checkpoints(unittest.TestCase):
         # [readers]
         a = zarr.open_group(path, mode="r")["dense.w"][...]
         b = ts.open({"driver": "zarr3", "kvstore": f"file://{path}/dense.w/"}).result().read().result()
-        c = ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_zarr3=True)).restore(path)["dense"]["w"]
+        c = ocp.StandardCheckpointer().restore(path)["dense"]["w"]
         # [readers]
         for found in (a, b, c):
             np.testing.assert_array_equal(found, data, strict=True)
@@ -179,18 +180,9 @@ class Checkpoints(unittest.TestCase):
         self.assertEqual(group["w"].attrs["meshax"]["chunk_checksums"], listed)
         self.assertEqual(group.attrs["meshax"]["arrays"]["w"]["chunks_crc32c"], google_crc32c.value(listed.encode()))
 
-    def test_other_formats_are_refused_with_the_way_out(self):
+    def test_the_example(self):
         data = values((4, 4))
-        orbax(use_ocdbt=True).save(self.folder / "a", {"w": data})
-        self.check_refused(self.folder / "a", "OCDBT", "use_ocdbt=False")
-        orbax(use_zarr3=False).save(self.folder / "b", {"w": data})
-        self.check_refused(self.folder / "b", "Zarr v2", "use_zarr3=True")
-        zarr.create_group(self.folder / "c", zarr_format=2).create_array("w", data=data)
-        self.check_refused(self.folder / "c", "Zarr v2")
-        zarr.create_group(self.folder / "d").create_array("w", data=data, compressors=zarr.codecs.GzipCodec())
-        self.check_refused(self.folder / "d", '"gzip"', "zarr.create_array(new_path, data=zarr.open_array(old_path)[...])")
-
-        zarr.create_array(self.theirs / "w", data=zarr.open_array(self.folder / "d/w")[...])
+        zarr.create_array(self.theirs / "w", data=data)
         self.check_refused(self.theirs, "--mesh", more=["--mesh", "3x0"])
         self.check_refused(self.theirs, 'no array "v"', more=["--array", "v"])
         self.assertEqual(self.reshard(self.theirs).returncode, 0)

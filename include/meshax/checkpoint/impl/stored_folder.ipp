@@ -32,10 +32,14 @@ stored_folder::stored_folder(const std::filesystem::path& given, std::optional<i
   if (text) manifest_ = parse_manifest(*text, root);
   if (manifest_) return;
   require(!has_our_mark(path()), root, text ? " is damaged: it has lost its manifest" : " is missing");
+  // Other tools' folders may have Orbax's checkpoints among their own files.
+  const bool of_orbax =
+      in_series || path_exists(path() + "/_METADATA") || path_exists(path() + "/_CHECKPOINT_METADATA");
+  if (!of_orbax && !is_zarr_node(path())) foreign_ = open_safetensors_folder(path_);
+  if (foreign_) return;
   foreign_ = open_orbax(path());
   require(foreign_ || !in_series, path(), " is damaged: it is a step of Orbax's, but holds none of its files");
   if (foreign_ && !in_series) foreign_step_ = orbax_step_named(path_.filename().native());
-  if (!foreign_ && !is_zarr_node(path())) foreign_ = open_safetensors_folder(path_);
   if (!foreign_) foreign_ = std::make_shared<const zarr_catalog>(path());
 }
 
