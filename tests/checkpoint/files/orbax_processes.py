@@ -22,7 +22,9 @@ def save(folder, address, process):
     logging.disable(logging.WARNING)
     # Gloo would listen at the host's own address, and JAX has no setting for that.
     _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
-    jax.distributed.initialize(address, 2, process, coordinator_bind_address=address, cluster_detection_method="deactivate")
+    jax.distributed.initialize(
+        address, 2, process, coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
     mesh = jax.sharding.Mesh(np.array(jax.devices()), ("x",))
     whole = np.arange(64 * 600, dtype="float32").reshape(64, 600)
 

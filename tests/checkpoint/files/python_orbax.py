@@ -118,7 +118,9 @@ class Orbax(unittest.TestCase):
             ocp.Checkpointer(handler).save(self.theirs / f"{ocdbt}-{zarr3}", tree)
             self.assertEqual(self.check(self.theirs / f"{ocdbt}-{zarr3}", tree)["step"], -1)
 
-        self.assertIn('"note", of type "string", is not stored as an array', self.reshard(self.theirs / "1-0", "note").stderr)
+        self.assertIn(
+            '"note", of type "string", is not stored as an array', self.reshard(self.theirs / "1-0", "note").stderr
+        )
         self.assertEqual(self.reshard(self.theirs / "1-0", "mlp/~/linear_0.w").stderr, "")
         restored = ocp.PyTreeCheckpointer().restore(self.folder / "resharded")
         np.testing.assert_array_equal(restored["mlp/~/linear_0"]["w"], tree["mlp/~/linear_0"]["w"], strict=True)
@@ -144,7 +146,9 @@ class Orbax(unittest.TestCase):
         whole = np.arange(64 * 600, dtype="float32").reshape(64, 600)
         self.check(self.theirs, {"rows": whole, "columns": whole + 1, "replicated": whole + 2, "step": 4}, "series")
         shutil.rmtree(self.theirs / "4/default/ocdbt.process_1")
-        self.assertRegex(self.dump(self.theirs / "4")["errors"]["rows"], r"ocdbt.process_1/d/\w+ is missing; it holds .rows/")
+        self.assertRegex(
+            self.dump(self.theirs / "4")["errors"]["rows"], r"ocdbt.process_1/d/\w+ is missing; it holds .rows/"
+        )
 
     def test_a_manager(self):
         trees = {step: {"w": sharded(values((8, 6)), "x"), "step": step} for step in (0, 9, 10, 11)}
@@ -221,8 +225,10 @@ class Orbax(unittest.TestCase):
         path = self.folder / "outer"
         shutil.copytree(self.theirs, path / "inner")
         context = ts.Context()
-        inner, outer = (ts.KvStore.open({"driver": "ocdbt", "base": f"file://{p}/"}, context=context).result()
-                        for p in (path / "inner", path))
+        inner, outer = (
+            ts.KvStore.open({"driver": "ocdbt", "base": f"file://{p}/"}, context=context).result()
+            for p in (path / "inner", path)
+        )
         with ts.Transaction(atomic=True) as transaction:
             inner.experimental_copy_range_to(outer.with_transaction(transaction)).result()
         shutil.copy(self.theirs / "_METADATA", path)
@@ -261,10 +267,16 @@ class Orbax(unittest.TestCase):
 
     def test_orbax_gets_its_tree_back(self):
         keys = np.array([2**40 + 1, -(2**62), 5])
-        tree = {"layers": [{"w": values((2, 3))} for _ in range(12)], "named": {"1": values((2,))}, "users": {"keys": keys}}
+        tree = {
+            "layers": [{"w": values((2, 3))} for _ in range(12)],
+            "named": {"1": values((2,))},
+            "users": {"keys": keys},
+        }
         save(self.theirs, tree)
         path = self.folder / "ours"
-        subprocess.run([PROGRAM, "[.copy]"], env=os.environ | {"COPY_FROM": str(self.theirs), "COPY_TO": str(path)}, check=True)
+        subprocess.run(
+            [PROGRAM, "[.copy]"], env=os.environ | {"COPY_FROM": str(self.theirs), "COPY_TO": str(path)}, check=True
+        )
         for restored in (ocp.PyTreeCheckpointer().restore(path), ocp.StandardCheckpointer().restore(path)):
             self.assertEqual(jax.tree.structure(restored), jax.tree.structure(tree))
             self.check_equal(leaves(restored), leaves(tree))
