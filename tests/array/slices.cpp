@@ -44,7 +44,7 @@ struct minus {
   MESHAX_HOST_DEVICE int operator()(int a, int b) const { return a - b; }
 };
 
-SUITE_CASE("slices and transposes compose, along any dimension") {
+SUITE_CASE("slices and transposes compose, along any dimension", "[one-process]") {
   mx::shard_map(line(1), [](line_device& device) {
     const auto cube = counting(device, 2, 3, 4);
     CHECK(read(device, cube.slice(1, 1, 2)) == ints{4, 5, 6, 7, 16, 17, 18, 19});
@@ -106,7 +106,7 @@ SUITE_CASE("large transposes of every width of element are copied whole") {
   })();
 }
 
-SUITE_CASE("maps and copies read and write slices, which may interleave but not overlap") {
+SUITE_CASE("maps and copies read and write slices, which may interleave but not overlap", "[one-process]") {
   mx::shard_map(line(1), [](line_device& device) {
     const auto subtract = mx::vmap(mx::vmap(minus{}));
     const auto square = counting(device, 3, 3);
@@ -149,7 +149,7 @@ SUITE_CASE("a body returns slices, also at offsets that depend on its position")
   CHECK_ERROR(values_of(mx::shard_map<mx::spec<none, none>>(writes)(whole)), "replica");
 }
 
-SUITE_CASE("blocks and slices are concatenated") {
+SUITE_CASE("blocks and slices are concatenated", "[one-process]") {
   mx::shard_map(line(1), [](line_device& device) {
     const auto a = counting(device, 2, 2);
     const auto b = mx::assume_replicated<x>(device, counting(device, 3, 2).transposed());
