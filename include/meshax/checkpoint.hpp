@@ -4,6 +4,7 @@
 
 #include <meshax/checkpoint/replica_slices.hpp>
 #include <meshax/checkpoint/restore.hpp>
+#include <meshax/checkpoint/restore_tree.hpp>
 #include <meshax/checkpoint/safetensors/save_safetensors.hpp>
 #include <meshax/checkpoint/save.hpp>
 #include <meshax/checkpoint/series.hpp>

@@ -39,6 +39,7 @@
 #include <meshax/collective/impl/all_to_all.ipp>
 #include <meshax/collective/impl/brief_call.ipp>
 #include <meshax/collective/impl/collective_call.ipp>
+#include <meshax/collective/impl/leaf_pack.ipp>
 #include <meshax/collective/impl/pbroadcast.ipp>
 #include <meshax/collective/impl/permutation.ipp>
 #include <meshax/collective/impl/ppermute.ipp>
@@ -49,6 +50,7 @@
 #include <meshax/collective/impl/reshard.ipp>
 #include <meshax/collective/impl/rounds.ipp>
 #include <meshax/collective/impl/slice_stage.ipp>
+#include <meshax/collective/impl/tree_call.ipp>
 #include <meshax/core/impl/error.ipp>
 #include <meshax/core/impl/footprint.ipp>
 #include <meshax/core/impl/move_trail.ipp>
@@ -80,6 +82,7 @@
 #include <meshax/map/impl/gpu_plan.ipp>
 #include <meshax/map/impl/iota.ipp>
 #include <meshax/map/impl/options.ipp>
+#include <meshax/map/impl/output_list.ipp>
 #include <meshax/map/impl/shard_map.ipp>
 #include <meshax/map/impl/vmap.ipp>
 #include <meshax/random/impl/key.ipp>
@@ -189,6 +192,7 @@
 #include <meshax/checkpoint/impl/shared_folder.ipp>
 #include <meshax/checkpoint/impl/staging.ipp>
 #include <meshax/checkpoint/impl/stored_folder.ipp>
+#include <meshax/checkpoint/impl/stored_tree.ipp>
 #include <meshax/checkpoint/impl/survey.ipp>
 #include <meshax/checkpoint/impl/table_item.ipp>
 #include <meshax/checkpoint/impl/table_sets.ipp>

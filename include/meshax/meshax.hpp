@@ -20,6 +20,7 @@
 #include <meshax/collective/psum.hpp>
 #include <meshax/collective/psum_scatter.hpp>
 #include <meshax/collective/reshard.hpp>
+#include <meshax/collective/trees.hpp>
 #include <meshax/lookup/ring_lookup.hpp>
 #include <meshax/lookup/ring_push.hpp>
 #include <meshax/lookup/statistics.hpp>

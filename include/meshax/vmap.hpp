@@ -3,6 +3,7 @@
 // vmap alone, on the caller's own memory: no mesh, no threads and no NCCL.
 
 #include <meshax/backend/cpu/executor.hpp>
+#include <meshax/core/tree/tree_map.hpp>
 #include <meshax/map/mistakes.hpp>
 #include <meshax/map/vmap.hpp>
 #include <meshax/primitives/group_reduce.hpp>

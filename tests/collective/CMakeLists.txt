@@ -1,2 +1,3 @@
 meshax_add_suite(collective
-  SOURCES reductions.cpp operators.cpp movement.cpp disagreement.cpp composed.cpp rounds.cpp strided.cpp elements.cpp)
+  SOURCES reductions.cpp operators.cpp movement.cpp disagreement.cpp composed.cpp rounds.cpp strided.cpp elements.cpp
+  trees.cpp)

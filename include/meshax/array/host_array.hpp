@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/core/tree/tree_map.hpp>
 #include <meshax/core/view.hpp>
 
 namespace meshax {
@@ -15,6 +16,14 @@ namespace detail {
 /// Asks for a host_array of this shape whose elements are left uninitialised.
 struct uninitialised {
   dims shape;
+};
+
+/// What to_host takes, or refuses with advice.
+struct fetched_leaves {
+  template <class T>
+  static constexpr bool has() {
+    return sharded_argument<T> || requires { T::space; };
+  }
 };
 
 }  // namespace detail
@@ -102,6 +111,13 @@ host_array<typename Array::value_type, Array::rank> to_host(const Array& array) 
 template <element T, std::size_t Rank>
 host_array<T, Rank> to_host(host_array<T, Rank> array) {
   return array;
+}
+
+/// The tree with a host_array for each of its arrays, and a copy of all else.
+template <detail::tree_of<detail::fetched_leaves> Tree>
+auto to_host(const Tree& tree) {
+  return detail::replace_leaves<detail::fetched_leaves>(
+      "to_host", [](const auto& array) { return to_host(array); }, tree);
 }
 
 }  // namespace meshax

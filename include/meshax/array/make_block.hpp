@@ -93,6 +93,7 @@ auto borrow(const device<Mesh>& self, Memory&& memory) {
 
 /// A copy of host memory on this device. Blocks.
 template <device_mesh Mesh, viewable Host>
+  requires(!memory_tree<Host>)
 auto to_device(const device<Mesh>& self, const Host& host) {
   if constexpr (detail::check_host_memory<Host>()) {
     const auto values = detail::as_view(host);
@@ -102,6 +103,12 @@ auto to_device(const device<Mesh>& self, const Host& host) {
     detail::copy_from_host(context, state, {detail::as_bytes(values.data_handle()), detail::byte_strides_of(values)});
     return detail::access::make<detail::fresh_block<T, decltype(values)::rank(), Mesh>>(std::move(state));
   }
+}
+
+template <device_mesh Mesh, memory_tree Tree>
+auto to_device(const device<Mesh>& self, const Tree& tree) {
+  const auto upload = [&](const auto& host) { return meshax::to_device(self, host); };
+  return detail::replace_leaves<detail::memory_leaves>("to_device", upload, tree);
 }
 
 /// A copy of one of this device's blocks in host memory. Blocks.
@@ -114,6 +121,12 @@ host_array<typename Block::value_type, Block::rank> to_host(const device<Mesh>& 
   host_array<typename Block::value_type, Block::rank> result(detail::uninitialised{state.shape});
   detail::copy_to_host(detail::context_of(self), detail::strided_of(result.view()), state, detail::whole(state.shape));
   return result;
+}
+
+template <device_mesh Mesh, block_tree Tree>
+auto to_host(const device<Mesh>& self, const Tree& tree) {
+  const auto download = [&](const auto& values) { return meshax::to_host(self, values); };
+  return detail::replace_leaves<detail::block_leaves>("to_host", download, tree);
 }
 
 template <any_block Block>

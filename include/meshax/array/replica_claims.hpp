@@ -16,29 +16,36 @@
 
 namespace meshax::detail {
 
-/// One argument or result of a shard_map call.
+/// An array among the arguments of a shard_map call.
 struct call_array {
-  const array_state* array = nullptr;  // null for an argument that is no array
+  const array_state* array = nullptr;
+  int position = 0;  // of the argument that holds it
   bool written = false;
   digest_function digest = nullptr;  // null unless there is a claim to check
 };
 
-/// What the devices' threads have found out about a call_array. They touch it only if they have learnt something.
+/// What the devices' threads have found out about a written array. They touch it only if they have learnt something.
 struct claim_verdict {
+  claim_verdict() = default;
+  claim_verdict(const claim_verdict& other) noexcept : doubted(other.doubted.load()), origin(other.origin.load()) {}
+
   std::atomic<bool> doubted = false;
   std::atomic<unsigned> origin = 0;  // that of the seal on the first device to finish
 };
 
-struct call_arrays {
-  std::span<const call_array> all;  // the arguments, and then the results
-  claim_verdict* verdicts;          // one for each
-  std::size_t arguments;
-  bool captures;  // whether the body gets host values, which may differ between processes
-  claimant by;    // a map keeps its claims, but for those values
+/// An array among the results.
+struct call_output {
+  array_state array;
+  digest_function digest;
+  claim_verdict verdict{};
+};
 
-  bool claims() const {
-    return std::ranges::any_of(all, [](const call_array& one) { return one.digest != nullptr; });
-  }
+struct call_arrays {
+  std::span<const call_array> arguments;
+  claim_verdict* verdicts;  // one for each
+  bool claims;              // whether the types of the arguments or results have any to check
+  bool captures;            // whether the body gets host values, which may differ between processes
+  claimant by;              // a map keeps its claims, but for those values
 };
 
 /// Says that a block's elements are as a collective left them.
@@ -71,8 +78,9 @@ class body_watch {
   body_watch& operator=(const body_watch&) = delete;
   MESHAX_INLINE ~body_watch();
 
-  /// Decides whether `values`, which are this device's part of the call's array `k`, put that in doubt.
-  MESHAX_INLINE void judge(std::size_t k, const block_state& values) const;
+  /// Decides whether `values`, which are this device's part of `array`, put that in doubt.
+  MESHAX_INLINE void judge(const array_state& array, const digest_function& digest, claim_verdict& verdict,
+                           const block_state& values) const;
 
   MESHAX_INLINE seal seal_on(const block_state& values) const;
   MESHAX_INLINE void put_seal(const block_state& values, seal what);
@@ -99,7 +107,6 @@ class body_watch {
   MESHAX_INLINE bool will_vote(axis_mask replicated, const block_state& values) const;
 
   const device_state& self_;
-  call_arrays call_;
   mesh_bits bits_;
   bool active_;
   unsigned origins_ = 0;
@@ -114,15 +121,17 @@ MESHAX_INLINE void put_seal(const block_state& values, seal what);
 /// `input` is the seal on the collective's input, if any.
 MESHAX_INLINE void seal_result(const block_state& values, axis_mask along, seal input);
 
-[[gnu::cold]] MESHAX_INLINE void hash_doubted(const mesh_state& on, const call_arrays& call);
+[[gnu::cold]] MESHAX_INLINE void hash_doubted(const mesh_state& on, const call_arrays& call,
+                                              std::span<const call_output> outputs);
 
 /// After the bodies: hashes the outputs in doubt. CPU threads compare them at once, and other devices at a host wait.
-inline void settle_claims(const mesh_state& on, const call_arrays& call) {
-  if (!call.claims() || on.devices->options().checked) return;
+inline void settle_claims(const mesh_state& on, const call_arrays& call, std::span<const call_output> outputs) {
+  if (!call.claims || on.devices->options().checked) return;
   const auto doubted = [](const claim_verdict& one) { return one.doubted.load(); };
   // Processes number all calls with claims, so that their digests pair up.
-  if (!on.devices->all_local() || std::any_of(call.verdicts, call.verdicts + call.all.size(), doubted))
-    hash_doubted(on, call);
+  if (!on.devices->all_local() || std::any_of(call.verdicts, call.verdicts + call.arguments.size(), doubted) ||
+      std::any_of(outputs.begin(), outputs.end(), [&](const call_output& one) { return doubted(one.verdict); }))
+    hash_doubted(on, call, outputs);
 }
 
 /// After host data was copied to `array`: hashes it if each process gave its own replica.

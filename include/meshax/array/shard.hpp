@@ -11,6 +11,7 @@
 #include <meshax/array/replica_check.hpp>
 #include <meshax/array/replica_claims.hpp>
 #include <meshax/array/sharded_array.hpp>
+#include <meshax/array/spec_tree.hpp>
 
 namespace meshax {
 namespace detail {
@@ -84,6 +85,7 @@ void shard(const Host& host, detail::into_argument<Array> to) {
 
 /// The same into a new array, with `lengths` as for `empty`.
 template <partition_spec Spec, device_mesh Mesh, viewable Host, block_lengths... Lengths>
+  requires(!memory_tree<Host>)
 auto shard(const Mesh& on, const Host& host, const Lengths&... lengths) {
   using view_type = detail::view_of<const Host>;
   if constexpr (detail::check_spec<Spec, view_type::rank(), Mesh>()) {
@@ -92,6 +94,21 @@ auto shard(const Mesh& on, const Host& host, const Lengths&... lengths) {
     shard(host, into(array));
     return array;
   }
+}
+
+/// The same for each array of a tree. Its other leaves are copied.
+template <spec_tree Specs, device_mesh Mesh, memory_tree Tree>
+auto shard(const Mesh& on, const Tree& tree) {
+  if constexpr (detail::check_spec_tree<detail::memory_leaves, std::remove_cvref_t<Specs>, Tree>()) {
+    const auto place = [&]<class Spec>(Spec /*spec*/, const auto& host) { return meshax::shard<Spec>(on, host); };
+    return detail::map_with_specs<detail::memory_leaves, std::remove_cvref_t<Specs>>({"shard"}, place, tree);
+  }
+}
+
+template <memory_tree Tree, array_tree Arrays>
+void shard(const Tree& tree, detail::into_argument<Arrays> to) {
+  const auto write = [](auto& array, const auto& host) { meshax::shard(host, into(array)); };
+  detail::for_each_leaf<detail::sharded_leaves>("shard", write, to.target, tree);
 }
 
 /// An array over the caller's own memory, without a copy. `buffers` has one dense mdspan or container for each local

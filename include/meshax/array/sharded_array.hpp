@@ -10,6 +10,7 @@
 #include <meshax/array/block.hpp>
 #include <meshax/array/placement.hpp>
 #include <meshax/core/move_trail.hpp>
+#include <meshax/core/tree/tree_map.hpp>
 
 namespace meshax {
 namespace detail {
@@ -182,6 +183,15 @@ auto unreplicate(Array&& array) {
   static_assert(std::is_lvalue_reference_v<Array>,
                 "meshax: the view would outlive a temporary array; name the array first");
   return std::as_const(array).local_shard(detail::access::state(array).devices().first_local());
+}
+
+/// The tree with such a view for each of its arrays.
+template <array_tree Tree>
+auto unreplicate(Tree&& tree) {
+  static_assert(std::is_lvalue_reference_v<Tree>,
+                "meshax: the views would outlive a temporary tree; name the tree first");
+  const auto view_one = [](const auto& array) { return meshax::unreplicate(array); };
+  return detail::replace_leaves<detail::sharded_leaves>("unreplicate", view_one, tree);
 }
 
 }  // namespace meshax

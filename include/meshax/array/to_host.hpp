@@ -46,6 +46,12 @@ host_array<typename Array::value_type, Array::rank> to_host(const Array& array) 
   return result;
 }
 
+template <array_tree Tree, memory_tree Host>
+void to_host(const Tree& tree, detail::into_argument<Host> to) {
+  const auto read = [](const auto& array, auto& host) { meshax::to_host(array, into(host)); };
+  detail::for_each_leaf<detail::sharded_leaves>("to_host", read, tree, to.target);
+}
+
 /// Some rows of the first dimension, read from their owners alone.
 template <mesh_array Array>
   requires(Array::rank >= 1)

@@ -6,6 +6,8 @@
 //   index_groups   runs within groups of the axes' devices
 //   async          returns a `pending` without waiting for the transfers
 
+#include <cstdint>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <vector>
@@ -26,6 +28,12 @@ namespace detail {
 struct async_option {};
 struct tiled_option {};
 struct exclusive_option {};
+
+/// Marks the exchange of a part of a tree.
+struct tree_option {
+  std::uint64_t structure;
+  std::string_view type;
+};
 
 }  // namespace detail
 
@@ -61,6 +69,7 @@ int dimension_in(const Options&... options) {
 
 /// One of the options that every collective takes, or one of `Extra`.
 template <class O, class... Extra>
-concept collective_option = detail::is_into<O> || detail::has_option<O, index_groups, detail::async_option, Extra...>;
+concept collective_option =
+    detail::is_into<O> || detail::has_option<O, index_groups, detail::async_option, detail::tree_option, Extra...>;
 
 }  // namespace meshax

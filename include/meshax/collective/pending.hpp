@@ -73,6 +73,15 @@ const State* target_in(const Option& option, const State* earlier) {
   return earlier;
 }
 
+template <class Option>
+void add_to_operation([[maybe_unused]] operation& op, [[maybe_unused]] const Option& option) {
+  if constexpr (std::is_same_v<Option, tree_option>) {
+    op.type = option.type;
+    op.arguments = option.structure;
+    op.advice = "their trees must have the same keys, lengths and shapes";
+  }
+}
+
 /// Runs a collective whose input holds `In`, and whose target, if any, is dense too.
 template <class Over, outcome Outcome, class Result, class In, class Mesh, class Start, class... Options>
 auto run_on_dense(std::string_view name, const device<Mesh>& self, const block_state& input, const block_state* target,
@@ -82,12 +91,14 @@ auto run_on_dense(std::string_view name, const device<Mesh>& self, const block_s
   if constexpr (has_brief_call<Start> && Mesh::platform_type::on_host && !has_option<async_option, Options...> &&
                 !has_option<index_groups, Options...>) {
     brief_call call(state, over, name, type_name<In>(), input, target);
+    (add_to_operation(call.op, options), ...);
     if (call.device.tracing() == nullptr && start.attempt(call)) return access::make<Result>(call.finish());
   }
   device_group group = state.group(over);
   if (const auto* split = find_option<index_groups>(options...)) group = select_group(group, *split, name);
 
-  const operation op{name, type_name<In>(), input.shape};
+  operation op{name, type_name<In>(), input.shape};
+  (add_to_operation(op, options), ...);
   constexpr bool replicates = Outcome == outcome::replicated && !has_option<index_groups, Options...>;
   if constexpr (has_option<async_option, Options...>) {
     auto call = std::make_unique<collective_call>(state.context, std::move(group), op, input, target);

@@ -45,6 +45,29 @@ void reshard(const Array& array, detail::into_argument<Target> to) {
                      detail::type_name<typename Array::value_type>());
 }
 
+/// These three do the same for each array of a tree.
+template <spec_tree Specs, device_mesh Mesh, array_tree Tree>
+auto reshard(const Mesh& on, const Tree& tree) {
+  if constexpr (detail::check_spec_tree<detail::sharded_leaves, std::remove_cvref_t<Specs>, Tree>()) {
+    const auto move = [&]<class Spec>(Spec /*spec*/, const auto& array) { return meshax::reshard<Spec>(on, array); };
+    return detail::map_with_specs<detail::sharded_leaves, std::remove_cvref_t<Specs>>({"reshard"}, move, tree);
+  }
+}
+
+template <spec_tree Specs, array_tree Tree>
+auto reshard(const Tree& tree) {
+  if constexpr (detail::check_spec_tree<detail::sharded_leaves, std::remove_cvref_t<Specs>, Tree>()) {
+    const auto move = []<class Spec>(Spec /*spec*/, const auto& array) { return meshax::reshard<Spec>(array); };
+    return detail::map_with_specs<detail::sharded_leaves, std::remove_cvref_t<Specs>>({"reshard"}, move, tree);
+  }
+}
+
+template <array_tree Tree, array_tree Target>
+void reshard(const Tree& tree, detail::into_argument<Target> to) {
+  const auto move = [](const auto& array, auto& target) { meshax::reshard(array, into(target)); };
+  detail::for_each_leaf<detail::sharded_leaves>("reshard", move, tree, to.target);
+}
+
 }  // namespace meshax
 
 #ifndef MESHAX_SEPARATE_COMPILATION

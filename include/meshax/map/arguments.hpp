@@ -8,16 +8,11 @@
 #include <type_traits>
 
 #include <meshax/core/mistake.hpp>
+#include <meshax/core/tree/leaves.hpp>
 #include <meshax/map/iota.hpp>
 #include <meshax/map/operand.hpp>
 
 namespace meshax::detail {
-
-// These two are recognised by their members, so that vmap without a mesh need not include them.
-template <class X>
-concept sharded_argument = requires { typename X::spec_type; };
-template <class X>
-concept block_argument = requires { typename X::varying_type; };
 
 template <class X>
 concept data_pointer = std::is_pointer_v<X> && std::is_object_v<std::remove_pointer_t<X>>;

@@ -9,6 +9,7 @@
 #include <meshax/core/call_on.hpp>
 #include <meshax/core/device_call.hpp>
 #include <meshax/core/host_call.hpp>
+#include <meshax/core/tree/regroup.hpp>
 #include <meshax/map/operand.hpp>
 
 namespace meshax::detail {
@@ -28,6 +29,21 @@ struct returns_results;
 template <class F, class... Ins, class Index, class... Group>
 struct returns_results<F, bundle<Ins...>, Index, Group...>
     : std::bool_constant<gives_value<F, Group..., argument_of<Ins, Index>...>> {};
+
+/// A function's tuples and Hana structs are several results. A std::array is one value.
+struct result_walk {
+  template <class T>
+  static constexpr bool enters() {
+    return tree_node<T>::kind == node_kind::fixed && !is_std_array<T>;
+  }
+};
+
+/// Whether each output takes a leaf of the result. One array may also take a struct whole.
+template <class Result, class Index, class... Outs>
+struct stores_leaves
+    : std::bool_constant<tree_leaves<result_walk, Result>::entered &&
+                         tree_leaves<result_walk, Result>::types::size == sizeof...(Outs) &&
+                         !(std::is_same_v<std::remove_cvref_t<argument_of<Outs, Index>>, Result> && ...)> {};
 
 template <class T, class Value>
 MESHAX_DEVICE void store_on_device(T& out, const Value& value) {
@@ -65,7 +81,9 @@ MESHAX_DEVICE void store_tuple_on_device(const Result& result, const bundle<Outs
 MESHAX_PICKS_SIDE
 template <bool OnHost, class Result, class... Outs, class Index>
 MESHAX_HOST_DEVICE void store_results(const Result& result, const bundle<Outs...>& outs, const Index& index) {
-  if constexpr (sizeof...(Outs) == 1) {
+  if constexpr (stores_leaves<Result, Index, Outs...>::value) {
+    (store_result<OnHost>(item_in<Outs>(outs).at(index), leaf_at<OnHost, result_walk, Outs::position>(result)), ...);
+  } else if constexpr (sizeof...(Outs) == 1) {
     (store_result<OnHost>(item_in<Outs>(outs).at(index), result), ...);
   } else if constexpr (requires { requires std::tuple_size<Result>::value == sizeof...(Outs); }) {
     if constexpr (OnHost) {

@@ -37,6 +37,18 @@ struct described_function {
   Describe describe;
 };
 
+/// A function that is mapped over the leaves of the trees `Ins` and `Outs`; see tree_function.hpp.
+template <class F, class Ins, class Outs, class Call>
+struct tree_function {
+  const F& marked;
+  Call call;
+};
+
+template <class F>
+inline constexpr bool is_tree_function = false;
+template <class F, class Ins, class Outs, class Call>
+inline constexpr bool is_tree_function<tree_function<F, Ins, Outs, Call>> = true;
+
 template <function_kind Kind, int Width = 0>
 struct mark {
   static constexpr function_kind kind = Kind;
@@ -57,6 +69,8 @@ template <class F, class Batched>
 struct mark_of<batched_function<F, Batched>> : mark<function_kind::batched> {};
 template <class F, class Describe>
 struct mark_of<described_function<F, Describe>> : mark_of<F> {};
+template <class F, class Ins, class Outs, class Call>
+struct mark_of<tree_function<F, Ins, Outs, Call>> : mark_of<F> {};
 
 template <class F>
 inline constexpr bool is_described = false;
@@ -68,6 +82,8 @@ template <class F>
 const auto& unmarked(const F& f) {
   if constexpr (is_described<F>) {
     return unmarked(f.marked);
+  } else if constexpr (is_tree_function<F>) {
+    return f.call;
   } else if constexpr (mark_of<F>::kind == function_kind::plain) {
     return f;
   } else if constexpr (mark_of<F>::kind == function_kind::batched) {
@@ -136,7 +152,7 @@ detail::result_slice<T, sizeof...(I)> result(I... extents) {
 }
 
 /// Lets a map allocate for a function that writes its results. `describe` gets the extents of one element's inputs, and
-/// returns a `result` or a std::tuple of them. A member of the function object called `result` does the same.
+/// returns a `result`, or a tuple or struct of them. A member of the function object called `result` does the same.
 template <std::move_constructible F, std::move_constructible Describe>
 detail::described_function<F, Describe> with_result(F function, Describe describe) {
   return {std::move(function), std::move(describe)};

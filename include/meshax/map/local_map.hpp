@@ -10,6 +10,7 @@
 #include <meshax/map/batch_checks.hpp>
 #include <meshax/map/chunk_walk.hpp>
 #include <meshax/map/run_nest.hpp>
+#include <meshax/map/tree_function.hpp>
 #include <meshax/runtime/executor.hpp>
 
 namespace meshax::detail {
@@ -37,22 +38,31 @@ constexpr bool check_spaces() {
   return reachable;
 }
 
-/// std::array has a tuple_size too, but is one value.
-template <class Result>
-struct slices_for_value {
-  using type = std::tuple<result_slice<Result, 0>>;
+/// A result_slice for each leaf of the tree `Form`.
+template <class Form, class... Slices>
+struct result_list {
+  static constexpr std::size_t size = sizeof...(Slices);
+  std::tuple<Slices...> slices;
 };
-template <template <class...> class Tuple, class... T>
-  requires requires { std::tuple_size<Tuple<T...>>::value; }
-struct slices_for_value<Tuple<T...>> {
-  using type = std::tuple<result_slice<std::remove_cvref_t<T>, 0>...>;
-};
+
+template <class Result, class... Leaves>
+result_list<Result, result_slice<Leaves, 0>...> slices_for_value(type_list<Leaves...> /*leaves*/) {
+  return {};
+}
+
+template <class Described, class... Slices, std::size_t... K>
+result_list<Described, Slices...> list_described(const Described& described, type_list<Slices...> /*leaves*/,
+                                                 std::index_sequence<K...> /*each*/) {
+  return {{leaf_at<true, result_walk, K>(described)...}};
+}
 
 template <class F, class... Args>
 auto slices_for_call() {
 #ifdef __CUDACC_EXTENDED_LAMBDA__
+  using own = typename called_function<F>::type;
   static_assert(
-      !__nv_is_extended_device_lambda_closure_type(F) || __nv_is_extended_device_lambda_with_preserved_return_type(F),
+      !__nv_is_extended_device_lambda_closure_type(own) ||
+          __nv_is_extended_device_lambda_with_preserved_return_type(own),
       "meshax: the host cannot see what this __device__ lambda returns; give it a trailing return type, or use into()");
 #endif
   // The host's stand-in for a __device__ lambda is not const.
@@ -69,21 +79,18 @@ auto slices_for_call() {
       "take the output as a parameter and pass into(output)");
   if constexpr (gives) {
     using result = std::remove_cvref_t<decltype(std::declval<F&>()(std::declval<Args>()...))>;
-    return typename slices_for_value<result>::type{};
+    return slices_for_value<result>(typename tree_leaves<result_walk, result>::types{});
   }
 }
 
-/// A tuple with a result_slice for each result, or void after an error.
+/// A result_list, or void after an error.
 template <int Depth, class F, class... Ins>
 auto result_slices([[maybe_unused]] const F& f, [[maybe_unused]] const bundle<Ins...>& ins) {
   constexpr function_kind kind = mark_of<F>::kind;
   if constexpr (requires { describe_results(f, item_in<Ins>(ins).shape()...); }) {
-    const auto described = describe_results(f, item_in<Ins>(ins).shape()...);
-    if constexpr (requires { described.shape; }) {
-      return std::tuple(described);
-    } else {
-      return described;
-    }
+    auto described = describe_results(f, item_in<Ins>(ins).shape()...);
+    using leaves = typename tree_leaves<result_walk, decltype(described)>::types;
+    return list_described(described, leaves{}, std::make_index_sequence<leaves::size>{});
   } else if constexpr (kind == function_kind::cooperative) {
     return slices_for_call<unmarked_type<F>, const solo_group&, argument_of<Ins, nest_index<Depth>>...>();
   } else if constexpr (kind == function_kind::plain || kind == function_kind::lanewise) {
@@ -102,7 +109,7 @@ index_t longest_described([[maybe_unused]] const F& f, [[maybe_unused]] const bu
   if constexpr (requires { describe_results(f, item_in<Ins>(ins).shape()...); }) {
     std::apply(
         [&](const auto&... slice) { ((longest = greater(longest, slice.rank == 0 ? 0 : slice.shape.product())), ...); },
-        result_slices<1>(f, ins));
+        result_slices<1>(f, ins).slices);
   }
   return longest;
 }
@@ -178,20 +185,20 @@ auto map_into(const Executor& executor, const F& f, batch<Depth> known, const bu
     run_nest(executor, f, ins, outs, chunks.box(), fresh);
 }
 
-template <class Nest, class Executor, class F, class Inputs, class Slices, std::size_t... R>
+template <class Nest, class Executor, class F, class Inputs, class Form, class... Slices, std::size_t... R>
 auto map_to_new(const Executor& executor, const F& f, const batch<Nest::depth>& known, const Inputs& inputs,
-                const Slices& slices, std::index_sequence<R...> each) {
+                const result_list<Form, Slices...>& list, std::index_sequence<R...> each) {
   auto results =
-      std::make_tuple(allocate_result<Nest, R, sizeof...(R)>(executor, std::get<R>(slices), known.sizes())...);
+      std::make_tuple(allocate_result<Nest, R, sizeof...(R)>(executor, std::get<R>(list.slices), known.sizes())...);
   map_into(executor, f, known, inputs, map_outputs<Nest>(each, std::get<R>(results)...), true);
-  if constexpr (sizeof...(R) == 1) {
-    return std::get<0>(std::move(results));
+  if constexpr (tree_leaves<result_walk, Form>::entered) {
+    return regroup<result_walk, Form>(std::move(std::get<R>(results))...);
   } else {
-    return results;
+    return std::get<0>(std::move(results));
   }
 }
 
-/// Returns nothing if there are outputs, and otherwise the result, or a tuple of them.
+/// Returns nothing if there are outputs, and otherwise the result, or a tree of them.
 template <class Nest, class Executor, class F, class... Ins, class... Outs>
 auto map_locally(const Executor& executor, const F& f, batch<Nest::depth> known, const bundle<Ins...>& inputs,
                  [[maybe_unused]] const bundle<Outs...>& outputs) {
@@ -205,7 +212,7 @@ auto map_locally(const Executor& executor, const F& f, batch<Nest::depth> known,
     using slices = decltype(result_slices<Nest::depth>(f, ins));
     if constexpr (!std::is_void_v<slices>) {
       return map_to_new<Nest>(executor, f, known, inputs, result_slices<Nest::depth>(f, ins),
-                              std::make_index_sequence<std::tuple_size_v<slices>>{});
+                              std::make_index_sequence<slices::size>{});
     }
   }
 }

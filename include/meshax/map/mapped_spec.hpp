@@ -104,11 +104,4 @@ constexpr bool check_sharding() {
   }
 }
 
-template <class Nest, class Batch, class Results, std::size_t... R>
-auto result_specs(std::index_sequence<R...> /*results*/) {
-  return std::tuple<
-      mapped_spec<Batch, typename Nest::template output_dims<std::tuple_element_t<R, Results>::rank, R, sizeof...(R)>,
-                  std::tuple_element_t<R, Results>::rank>...>{};
-}
-
 }  // namespace meshax::detail

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <meshax/core/bundle.hpp>
 #include <meshax/core/view.hpp>
 #include <meshax/map/options.hpp>
 
@@ -179,38 +180,6 @@ MESHAX_HOST_DEVICE auto make_operand(const View& values, std::index_sequence<K..
 template <class Dims, class T, class View>
 MESHAX_HOST_DEVICE auto make_operand(const View& values) {
   return make_operand<Dims, T>(values, std::make_index_sequence<View::rank() - Dims::count>{});
-}
-
-/// A tuple that kernels can take and that compiles quickly: `bundle<slot<0, A>, slot<1, B>>`.
-template <std::size_t I, class T>
-struct slot {
-  using type = T;
-  static constexpr std::size_t position = I;
-  T item;
-};
-
-template <class... Slots>
-struct bundle : Slots... {};
-
-template <class Positions, class... T>
-struct numbered;
-template <std::size_t... I, class... T>
-struct numbered<std::index_sequence<I...>, T...> {
-  using type = bundle<slot<I, T>...>;
-};
-
-template <class... T>
-using bundle_of = typename numbered<std::index_sequence_for<T...>, T...>::type;
-
-/// For the host alone, since the items may have host-only copy constructors.
-template <class... T>
-bundle_of<T...> make_bundle(const T&... items) {
-  return {{items}...};
-}
-
-template <class Slot>
-MESHAX_HOST_DEVICE const typename Slot::type& item_in(const Slot& holder) {
-  return holder.item;
 }
 
 }  // namespace meshax::detail

@@ -27,6 +27,15 @@ struct same_index {
   MESHAX_HOST_DEVICE index_t operator()(index_t i) const { return i; }
 };
 
+template <class... Leaves>
+constexpr bool check_spread(type_list<Leaves...> /*leaves*/) {
+  constexpr bool flat = !((memory_tree<Leaves> || array_tree<Leaves> || block_tree<Leaves>) || ...);
+  static_assert(flat,
+                "meshax: pmap takes tuples and structs of arrays, but no std::vector or map of them; give it one array "
+                "whose first dimension is the batch, or map each with tree_map(pmap<data>(mesh, f), container)");
+  return flat;
+}
+
 inline namespace MESHAX_SIMD_NAMESPACE {
 
 /// An array on the mesh for host memory or for iota; anything else as it is.
@@ -61,12 +70,27 @@ struct spread_function {
 
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
-    return with_placed<false>(std::index_sequence_for<Arguments...>{}, arguments...);
+    return call<false>(arguments...);
   }
 
   template <class... Arguments>
   auto explain(const Arguments&... arguments) const {
-    return with_placed<true>(std::index_sequence_for<Arguments...>{}, arguments...);
+    return call<true>(arguments...);
+  }
+
+  template <bool Explain, class... Arguments>
+  auto call(const Arguments&... arguments) const {
+    if constexpr (!(check_spread(typename argument_leaves<Arguments>::types{}) && ...)) {
+      return;
+    } else if constexpr ((argument_leaves<Arguments>::entered || ...)) {
+      const auto again = [&]<class... Levels, class F>(nest<Levels...> /*levels*/, const F& f, const auto&... leaves) {
+        using on_leaves = spread_function<Mesh, Over, mapped_function<F, Levels...>>;
+        return on_leaves{on, {f, map.known}}.template call<Explain>(leaves...);
+      };
+      return with_leaves(again, nest_type{}, map.function, arguments...);
+    } else {
+      return with_placed<Explain>(std::index_sequence_for<Arguments...>{}, arguments...);
+    }
   }
 
  private:

@@ -21,12 +21,12 @@ struct local_site {
 
   template <class Nest, class F, class Inputs, class Outputs>
   auto run(const F& f, const batch<Nest::depth>& known, const Inputs& inputs, const Outputs& outputs) const {
-    return map_locally<Nest>(executor, f, known, inputs, outputs);
+    return map_locally<Nest>(executor, for_side<Executor::on_host>(f), known, inputs, outputs);
   }
 
   template <class Nest, class F, class Inputs, class Outputs>
   explanation explain(const F& f, const batch<Nest::depth>& known, const Inputs& inputs, const Outputs& outputs) const {
-    return explain_locally<Executor::on_host>(f, known, inputs, outputs);
+    return explain_locally<Executor::on_host>(for_side<Executor::on_host>(f), known, inputs, outputs);
   }
 };
 
@@ -89,7 +89,14 @@ auto call_map(const F& f, const batch<Nest::depth>& known, const Arguments&... a
   static_assert(ordered || !known_streams,
                 "meshax: give a map its inputs, then its into() outputs, then at most one stream: a cudaStream_t, a "
                 "cuda::stream_ref or device.stream()");
-  if constexpr (ordered && known_streams) {
+  if constexpr (!ordered || !known_streams || !(check_no_containers(typename argument_leaves<Arguments>::types{}) && ...)) {
+    return;
+  } else if constexpr ((argument_leaves<Arguments>::entered || ...)) {
+    const auto again = [&]<class Levels>(Levels /*levels*/, const auto& function, const auto&... leaves) {
+      return call_map<Explain, Levels>(function, known, leaves...);
+    };
+    return with_leaves(again, Nest{}, f, arguments...);
+  } else {
     return map_in_parts<Explain, Nest>(f, known, std::tie(arguments...),
                                        std::make_index_sequence<sizeof...(Arguments) - outputs - streams>{},
                                        std::make_index_sequence<outputs>{}, std::make_index_sequence<streams>{});
@@ -163,7 +170,8 @@ inline namespace MESHAX_SIMD_NAMESPACE {
 /// Returns a function that calls `function` once for each element of a batch:
 /// `vmap(f)(inputs..., into(outputs)..., stream)`. Without outputs it returns new arrays. It runs where its arguments
 /// lie: on this thread, on a GPU's stream, or on each device's own block of a sharded array. No data moves, and on a
-/// GPU it does not block. `function` may be another vmap.
+/// GPU it does not block. `function` may be another vmap. Arguments and results may be tuples and Hana structs
+/// of arrays, of whose elements or slices the function takes and returns the same.
 template <map_axes... Axes, std::move_constructible F>
 auto vmap(F function, const map_options& options = {}) {
   return detail::add_level<detail::level_of_options<Axes...>>(std::move(function), detail::batch_of(options));

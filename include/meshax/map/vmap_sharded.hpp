@@ -76,11 +76,27 @@ void require_beside(const device_backend* first, const Argument& argument) {
   }
 }
 
+template <bool HostValues, class Specs, class Mesh, class Body, class... Arguments>
+auto library_shard_map(const Mesh& on, const Body& body, const Arguments&... arguments) {
+  if constexpr (check_one_mesh<Mesh>(typename arrays_in<Arguments...>::types{}))
+    return run_shard_map<HostValues ? author::library_with_host_values : author::library, Specs>(on, body,
+                                                                                                 arguments...);
+}
+
+/// For a body that returns a tuple. One array comes back alone.
 template <bool HostValues, class... Specs, class Mesh, class Body, class... Arguments>
 auto shard_map_to(std::tuple<Specs...> /*specs*/, const Mesh& on, const Body& body, const Arguments&... arguments) {
-  if constexpr (check_one_mesh<Mesh, Arguments...>())
-    return run_shard_map<HostValues ? author::library_with_host_values : author::library, Specs...>(on, body,
-                                                                                                    arguments...);
+  if constexpr (sizeof...(Specs) == 1) {
+    return std::get<0>(library_shard_map<HostValues, std::tuple<Specs...>>(on, body, arguments...));
+  } else {
+    return library_shard_map<HostValues, std::tuple<Specs...>>(on, body, arguments...);
+  }
+}
+
+template <class Nest, class Batch, class Results, class... Blocks, std::size_t... R>
+auto result_specs(type_list<Blocks...> /*leaves*/, std::index_sequence<R...> /*each*/) {
+  return regroup<result_walk, Results>(
+      mapped_spec<Batch, typename Nest::template output_dims<Blocks::rank, R, sizeof...(R)>, Blocks::rank>{}...);
 }
 
 /// An argument as shard_map takes it.
@@ -168,11 +184,12 @@ struct sharded_site {
       };
       using results =
           decltype(call_body(body, std::declval<device<Mesh>&>(), local_argument(for_shard_map(arguments), 0)...));
-      const auto specs =
-          result_specs<Nest, batch_type<Nest>, results>(std::make_index_sequence<std::tuple_size_v<results>>{});
+      using blocks = typename tree_leaves<result_walk, results>::types;
+      using specs =
+          decltype(result_specs<Nest, batch_type<Nest>, results>(blocks{}, std::make_index_sequence<blocks::size>{}));
       constexpr bool host_values =
           !std::is_empty_v<unmarked_type<F>> || !(sharded_argument<typename Arguments::type> && ...);
-      return shard_map_to<host_values>(specs, on, body, for_shard_map(arguments)...);
+      return library_shard_map<host_values, specs>(on, body, for_shard_map(arguments)...);
     }
   }
 
@@ -186,8 +203,8 @@ struct sharded_site {
   explanation explain_on(const F& f, const batch<Nest::depth>& known, const Arguments&... arguments) const {
     explanation busiest;
     if constexpr (check<batch_type<Nest>>()) {
-      int position = 0;
-      (require_on_mesh(access::state(on), arguments.value, position++), ...);
+      const array_arguments<false, 0> listed(std::integral_constant<author, author::library>{}, arguments.value...);
+      for (const call_array& one : listed.arrays) require_on_mesh(access::state(on), *one.array, one.position);
       const auto local = local_batch<Nest>(known, std::make_integer_sequence<int, Nest::depth>{}, arguments...);
       for (int i = 0; i < on.local_size(); ++i) {
         explanation plan =

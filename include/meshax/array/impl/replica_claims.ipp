@@ -5,20 +5,19 @@
 #include <vector>
 
 #include <meshax/array/replica_claims.hpp>
+#include <meshax/core/word.hpp>
 
 namespace meshax::detail {
 
 body_watch::body_watch(const device_state& self, const call_arrays& call, int i, const mesh_bits& bits)
     : self_(self),
-      call_(call),
       bits_(bits),
-      active_(call.claims() && !self.context.options().checked &&
+      active_(call.claims && !self.context.options().checked &&
               (call.by == claimant::shard_map || !self.mesh.devices->all_local())) {
   if (!active_) return;
   outer_ = std::exchange(this_body(), {.watch = this});
   if (call.captures && !self.mesh.devices->all_local()) learn(every_axis);
-  for (const call_array& argument : call.all.first(call.arguments)) {
-    if (argument.array == nullptr) continue;
+  for (const call_array& argument : call.arguments) {
     const array_state& array = *argument.array;
     const block_state& local = array.locals[i];
     const std::optional<placement>& known = array.known;
@@ -42,10 +41,10 @@ void body_watch::learn(axis_mask along) const {
   }
 }
 
-void body_watch::judge(std::size_t k, const block_state& values) const {
+void body_watch::judge(const array_state& array, const digest_function& digest, claim_verdict& verdict,
+                       const block_state& values) const {
   const body_notes& notes = this_body();
-  if (!active_ || (notes.learnt == 0 && large_results_ == 0) || call_.all[k].digest == nullptr) return;
-  const array_state& array = *call_.all[k].array;
+  if (!active_ || (notes.learnt == 0 && large_results_ == 0) || digest == nullptr) return;
   axis_mask replicated = 0;
   axis_mask suspect = 0;
   for (int a = 0; a < array.cut.replicated.count; ++a) {
@@ -58,7 +57,6 @@ void body_watch::judge(std::size_t k, const block_state& values) const {
   // verdict. Processes vote, or else trust no seal.
   const seal found = seal_on(values);
   const bool sealed = (suspect & ~found.along) == 0;
-  claim_verdict& verdict = call_.verdicts[k];
   bool kept = suspect == 0;
   if (array.devices().all_local()) {
     unsigned first = 0;
@@ -66,7 +64,7 @@ void body_watch::judge(std::size_t k, const block_state& values) const {
   } else if (will_vote(replicated, values)) {
     const std::int64_t mine = kept ? 0 : sealed ? std::int64_t{found.origin} : -1;
     const std::vector<std::int64_t> votes = self_.context.gather_on_host(
-        {"a check of a replicated output", {}, {}, k}, self_.group(array.cut.replicated), std::span(&mine, 1));
+        {"a check of a replicated output"}, self_.group(array.cut.replicated), std::span(&mine, 1));
     kept = sealed && std::ranges::count(votes, mine) == std::ssize(votes);
   }
   if (!kept) verdict.doubted = true;
@@ -84,7 +82,12 @@ bool body_watch::will_vote(axis_mask replicated, const block_state& values) cons
 seal body_watch::seal_on(const block_state& values) const {
   if ((this_body().sealed >> values.mark & 1) == 0) return {};
   const seal_record& found = seals_[values.mark];
-  return found.data == values.data && found.bytes == values.bytes() ? seal{found.along, found.origin} : seal{};
+  const std::size_t bytes = values.bytes();
+  if (found.data == values.data && found.bytes == bytes) return {found.along, found.origin};
+  // A part, such as a leaf of a tree's sum, is equal on the devices that take the same part.
+  const std::uintptr_t offset = address_of(values.data) - address_of(found.data);
+  if (offset > found.bytes || bytes > found.bytes - offset) return {};
+  return {found.along, static_cast<unsigned>(fingerprint(found.origin, offset, bytes)) | 1U};
 }
 
 void body_watch::put_seal(const block_state& values, seal what) {
@@ -92,7 +95,7 @@ void body_watch::put_seal(const block_state& values, seal what) {
   this_body().sealed |= note_bits{1} << values.mark;
 }
 
-void hash_doubted(const mesh_state& on, const call_arrays& call) {
+void hash_doubted(const mesh_state& on, const call_arrays& call, std::span<const call_output> outputs) {
   cluster& devices = *on.devices;
   replica_ledger& ledger = devices.replicas();
 
@@ -100,18 +103,18 @@ void hash_doubted(const mesh_state& on, const call_arrays& call) {
     replica_claim claim;
     digest_function digest;
     std::vector<block_state> locals;
+    std::size_t place;  // tells apart the arrays of a tree, which add to one digest
   };
   std::vector<suspect> suspects;
-  for (std::size_t k = 0; k < call.all.size(); ++k) {
-    if (!call.verdicts[k].doubted.load()) continue;
-    const array_state& array = *call.all[k].array;
-    replica_claim claim{on.shape, array.cut.replicated, call.by};
-    if (k < call.arguments) {
-      claim.argument = static_cast<int>(k);
-    } else {
-      claim.output = static_cast<int>(k - call.arguments);
-    }
-    suspects.push_back({claim, call.all[k].digest, array.locals});
+  const auto add = [&](const array_state& array, digest_function digest, std::size_t k, int output, int argument) {
+    suspects.push_back({{on.shape, array.cut.replicated, call.by, output, argument}, digest, array.locals, k});
+  };
+  for (std::size_t k = 0; k < call.arguments.size(); ++k) {
+    const call_array& one = call.arguments[k];
+    if (call.verdicts[k].doubted.load()) add(*one.array, one.digest, k, -1, one.position);
+  }
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    if (outputs[k].verdict.doubted.load()) add(outputs[k].array, outputs[k].digest, k, static_cast<int>(k), -1);
   }
 
   const auto hash = [&devices, &ledger, suspects = std::move(suspects)] {
@@ -121,8 +124,8 @@ void hash_doubted(const mesh_state& on, const call_arrays& call) {
       if (device.backend()->is_captured()) return;  // by the caller, whose launches meshax does not see
       const traced span(device.tracing(), "hash replicas");
       for (const suspect& one : suspects) {
-        ledger.add(i, device, one.claim, number,
-                   [&](std::uint64_t* sum) { one.digest(one.locals[i], fingerprint(number), sum); });
+        const std::uint64_t salt = fingerprint(number, one.place);
+        ledger.add(i, device, one.claim, number, [&](std::uint64_t* sum) { one.digest(one.locals[i], salt, sum); });
       }
     });
   };

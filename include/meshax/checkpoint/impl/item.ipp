@@ -44,9 +44,13 @@ class surveyed_array : public Stages {
 
 class array_saver final : public surveyed_array<item_saver> {
  public:
-  using surveyed_array::surveyed_array;
+  array_saver(std::string name, const data_type& type, const array_state& array, std::vector<tree_key> keys)
+      : surveyed_array(std::move(name), type, array), keys_(std::move(keys)) {}
 
-  void collect(save_list& list) override { list.arrays.push_back({name_, type_, array_}); }
+  void collect(save_list& list) override { list.arrays.push_back({name_, type_, array_, keys_}); }
+
+ private:
+  std::vector<tree_key> keys_;
 };
 
 class array_restorer final : public surveyed_array<item_restorer> {
@@ -84,7 +88,7 @@ class array_restorer final : public surveyed_array<item_restorer> {
 };
 
 item_state array_item(std::string name, const data_type& type, const array_state& state, const move_trail& trail,
-                      bool writable) {
+                      bool writable, std::vector<tree_key> keys) {
   state.devices();  // Refuses an array that was moved from.
   item_state item{std::move(name), state.mesh.devices};
   const auto current = [variable = following_ref<array_state>(state, trail),
@@ -95,12 +99,36 @@ item_state array_item(std::string name, const data_type& type, const array_state
             " has been replaced with one on other devices since its checkpoint item was made");
     return *array;
   };
-  item.saver = [current, type](const std::string& as) { return std::make_unique<array_saver>(as, type, current(as)); };
+  item.saver = [current, type, keys = std::move(keys)](const std::string& as) {
+    return std::make_unique<array_saver>(as, type, current(as), keys);
+  };
   if (!writable) return item;
   item.restorer = [current, type](const std::string& as) {
     return std::make_unique<array_restorer>(as, type, current(as));
   };
   return item;
+}
+
+std::string item_name(const tree_path& at) {
+  if (at.parent == nullptr) return std::string(at.name);
+  return concat(at.call(), at.call().empty() ? "" : ".", at);
+}
+
+checkpoint_items without_trees(const checkpoint_items& items, std::vector<std::string>* ends) {
+  tree_items all;
+  for (const checkpoint_item& item : items) {
+    const item_state& state = access::state(item);
+    if (state.list) {
+      state.list(all);
+    } else {
+      all.arrays.push_back(state);
+    }
+  }
+  if (ends != nullptr) *ends = std::move(all.ends);
+  checkpoint_items flat;
+  flat.reserve(all.arrays.size());
+  for (item_state& state : all.arrays) flat.push_back(access::make<checkpoint_item>(std::move(state)));
+  return flat;
 }
 
 const std::shared_ptr<cluster>& devices_of_items(const checkpoint_items& items, std::string_view call) {

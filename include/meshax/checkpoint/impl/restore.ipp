@@ -4,6 +4,7 @@
 
 #include <meshax/checkpoint/host_read.hpp>
 #include <meshax/checkpoint/restore.hpp>
+#include <meshax/checkpoint/stored_tree.hpp>
 #include <meshax/checkpoint/survey.hpp>
 #include <meshax/runtime/cores.hpp>
 
@@ -59,10 +60,12 @@ std::string checkpoint::data_type(const std::string& name) const {
 void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
   using detail::device_context;
   const detail::stored_folder& folder = detail::access::state(saved);
-  detail::cluster& devices = *detail::devices_of_items(items, detail::restore_call);
+  std::vector<std::string> ends;
+  const checkpoint_items flat = detail::without_trees(items, &ends);
+  detail::cluster& devices = *detail::devices_of_items(flat, detail::restore_call);
   const detail::operation op{detail::restore_call};
   const auto restorers =
-      detail::begin_items(devices, op.name, detail::identity_of(folder), items, &detail::item_state::restorer);
+      detail::begin_items(devices, op.name, detail::identity_of(folder), flat, &detail::item_state::restorer);
   detail::first_failure failure;
   const auto attempt_stage = [&](void (detail::item_restorer::*stage)(int, device_context&)) {
     failure.attempt_on_each(devices, [&](int i, device_context& device) {
@@ -73,6 +76,7 @@ void restore(const checkpoint& saved, const checkpoint_items& items, const resto
   };
   failure.attempt([&] {
     for (const auto& item : restorers) item->open(folder, options);
+    if (!ends.empty()) detail::stored_tree(folder).require_none_of(ends);
   });
   attempt_stage(&detail::item_restorer::read);
 

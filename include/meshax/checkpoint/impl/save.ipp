@@ -25,8 +25,9 @@ save_list collect_items(cluster& devices, std::string_view call, index_t step, c
 }
 
 std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options) {
-  const std::shared_ptr<cluster>& devices = devices_of_items(items, "save_checkpoint");
-  const save_list list = collect_items(*devices, "save_checkpoint", target.step, items);
+  const checkpoint_items flat = without_trees(items);
+  const std::shared_ptr<cluster>& devices = devices_of_items(flat, "save_checkpoint");
+  const save_list list = collect_items(*devices, "save_checkpoint", target.step, flat);
   return std::make_unique<save_task>(devices, list, std::move(target), options);
 }
 

@@ -195,9 +195,10 @@ namespace meshax {
 
 void save_safetensors(const std::filesystem::path& path, const checkpoint_items& items,
                       const safetensors_options& options) {
+  const checkpoint_items flat = detail::without_trees(items);
   const std::filesystem::path target = detail::checkpoint_path(path);
-  const std::shared_ptr<detail::cluster>& devices = detail::devices_of_items(items, detail::safetensors_call);
-  const detail::save_list list = detail::collect_items(*devices, detail::safetensors_call, -1, items);
+  const std::shared_ptr<detail::cluster>& devices = detail::devices_of_items(flat, detail::safetensors_call);
+  const detail::save_list list = detail::collect_items(*devices, detail::safetensors_call, -1, flat);
   detail::safetensors_save(devices, target, list).run(options);
 }
 

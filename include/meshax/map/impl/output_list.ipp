@@ -1,0 +1,45 @@
+#pragma once
+
+#include <meshax/array/replica_check.hpp>
+#include <meshax/map/output_list.hpp>
+
+namespace meshax::detail {
+
+void output_list::agree(const device_state& self, tree_form mine, function_ref<void()> list) {
+  device_context& device = self.context;
+  const auto compare = [&](int other, tree_form theirs) {
+    require(theirs.paths == mine.paths,
+            "shard_map: the bodies return trees that differ in their lengths or keys: that ", "of device ", other,
+            " has ", theirs.leaves, " blocks, and that of device ", device.id(), " has ", mine.leaves);
+  };
+  // A GPU's host would have to wait for its stream.
+  if (!self.mesh.devices->all_local() && (device.backend()->on_host() || device.options().checked)) {
+    const device_group& group = self.mesh.devices->everyone(device.id());
+    const std::vector<tree_form> forms =
+        device.gather_on_host({"a check of shard_map's trees"}, group, std::span<const tree_form>(&mine, 1));
+    for (int member = 0; member < group.size(); ++member) compare(group.members[member], forms[member]);
+  }
+  const std::lock_guard lock(mutex_);
+  if (first_ >= 0) return compare(first_, form_);
+  all.clear();
+  all.reserve(mine.leaves);
+  list();
+  first_ = device.id();
+  form_ = mine;
+}
+
+void keep_output(const device_state& self, const body_watch& watch, call_output& output, int i, block_state result) {
+  require_on(self.context, result, "shard_map");
+  watch.judge(output.array, output.digest, output.verdict, result);
+  check_replicas(self, result, output.array.cut.replicated, "shard_map: the output");
+  const bool ours_alone = result.storage.use_count() == 1 && result.owns_memory();
+  output.array.locals[i] = ours_alone ? std::move(result) : clone(result);
+}
+
+void keep_output(const device_state& self, const body_watch& watch, call_output& output, int i, strided_state result) {
+  require_on(self.context, result, "shard_map");
+  block_state dense = packed(std::move(result));
+  keep_output(self, watch, output, i, std::move(dense));
+}
+
+}  // namespace meshax::detail

@@ -1,0 +1,56 @@
+#include "support/trees.hpp"
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "folder.hpp"
+
+namespace test::checkpoint_trees {
+
+using vector_array = ints<mx::spec<x>>;
+
+SUITE_CASE("a tree's paths name its arrays, and a restore can make the tree") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  using lists = std::map<int, std::vector<std::vector<int>>>;
+  const std::tuple host{host_layers(2), std::map<std::string, std::vector<int>>{{"a.b", {1, 2}}, {"c", {3}}},
+                        lists{{-4, {{5, 6}}}}};
+  const auto state = mx::shard<std::tuple<layer_specs, mx::spec<x>, mx::spec<x>>>(mesh, host);
+  mx::save_checkpoint(dir / "saved", 0, {{"state", state}, {"head", std::get<0>(state)[1]}});
+
+  const mx::checkpoint saved(dir / "saved");
+  CHECK(saved.names() == names{"head.b", "head.w", "state.0.0.b", "state.0.0.w", "state.0.1.b", "state.0.1.w",
+                               "state.1.a.b", "state.1.c", "state.2.-4.0"});
+  CHECK(same_leaves(mx::to_host(mx::restore<decltype(state)>(mesh, saved, "state")), mx::to_host(state)));
+  CHECK(mx::to_host(mx::restore<mesh_layer>(mesh, saved, "head").w) == std::get<0>(host)[1].w);
+  CHECK(mx::restore<std::map<std::string, vector_array>>(mesh, saved, "state.1").size() == 2);
+
+  check_mentions(own_message([&] { mx::restore<std::vector<mesh_layer>>(mesh, saved, "stat"); }),
+                 "no array under \"stat\"");
+  check_mentions(own_message([&] { mx::restore<std::map<int, vector_array>>(mesh, saved, "state.1"); }),
+                 "numbers for keys");
+}
+
+SUITE_CASE("an item follows a list that is replaced, and restores all of a saved one or none") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  std::vector<mesh_layer> layers = mx::shard<layer_specs>(mesh, host_layers(1));
+  const mx::checkpoint_items state{{"", layers}};
+  layers = mx::shard<layer_specs>(mesh, host_layers(3));
+  mx::save_checkpoint(dir / "saved", 0, state);
+  const mx::checkpoint saved(dir / "saved");
+  CHECK(saved.names().back() == "2.w");
+
+  layers[2].b = mx::zeros<int, mx::spec<mx::none>>(mesh, {3});
+  mx::restore(saved, state);
+  CHECK(same_leaves(mx::to_host(layers), host_layers(3)));
+
+  layers.pop_back();
+  layers[1].b = mx::zeros<int, mx::spec<mx::none>>(mesh, {2});
+  check_mentions(own_message([&] { mx::restore(saved, state); }), "has \"2\", but the list to restore it into ends");
+  CHECK(values_of(layers[1].b) == std::vector{0, 0});
+}
+
+}  // namespace test::checkpoint_trees
