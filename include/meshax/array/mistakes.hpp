@@ -104,6 +104,24 @@ MESHAX_DETAIL_NEEDS_PLACE(zeros)
 
 #undef MESHAX_DETAIL_NEEDS_PLACE
 
+#define MESHAX_DETAIL_NO_TREE(name)                                                                              \
+  template <class... Given, class Tree, class... Rest>                                                           \
+    requires(array_tree<Tree> || block_tree<Tree>)                                                               \
+  Tree name(const Tree&, const Rest&...) {                                                                       \
+    static_assert(detail::never<Tree>, "meshax: " #name                                                          \
+                                       " takes no container of arrays or blocks; call it for each with "         \
+                                       "tree_map([](const auto& leaf) { return " #name "(leaf); }, container)"); \
+    return detail::stand_in<Tree>();                                                                             \
+  }
+
+MESHAX_DETAIL_NO_TREE(copy)
+MESHAX_DETAIL_NO_TREE(empty_like)
+MESHAX_DETAIL_NO_TREE(layout_of)
+MESHAX_DETAIL_NO_TREE(visualize_array_sharding)
+MESHAX_DETAIL_NO_TREE(zeros_like)
+
+#undef MESHAX_DETAIL_NO_TREE
+
 template <class... Over, class... Name>
   requires(std::is_convertible_v<const Name&, const char*> && ...)
 int axis_index(const Name&... /*name*/) {

@@ -13,6 +13,11 @@
     static_assert(!any_block<Block>, "meshax: give the device first: " #name "<axes>(device, block" arguments ")");    \
     return values;                                                                                                     \
   }                                                                                                                    \
+  template <class... Over, block_tree Tree, class... Rest>                                                             \
+  Tree name(const Tree& tree, const Rest&...) {                                                                        \
+    static_assert(!block_tree<Tree>, "meshax: give the device first: " #name "<axes>(device, tree" arguments ")");     \
+    return tree;                                                                                                       \
+  }                                                                                                                    \
   template <class... Over, mesh_array Array, class... Rest>                                                            \
   Array name(const Array&, const Rest&...) {                                                                           \
     static_assert(!mesh_array<Array>, "meshax: a collective takes blocks, not a whole array; call " #name              \

@@ -77,21 +77,29 @@ auto pscan(const device<Mesh>& self, const Tree& tree, const Options&... options
 
 // These run leaf by leaf.
 
-template <axis_selection... Over, device_mesh Mesh, block_tree Tree, std::copy_constructible Op, collective_option... Options>
+template <axis_selection... Over, device_mesh Mesh, block_tree Tree, std::copy_constructible Op,
+          collective_option... Options>
 auto preduce(const device<Mesh>& self, const Tree& tree, const Op& op, const Options&... options) {
-  const auto call = [&](const auto& values, const auto&... given) { return preduce<Over...>(self, values, op, given...); };
+  const auto call = [&](const auto& values, const auto&... given) {
+    return preduce<Over...>(self, values, op, given...);
+  };
   return detail::run_on_each_leaf("preduce", tree, call, options...);
 }
 
 template <axis_selection... Over, device_mesh Mesh, block_tree Tree, collective_option<along>... Options>
 auto all_gather_v(const device<Mesh>& self, const Tree& tree, const Options&... options) {
-  const auto call = [&](const auto& values, const auto&... given) { return all_gather_v<Over...>(self, values, given...); };
+  const auto call = [&](const auto& values, const auto&... given) {
+    return all_gather_v<Over...>(self, values, given...);
+  };
   return detail::run_on_each_leaf("all_gather_v", tree, call, options...);
 }
 
-template <axis_selection... Over, device_mesh Mesh, block_tree Tree, permutation_or_shift Move = permutation, collective_option<along>... Options>
+template <axis_selection... Over, device_mesh Mesh, block_tree Tree, permutation_or_shift Move = permutation,
+          collective_option<along>... Options>
 auto ppermute_v(const device<Mesh>& self, const Tree& tree, const Move& move, const Options&... options) {
-  const auto call = [&](const auto& values, const auto&... given) { return ppermute_v<Over...>(self, values, move, given...); };
+  const auto call = [&](const auto& values, const auto&... given) {
+    return ppermute_v<Over...>(self, values, move, given...);
+  };
   return detail::run_on_each_leaf("ppermute_v", tree, call, options...);
 }
 

@@ -65,6 +65,8 @@ struct spread_function {
   using nest_type = typename Map::nest_type;
   using batch_type = outer_batch<Over, nest_type::depth>;
 
+  static constexpr bool takes_trees = requires(const Map& given) { given.function; };
+
   Mesh on;
   Map map;
 
@@ -82,6 +84,9 @@ struct spread_function {
   auto call(const Arguments&... arguments) const {
     if constexpr (!(check_spread(typename argument_leaves<Arguments>::types{}) && ...)) {
       return;
+    } else if constexpr ((argument_leaves<Arguments>::entered || ...) && !takes_trees) {
+      static_assert(never<Arguments...>,
+                    "meshax: a map with axis names takes no container of arrays; pass each as an argument");
     } else if constexpr ((argument_leaves<Arguments>::entered || ...)) {
       const auto again = [&]<class... Levels, class F>(nest<Levels...> /*levels*/, const F& f, const auto&... leaves) {
         using on_leaves = spread_function<Mesh, Over, mapped_function<F, Levels...>>;

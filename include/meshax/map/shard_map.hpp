@@ -119,7 +119,7 @@ constexpr bool check_meshless() {
   } else if constexpr (given::count == 0) {
     static_assert(given::count > 0,
                   "meshax: no argument is a sharded_array; put host data on the mesh with shard<Spec>(mesh, data), or "
-"name the mesh: shard_map<...>(mesh, body). A struct of arrays needs BOOST_HANA_DEFINE_STRUCT");
+                  "name the mesh: shard_map<...>(mesh, body). A struct of arrays needs BOOST_HANA_DEFINE_STRUCT");
     return false;
   } else {
     return check_one_mesh<typename decltype(first_mesh_type(typename given::types{}))::type>(typename given::types{});

@@ -89,7 +89,8 @@ auto call_map(const F& f, const batch<Nest::depth>& known, const Arguments&... a
   static_assert(ordered || !known_streams,
                 "meshax: give a map its inputs, then its into() outputs, then at most one stream: a cudaStream_t, a "
                 "cuda::stream_ref or device.stream()");
-  if constexpr (!ordered || !known_streams || !(check_no_containers(typename argument_leaves<Arguments>::types{}) && ...)) {
+  if constexpr (!ordered || !known_streams ||
+                !(check_no_containers(typename argument_leaves<Arguments>::types{}) && ...)) {
     return;
   } else if constexpr ((argument_leaves<Arguments>::entered || ...)) {
     const auto again = [&]<class Levels>(Levels /*levels*/, const auto& function, const auto&... leaves) {

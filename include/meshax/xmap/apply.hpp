@@ -148,6 +148,17 @@ struct one_lane_function : own_function {
   }
 };
 
+/// A named value holds a struct whole.
+template <class Form, class... Slices>
+auto only_slice([[maybe_unused]] const result_list<Form, Slices...>& list) {
+  if constexpr (adapted_struct<Form>) {
+    return result_slice<Form, 0>{};
+  } else {
+    static_assert(sizeof...(Slices) == 1, "meshax: apply takes a function of one result; call it once for each");
+    return std::get<0>(list.slices);
+  }
+}
+
 }  // namespace detail
 
 /// Calls an element function of any kind for each index of the operands' logical axes, lazily. As in vmap, it gets a
@@ -162,7 +173,7 @@ auto apply(const F& function, const X&... operands) {
                          ((decltype(detail::sized_node_of(operands))::rank == 0) && ...) && !requires {
                            detail::describe_results(function, detail::outline_operand(operands).shape()...);
                          };
-  const auto [slice] = detail::result_slices<1>(function, outlines);
+  const auto slice = detail::only_slice(detail::result_slices<1>(function, outlines));
   using slice_type = std::remove_cvref_t<decltype(slice)>;
   if constexpr (fuses) {
     detail::check_fused(detail::unmarked(function), operands...);

@@ -71,7 +71,9 @@ struct xmap_function<in_names<Named...>, Outs, Body, Options...> {
                           std::find(is_array, is_array + sizeof...(Arguments), false) == is_array + inputs &&
                           inputs + (0 + ... + (is_output<OnBlocks, Arguments>() ? 1 : 0)) == sizeof...(Arguments);
     static_assert(!nested, "meshax: maps with axis names do not nest; give one xmap all the names");
-    static_assert(fits || nested,
+    constexpr bool trees = ((array_tree<Arguments> || block_tree<Arguments>) || ...);
+    static_assert(!trees, "meshax: a map with axis names takes no container of arrays; pass each as an argument");
+    static_assert(fits || nested || trees,
                   "meshax: give xmap one sharded_array for each entry of in_names, or in a shard_map body the device "
                   "and one block for each, then any into() outputs; let the body capture other values");
     if constexpr (fits) {
