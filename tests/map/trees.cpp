@@ -1,5 +1,6 @@
 #include "support/trees.hpp"
 
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -112,6 +113,12 @@ SUITE_CASE("in_axes has an entry for each tree, or for each of its arrays") {
   const std::tuple shared{values};
   CHECK(mx::vmap<mx::in_axes<1, mx::broadcast>>(corner)(square, shared).to_vector() == std::vector{25, 36});
   CHECK(mx::vmap<mx::in_axes<0, 1, mx::broadcast>>(corner)(square, shared).to_vector() == std::vector{15, 36});
+
+  const auto add_length = [](const auto& both) { return both.w + std::ssize(both.b.text); };
+  struct label {
+    std::string text;
+  };
+  CHECK(mx::vmap(add_length)(dense_layer<std::vector<int>, label>{values, {"four"}})(3) == 7);
 
   // Without an array in it, a struct is one value.
   const auto shifted = [](int value, const extremes& by) { return value + by.most; };

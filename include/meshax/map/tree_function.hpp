@@ -80,19 +80,35 @@ struct regrouped_result<F, type_list<Parts...>> {
 /// Takes the leaves of `Ins`, perhaps those of `Outs`, and any others, and calls the function with the trees.
 template <bool OnHost, class F, class Ins, class Outs>
 struct regrouping {
-  held_function<OnHost, F> function;
+  const F& function;
 
   template <class... Leaves>
-  MESHAX_HOST_DEVICE typename regrouped_result<F, typename argument_parts<Ins, Outs, Leaves&&...>::type>::type
-  operator()(Leaves&&... leaves) const {
+  typename regrouped_result<F, typename argument_parts<Ins, Outs, Leaves&&...>::type>::type operator()(
+      Leaves&&... leaves) const {
     return call(typename argument_parts<Ins, Outs, Leaves&&...>::type{},
                 bundle_of<Leaves&&...>{{static_cast<Leaves&&>(leaves)}...});
   }
 
-  MESHAX_PICKS_SIDE
   template <class... Parts, class Bundle>
-  MESHAX_HOST_DEVICE auto call(type_list<Parts...> /*parts*/, const Bundle& leaves) const {
-    return call_on<OnHost>(function, Parts::make(leaves)...);
+  auto call(type_list<Parts...> /*parts*/, const Bundle& leaves) const {
+    return call_on_host(function, Parts::make(leaves)...);
+  }
+};
+
+template <class F, class Ins, class Outs>
+struct regrouping<false, F, Ins, Outs> {
+  F function;
+
+  template <class... Leaves>
+  MESHAX_DEVICE typename regrouped_result<F, typename argument_parts<Ins, Outs, Leaves&&...>::type>::type operator()(
+      Leaves&&... leaves) const {
+    return call(typename argument_parts<Ins, Outs, Leaves&&...>::type{},
+                bundle_of<Leaves&&...>{{static_cast<Leaves&&>(leaves)}...});
+  }
+
+  template <class... Parts, class Bundle>
+  MESHAX_DEVICE auto call(type_list<Parts...> /*parts*/, const Bundle& leaves) const {
+    return call_on_device(function, Parts::make(leaves)...);
   }
 };
 

@@ -80,7 +80,13 @@ struct regrouped {
 
   MESHAX_PICKS_SIDE
   template <class Bundle>
+    requires owns_nothing<type>
   MESHAX_HOST_DEVICE static type make(const Bundle& leaves) {
+    return static_cast<given>(item_at<First>(leaves));
+  }
+  template <class Bundle>
+    requires(!owns_nothing<type>)
+  static type make(const Bundle& leaves) {
     return static_cast<given>(item_at<First>(leaves));
   }
 };
@@ -104,7 +110,13 @@ struct regrouped_node<Kind, Tree, type_list<Parts...>> {
 
   MESHAX_PICKS_SIDE
   template <class Bundle>
+    requires owns_nothing<type>
   MESHAX_HOST_DEVICE static type make([[maybe_unused]] const Bundle& leaves) {
+    return type{Parts::make(leaves)...};
+  }
+  template <class Bundle>
+    requires(!owns_nothing<type>)
+  static type make(const Bundle& leaves) {
     return type{Parts::make(leaves)...};
   }
 };

@@ -21,12 +21,21 @@
 namespace meshax {
 namespace detail {
 
+/// What code for both sides may move. nvcc would compile the implicit members of anything else for the GPU too.
+template <class... T>
+concept owns_nothing = (std::is_trivially_destructible_v<T> && ...);
+
 /// The members of `Struct`, with the types T. Structured bindings and `member` reach them.
 template <class Struct, class... T>
 class members_of {
  public:
   MESHAX_PICKS_SIDE
-  MESHAX_HOST_DEVICE explicit members_of(T... values) : values_{{static_cast<T&&>(values)}...} {}
+  MESHAX_HOST_DEVICE explicit members_of(T... values)
+    requires owns_nothing<T...>
+      : values_{{static_cast<T&&>(values)}...} {}
+  explicit members_of(T... values)
+    requires(!owns_nothing<T...>)
+      : values_{{static_cast<T&&>(values)}...} {}
 
   template <std::size_t I>
   MESHAX_HOST_DEVICE auto& get() {
@@ -236,16 +245,19 @@ struct tree_node<members_of<S, T...>> : struct_node<S> {
   }
 };
 
-/// It is `found` at the place `value`.
+template <class... Names>
+constexpr std::size_t place_of_name(std::string_view name, type_list<Names...> /*names*/) {
+  std::size_t place = 0;
+  (void)((name == Names::c_str() || (++place, false)) || ...);
+  return place;
+}
+
+// No partial specialisation: nvcc matches none that has a name for a parameter.
 template <axis_name Name, class Names>
 struct member_place {
-  static constexpr bool found = false;
-};
-template <axis_name Name, class... Names>
-struct member_place<Name, type_list<Names...>> {
-  static constexpr std::size_t value =
-      place_in<std::true_type>(type_list<std::bool_constant<std::string_view(Names::c_str()) == Name.text>...>{});
-  static constexpr bool found = value < sizeof...(Names);
+  using names = std::conditional_t<std::is_void_v<Names>, type_list<>, Names>;
+  static constexpr std::size_t value = place_of_name(Name.text, names{});
+  static constexpr bool found = value != names::size;
 };
 
 }  // namespace detail
