@@ -9,7 +9,7 @@ add_test(NAME docs.snippets.control COMMAND Python3::Interpreter scripts/snippet
 set_tests_properties(docs.snippets.control PROPERTIES PASS_REGULAR_EXPRESSION "a block differs from its source")
 
 if(TARGET meshax::checkpoint)
-  meshax_join_sources(joined docs.cpp snippets.cpp collections.cpp own_transport.cpp)
+  meshax_join_sources(joined docs.cpp snippets.cpp collections.cpp own_transport.cpp trees.cpp)
   meshax_add_test_program(test_snippets ${joined})
   target_link_libraries(test_snippets PRIVATE meshax_compiled_checkpoint)
   target_compile_options(test_snippets PRIVATE -O0)

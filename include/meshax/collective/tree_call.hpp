@@ -173,7 +173,7 @@ struct packed_call {
     for (leaf_pack::piece& piece : pack.pieces(sizeof(T), has_targets ? sizeof(result) : 0)) {
       const auto input = access::make<typename elements<T>::input>(std::move(piece.input));
       const auto target = access::make<fresh_block<result, 1, Mesh>>(std::move(piece.target));
-      const auto to = into(target);
+      [[maybe_unused]] const auto to = into(target);
       auto started = call(input, mark, into_or(options, to)...);
       if constexpr (has_option<async_option, Options...>) {
         pack.expect([held = std::make_shared<decltype(started)>(std::move(started))] {
