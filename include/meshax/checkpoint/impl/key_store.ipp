@@ -56,7 +56,8 @@ void folder_store::check_stays_inside(const std::string& key) const {
   std::filesystem::path path = root_;
   for (const std::filesystem::path& step : relative) {
     std::error_code code;
-    if (!std::filesystem::is_symlink(path /= step, code)) continue;
+    path /= step;
+    if (!std::filesystem::is_symlink(path, code)) continue;
     const std::filesystem::path target = std::filesystem::canonical(path, code);
     require(!code, path.native(), " is a broken link: ", code.message());
     const std::filesystem::path way = target.lexically_relative(std::filesystem::canonical(root_, code));
