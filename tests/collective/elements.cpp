@@ -96,6 +96,28 @@ SUITE_CASE("a group reduces vectors and a caller's numbers") {
   CHECK(values_of(limited) == std::vector{size == 1 ? 3 : 100});
 }
 
+struct item : mx::axis<"item"> {};
+using all_items = mx::in_names<mx::named<item>>;
+using no_item = mx::named<>;
+
+SUITE_CASE("vectors and a caller's numbers are reduced over a named axis") {
+  constexpr int count = 301;
+  const auto mesh = line(2);
+  std::vector<float4> vectors;
+  std::vector<capped> numbers(count, capped(0));
+  for (int i = 0; i < count; ++i) vectors.push_back({1, static_cast<float>(i), static_cast<float>(-1 - i), 0.5F});
+  numbers[1] = numbers[count - 1] = capped(70);
+  const auto [sum, mean, most, prefix] = mx::xmap<all_items, mx::out_names<no_item, no_item, no_item, mx::named<item>>>(
+      [](auto v) { return std::tuple{mx::psum<item>(v), mx::pmean<item>(v), mx::pmax<item>(v), mx::pscan<item>(v)}; },
+      mx::on_mesh<item, x>{})(mx::shard<each>(mesh, vectors));
+  CHECK(parts_of<float>(values_of(sum)) == floats{301, 45150, -45451, 150.5F});
+  CHECK(parts_of<float>(values_of(mean)) == floats{1, 150, -151, 0.5F});
+  CHECK(parts_of<float>(values_of(most)) == floats{1, 300, -1, 0.5F});
+  CHECK(parts_of<float>(std::vector{values_of(prefix)[200]}) == floats{201, 20100, -20301, 100.5F});
+  const auto total = mx::xmap<all_items, mx::out_names<no_item>>([](auto v) { return mx::psum<item>(v); });
+  CHECK(values_of(total(mx::shard<each>(mesh, numbers)))[0].value == 100);
+}
+
 struct clamp_between {
   template <class T>
   MESHAX_HOST_DEVICE T operator()(T value, T low, T high) const {
@@ -142,6 +164,19 @@ SUITE_CASE("pairs of 16-bit floats are summed as floats") {
   check_pairs<__half2>(devices(3), 2048);
   check_pairs<__nv_bfloat162>(devices(3), 256);
   check_pairs<__half2>(mx::cpu::devices(3), 2048);
+}
+
+SUITE_CASE("pairs of halves are reduced over a named axis as floats, also within a block") {
+  std::vector<__half2> values(6000, __half2(1.0F, -2.0F));
+  const auto [sum, mean, least] = mx::shard_map<mx::spec<>, mx::spec<>, mx::spec<>>([](auto& device, auto block) {
+    return mx::xmap<all_items, mx::out_names<no_item, no_item, no_item>>([](auto v) {
+      return std::tuple{mx::psum<item, x>(v), mx::pmean<item, x>(v),
+                        mx::pmin<item, x>(mx::max(v, __half2(0.0F, 0.0F)))};
+    })(device, block);
+  })(mx::shard<each>(line(2), values));
+  CHECK(parts_of<float>(values_of(sum)) == floats{6000, -12000});
+  CHECK(parts_of<float>(values_of(mean)) == floats{1, -2});
+  CHECK(parts_of<float>(values_of(least)) == floats{1, 0});
 }
 
 struct sum_of_row {

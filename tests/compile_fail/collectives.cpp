@@ -34,6 +34,10 @@ int main() {
 #ifdef FAIL_MEAN_OF_A_STRUCT  // host: meshax: pmean takes.*divide psum
     mx::pmean<x>(device, mx::empty<point>(device, 1));
 #endif
+#ifdef FAIL_NAMED_SUM_WITHOUT_PLUS  // host: meshax: this type.*cannot be summed.*operator
+    mx::xmap<mx::in_names<mx::named<z>>, mx::out_names<mx::named<>>>([](auto v) { return mx::psum<z>(v); })(
+        device, mx::empty<point>(device, 1));
+#endif
 #ifdef FAIL_RINGS_HAVE_THEIR_OWN_TABLES  // host: claims a replication that the result lacks
     auto ring = mx::make_ring<int, float, x>(device, 1);
     const auto ids = mx::psum<x, y>(device, mx::zeros<int>(device, 2));

@@ -21,12 +21,14 @@ VENDOR_NAME = re.compile(
     r"|__(global|device|host|shared|constant)__|__(sync|shfl|ballot|threadfence)\w*|__half2?|__nv_bfloat\w+"
     r"|thrust::cuda|(thread|block)Idx|(block|grid)Dim|dim3|atomic[A-Z]\w*)\b|<<<"
 )
-# One place spells the annotations, as MESHAX_HOST_DEVICE and MESHAX_DEVICE, and one declares CUDA's 16-bit floats.
+# One place spells the annotations, as MESHAX_HOST_DEVICE and MESHAX_DEVICE, and two declare CUDA's 16-bit floats.
 EXCEPTIONS = {
     ("meshax/core/config.hpp", "__host__"),
     ("meshax/core/config.hpp", "__device__"),
     ("meshax/core/element_types.hpp", "__half"),
     ("meshax/core/element_types.hpp", "__nv_bfloat16"),
+    ("meshax/core/cuda_vectors.hpp", "__half2"),
+    ("meshax/core/cuda_vectors.hpp", "__nv_bfloat162"),
 }
 
 

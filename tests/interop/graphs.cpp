@@ -55,6 +55,23 @@ SUITE_CASE("a graph gives what its calls give, on changed inputs and among other
   }
 }
 
+SUITE_CASE("a graph turns slices, and uneven blocks whose extent it is told") {
+  const auto mesh = line(2);
+  const auto turn = [&](int rows, auto... options) {
+    const ints values = iota<int>(mx::index_t{rows} * 3);
+    const auto in = mx::shard<mx::spec<x, mx::none>>(mesh, matrix(values, rows, 3));
+    auto out = mx::zeros<int, mx::spec<mx::none, x>>(mesh, {rows, 3});
+    const auto step = mx::shard_map([=](auto& device, auto from, auto to) {
+      mx::all_to_all<x>(device, from.transposed(), 0, 1, mx::tiled, mx::into(to.transposed()), options...);
+    });
+    mx::graph(mesh, [&] { step(in, mx::into(out)); }).launch();
+    return values_of(out) == values;
+  };
+  CHECK(turn(4));
+  CHECK(turn(5, mx::concat_extent{5}));
+  if (!platform::on_host) CHECK_ERROR(turn(5), "all_to_all", "concat_extent");
+}
+
 SUITE_CASE("a graph counts its bytes at each launch, and may outlive its mesh") {
   std::optional<line_mesh> mesh = line(2);
   const auto in = mx::shard<split>(*mesh, ints{1, 2, 3, 4});

@@ -4,6 +4,7 @@
 // Nothing here needs CUDA's headers, so no order of includes can hide a type.
 
 #include <concepts>
+#include <cstddef>
 #include <type_traits>
 
 #include <meshax/core/config.hpp>
@@ -52,9 +53,12 @@ template <class T>
 concept has_w = requires(T value) { value.w; };
 
 template <class T>
-concept cuda_vector = short_float_pair<T> || std::same_as<T, float_pair> ||
-                      (std::is_arithmetic_v<decltype(T::x)> && has_vector_name<T> &&
-                       sizeof(T) == sizeof(T::x) * (1 + (has_y<T> ? 1 : 0) + (has_z<T> ? 1 : 0) + (has_w<T> ? 1 : 0)));
+inline constexpr std::size_t part_count = 1 + (has_y<T> ? 1 : 0) + (has_z<T> ? 1 : 0) + (has_w<T> ? 1 : 0);
+
+template <class T>
+concept cuda_vector =
+    short_float_pair<T> || std::same_as<T, float_pair> ||
+    (std::is_arithmetic_v<decltype(T::x)> && has_vector_name<T> && sizeof(T) == sizeof(T::x) * part_count<T>);
 
 /// The vector of `f(parts...)`, for each place in the vectors.
 template <class F, cuda_vector T, class... Others>
@@ -64,6 +68,15 @@ MESHAX_HOST_DEVICE T map_parts(const F& f, T first, const Others&... others) {
   if constexpr (has_z<T>) first.z = f(first.z, others.z...);
   if constexpr (has_w<T>) first.w = f(first.w, others.w...);
   return first;
+}
+
+template <class To, class From>
+concept vectors_alike = cuda_vector<To> && cuda_vector<From> && part_count<To> == part_count<From>;
+
+template <class To, class From>
+  requires vectors_alike<To, From>
+MESHAX_HOST_DEVICE To convert_parts(const From& from) {
+  return map_parts([](auto part, auto given) { return static_cast<decltype(part)>(given); }, To{}, from);
 }
 
 }  // namespace meshax::detail

@@ -11,6 +11,7 @@
 #endif
 
 #include <meshax/core/config.hpp>
+#include <meshax/core/cuda_vectors.hpp>
 #include <meshax/core/element_types.hpp>
 
 namespace meshax::detail {
@@ -110,11 +111,13 @@ using device_type = typename computed_on_device<T>::type;
 template <class T>
 concept in_parts = is_std_complex<T> || std::is_same_v<T, device_complex<typename T::value_type>>;
 
-/// static_cast, also to and from std::complex.
+/// static_cast, also to and from std::complex, and between CUDA's vectors.
 template <class To, class From>
 MESHAX_DEVICE To convert_on_device(const From& value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (vectors_alike<To, From>) {
+    return convert_parts<To>(value);
   } else if constexpr (is_std_complex<From>) {
     const auto* parts = reinterpret_cast<const typename From::value_type*>(&value);
     return convert_on_device<To>(device_type<From>{parts[0], parts[1]});

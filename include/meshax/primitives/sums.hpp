@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include <meshax/core/cuda_vectors.hpp>
 #include <meshax/core/element_types.hpp>
@@ -60,6 +61,22 @@ struct wide_integer {
 template <class T>
 concept built_in_number =
     std::is_arithmetic_v<scalar_of<T>> || std::is_same_v<T, wide_integer> || computes_as_float<scalar_of<T>>;
+
+/// The result of reducing a named value of T. As by `+`, a type without a sum of its own is promoted.
+template <class T>
+struct promotion : std::type_identity<T> {};
+template <class T>
+  requires(
+      requires(T a) { +a; } &&
+      !requires(T a) {
+        { a + a } -> std::same_as<T>;
+      })
+struct promotion<T> : std::type_identity<decltype(+std::declval<T>())> {};
+
+/// What that is accumulated in.
+template <class T>
+using accumulator_of =
+    std::conditional_t<computes_as_float<T>, float, std::conditional_t<short_float_pair<T>, float_pair, T>>;
 
 template <class T>
 constexpr bool check_mean() {

@@ -124,7 +124,11 @@ template <class T>
 struct cast_function : own_function {
   template <class A>
   T operator()(const A& a) const {
-    return static_cast<T>(a);
+    if constexpr (vectors_alike<T, A>) {
+      return convert_parts<T>(a);
+    } else {
+      return static_cast<T>(a);
+    }
   }
   template <class Result, class A>
   MESHAX_DEVICE Result on_device(const A& a) const {

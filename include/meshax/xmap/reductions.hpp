@@ -86,18 +86,37 @@ auto finish_reduction(const Value& value) {
 
 template <class Op, class Names, class Value>
 auto reduce_named(std::string_view name, const Value& value) {
-  using T = decltype(+std::declval<typename Value::value_type>());
-  if constexpr (!check_named_collective<Names, Value>()) {
+  using T = typename promotion<typename Value::value_type>::type;
+  using wide = accumulator_of<T>;
+  if constexpr (!check_named_collective<Names, Value>() || !check_reducible<Op, T>()) {
     return;
-  } else if constexpr (short_float<T>) {
-    // CUDA's 16-bit floats, which `+` does not promote.
-    return finish_reduction<Names>(cast<T>(fold_named<Op, float, Names>(name, cast<float>(value))));
+  } else if constexpr (!std::is_same_v<wide, T>) {
+    return finish_reduction<Names>(cast<T>(fold_named<Op, wide, Names>(name, cast<wide>(value))));
   } else {
     return fold_named<Op, T, Names>(name, value);
   }
 }
 
-/// `divide(sum, count)`. The count has the type `Count`, which is the sum's or that of its real part. Over a mesh axis
+/// A T that begins with `count`.
+template <class T, class Count>
+T holding_count(Count count) {
+  if constexpr (cuda_vector<T>) {
+    T vector{};
+    vector.x = count;
+    return vector;
+  } else {
+    return static_cast<T>(count);
+  }
+}
+
+struct divide_parts_function {
+  template <class T, class Count>
+  MESHAX_HOST_DEVICE T operator()(const T& sum, Count count) const {
+    return map_parts([count](Count part) { return part / count; }, sum);
+  }
+};
+
+/// `divide(sum, count)`. The count has the type `Count`, which is the sum's or that of its first part. Over a mesh axis
 /// the blocks may differ in length, so each device's count travels with its sums.
 template <class Count, class Names, class Value, class Divide>
 auto mean_named(const Value& value, const Divide& divide) {
@@ -117,7 +136,7 @@ auto mean_named(const Value& value, const Divide& divide) {
     };
     block_state both = allocate_block(scope.backend(), make_dims(own.shape.product() + 1), sizeof(T));
     scope.backend()->copy_bytes(both.data, own.data, own.bytes());
-    write_node<target_type>(scope, constant_node<T>{{static_cast<T>(static_cast<Count>(count))}},
+    write_node<target_type>(scope, constant_node<T>{{holding_count<T>(static_cast<Count>(count))}},
                             stored_node<T, axes<>>(part(both, own.bytes(), {}), {}).values, {{0}, {1}});
     both = fold_across<sum_op, T, Names>("pmean", value, both, own.shape);
     sums.node = {part(both, 0, own.shape), {}};
@@ -162,20 +181,26 @@ template <axis_tag... Names, named_value Value>
 auto pmean(const Value& value) {
   using names = axes<Names...>;
   if constexpr (detail::check_named_collective<names, Value>()) {
-    using T = decltype(+std::declval<typename Value::value_type>());
+    using T = typename detail::promotion<typename Value::value_type>::type;
     const auto quotient = [](const auto& sum, const auto& count) { return sum / count; };
     if constexpr (std::is_integral_v<T>) {
       using sum_type = detail::mean_sum_of<T>;
       return detail::mean_named<sum_type, names>(cast<sum_type>(value), [](const auto& sum, const auto& count) {
         return cast<detail::mean_of<T>>(cast<double>(sum) / detail::cast_count<double>(count));
       });
-    } else if constexpr (detail::short_float<T>) {
+    } else if constexpr (detail::computes_as_float<T>) {
       return detail::mean_named<float, names>(cast<float>(value),
                                               [](const auto& sum, const auto& count) { return cast<T>(sum / count); });
     } else if constexpr (detail::complex_number<T>) {
       return detail::mean_named<decltype(T{}.real()), names>(value, quotient);
-    } else {
+    } else if constexpr (!detail::cuda_vector<T> && requires(T sum) { sum / static_cast<T>(index_t{1}); }) {
       return detail::mean_named<T, names>(value, quotient);
+    } else if constexpr (detail::check_mean<T>()) {
+      using wide = detail::accumulator_of<T>;
+      return detail::mean_named<detail::scalar_of<wide>, names>(
+          cast<wide>(value), [](const auto& sum, const auto& count) {
+            return cast<T>(detail::elementwise(detail::divide_parts_function{}, sum, count));
+          });
     }
   }
 }

@@ -128,7 +128,13 @@ struct named_scan {
     return true;
   }
 
-  static T zero() { return std::bit_cast<T>(std::array<std::byte, sizeof(T)>{}); }
+  static T zero() {
+    if constexpr (short_float_pair<T>) {
+      return T{};
+    } else {
+      return std::bit_cast<T>(std::array<std::byte, sizeof(T)>{});
+    }
+  }
 };
 
 template <class T, class Line, class Value, class Op>
@@ -163,9 +169,13 @@ template <axis_tag... Names, named_value Value, std::same_as<detail::exclusive_o
 auto pscan(const Value& value, const Options&... /*options*/) {
   using line = axes<Names...>;
   if constexpr (detail::check_along_line<line, Value>()) {
-    using T = decltype(+std::declval<typename Value::value_type>());
-    if constexpr (detail::short_float<T>) {
-      return evaluate(cast<T>(detail::scan_named<float, line>(value, detail::sum_op{}, sizeof...(Options) != 0)));
+    using T = typename detail::promotion<typename Value::value_type>::type;
+    using wide = detail::accumulator_of<T>;
+    if constexpr (!detail::check_reducible<detail::sum_op, T>()) {
+      return;
+    } else if constexpr (!std::is_same_v<wide, T>) {
+      return evaluate(
+          cast<T>(detail::scan_named<wide, line>(cast<wide>(value), detail::sum_op{}, sizeof...(Options) != 0)));
     } else {
       return detail::scan_named<T, line>(value, detail::sum_op{}, sizeof...(Options) != 0);
     }
