@@ -5,6 +5,7 @@
 #include <exception>
 #include <string>
 
+#include "gpu_costs/fusion_costs.hpp"
 #include "gpu_costs/map_costs.hpp"
 #include "gpu_costs/model_costs.hpp"
 #include "gpu_costs/step_costs.hpp"
@@ -75,6 +76,14 @@ void report_maps() {
   bench::report("vmap_worst_overwritten_rows_sectors_vs_least", overwriting);
 }
 
+void report_fusion() {
+  std::puts("# xmap's reductions along rows, on one GPU");
+  for (const auto& map : bench::fusion::count_fused()) {
+    bench::report("xmap_" + map.name + "_launches", static_cast<double>(map.launches));
+    bench::report("xmap_" + map.name + "_bytes_vs_least", map.bytes_vs_least);
+  }
+}
+
 }  // namespace gpu_costs
 
 int main(int argc, char** /*argv*/) try {
@@ -87,6 +96,7 @@ int main(int argc, char** /*argv*/) try {
   gpu_costs::report_steps();
   gpu_costs::report_models();
   gpu_costs::report_maps();
+  gpu_costs::report_fusion();
   return 0;
 } catch (const std::exception& cause) {
   std::fprintf(stderr, "%s\n", cause.what());

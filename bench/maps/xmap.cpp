@@ -108,10 +108,12 @@ const auto batch_norm_by_hand = [](auto& device, auto in, auto out) {
   mx::vmap<mx::in_axes<0, mx::broadcast, mx::broadcast>>(normalise)(in, mean, scale, mx::into(out));
 };
 
+// [softmax]
 const auto softmax = [](auto x) {
   const auto powers = mx::exp(x - mx::pmax<feature>(x));
   return powers * (1 / mx::psum<feature>(powers));
 };
+// [softmax]
 
 const auto layer_norm = [](auto x) {
   const auto centred = x - mx::pmean<feature>(x);

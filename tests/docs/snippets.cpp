@@ -106,6 +106,17 @@ TEST_CASE("arrays") {
   const auto shares = mx::pmap<data, mx::named<i>>(mesh, [](auto v) { return v / mx::psum<i>(v); })(values);
   // [named_pmap]
   CHECK(mx::to_host(shares).to_vector() == std::vector{0.125F, 0.375F, 0.5F});
+
+  const auto predictions = mx::shard<mx::spec<data>>(mesh, values);
+  const auto targets = mx::shard<mx::spec<data>>(mesh, std::vector<float>{0, 2, 2});
+  // [named_in_body]
+  const auto squared_error = [](auto p, auto t) { return mx::pmean<i, data>((p - t) * (p - t)); };
+  const auto loss = mx::shard_map<mx::spec<>>([&](auto& device, auto p, auto t) {
+    // An out_axes of broadcast is for a result without the axis.
+    return mx::vmap<mx::named<i>, mx::out_axes<mx::broadcast>>(squared_error)(device, p, t);
+  })(predictions, targets);
+  // [named_in_body]
+  CHECK(mx::to_host(loss).to_vector() == std::vector{2.F});
 }
 
 // [members]

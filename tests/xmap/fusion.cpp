@@ -93,6 +93,17 @@ SUITE_CASE("a row may be a middle axis, or several axes") {
   CHECK((values_of(apart) == expected[2]));
 }
 
+SUITE_CASE("a chain of reductions too long for one pass is cut into several") {
+  const auto layer = [](auto v) {
+    const auto centred = v - mx::pmean<j>(v);
+    return centred / mx::sqrt(mx::pmean<j>(centred * centred));
+  };
+  const std::vector<float> values{1, 5, 1, 5, 9, 3, 3, 9};
+  const auto map = mx::xmap<mx::in_names<ij>, mx::out_names<ij>>([&](auto v) { return layer(layer(layer(v))); });
+  check_close(values_of(map(mx::shard<mx::spec<x, none>>(line(1), matrix(values, 2, 4)))),
+              {-1, 1, -1, 1, 1, -1, -1, 1});
+}
+
 SUITE_CASE("the result of a reduction can be assigned another in a loop") {
   const auto body = [](auto m) {
     auto sums = mx::psum<j>(m);

@@ -240,7 +240,8 @@ MESHAX_HOST_DEVICE X float_exp(const X& argument) {
   constexpr float rounder = 0x1.8p23F + 254;
   const X x = meshax::min(meshax::max(argument, -104.F), 89.F);
   const auto biased = lane_bits<std::uint32_t>(x * 0x1.715476p0F + rounder);
-  const X n = cast<float>(lane_bits<std::int32_t>(biased - 0x4b4000feU));
+  // The step through integers keeps -ffast-math from cancelling the rounding. g++ would convert a pack through memory.
+  const X n = lane_bits<float>(biased - 254U) - 0x1.8p23F;
   const X r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
   const X tail = (r * 0.0013814567F + 0.008368738F) * r + 0.04166839F;
   const X series = (((tail * r + 0.16666521F) * r + 0.49999994F) * r + 1.F) * r + 1.F;

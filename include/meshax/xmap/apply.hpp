@@ -27,12 +27,17 @@ struct sized_node {
   dims positional_extents;
 };
 
+template <class Node>
+sized_node<Node> make_sized(const Node& node, const dims& positional_extents) {
+  return {node, positional_extents};
+}
+
 template <class X>
-sized_node<node_type_of<X>> sized_node_of(const X& x) {
+auto sized_node_of(const X& x) {
   if constexpr (named_value<X>) {
-    return {x.node, x.positional_extents};
+    return make_sized(x.node, x.positional_extents);
   } else {
-    return {node_of(x), {}};
+    return make_sized(node_of(x), {});
   }
 }
 
@@ -106,6 +111,11 @@ struct applied_node {
     return result.values;
   }
 };
+
+template <class T, int Rank, class F, class... Nodes>
+auto make_applied(const F& function, const sized_node<Nodes>&... inputs) {
+  return applied_node<std::remove_cv_t<T>, Rank, F, Nodes...>{function, {inputs...}};
+}
 
 /// An operand with the types and extents that the function will get, and no memory.
 template <class X>
@@ -188,11 +198,10 @@ auto apply(const F& function, const X&... operands) {
   } else {
     const auto& first = detail::first_named(operands...);
     using rules_type = typename std::remove_cvref_t<decltype(first)>::rules_type;
-    using node = detail::applied_node<typename slice_type::value_type, slice_type::rank, F, detail::node_type_of<X>...>;
-    if constexpr (rules_type::template check_together<typename node::axes_type>()) {
-      return detail::xmap_value<rules_type, node, detail::varying_in<X...>>{
-          first.scope, detail::reversed(slice.shape), node{function, {detail::sized_node_of(operands)...}}};
-    }
+    auto node = detail::make_applied<typename slice_type::value_type, slice_type::rank>(
+        function, detail::sized_node_of(operands)...);
+    if constexpr (rules_type::template check_together<typename decltype(node)::axes_type>())
+      return first.with_node(std::move(node), detail::varying_in<X...>{}, detail::reversed(slice.shape));
   }
 }
 

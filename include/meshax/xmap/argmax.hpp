@@ -56,8 +56,8 @@ struct first_extreme_op {
 template <bool Largest, class Line, class Value>
 auto find_extreme(std::string_view name, const Value& value) {
   using T = typename Value::value_type;
-  static_assert(short_float<T> || std::is_arithmetic_v<T>, "meshax: argmin and argmax take real numbers");
-  if constexpr (short_float<T>) {
+  static_assert(computes_as_float<T> || std::is_arithmetic_v<T>, "meshax: argmin and argmax take real numbers");
+  if constexpr (computes_as_float<T>) {
     return find_extreme<Largest, Line>(name, cast<float>(value));
   } else if constexpr (std::is_arithmetic_v<T> && check_along_line<Line, Value>()) {
     const logical_axis line = line_of<Line>(value);

@@ -10,11 +10,13 @@
 
 #include <meshax/xmap/deferred_node.hpp>
 #include <meshax/xmap/fold_locally.hpp>
+#include <meshax/xmap/tile_loops.hpp>
 
 namespace meshax::detail {
 
 /// A few arrays of a tile fit the first-level cache, and of the largest tile the second.
-inline constexpr index_t usual_tile_elements = 2048;
+inline constexpr index_t usual_tile_elements = 1024;
+inline constexpr index_t most_fetched_elements = 8192;
 inline constexpr index_t most_tile_elements = index_t{1} << 17;
 
 /// The sizes of a tile, which has all of the folded levels.
@@ -41,7 +43,7 @@ template <class T>
 inline constexpr bool is_costly<cast_function<T>> = false;
 
 /// `Root` is the whole expression, and `Leaf` where it goes.
-template <class Target, class Order, class Root, class Leaf>
+template <class Target, class Order, unsigned Folded, class Root, class Leaf>
 class tile_pass : public chunk_pass<Target> {
  public:
   using box_type = box_for<Order>;
@@ -62,7 +64,7 @@ class tile_pass : public chunk_pass<Target> {
     if (found != kept_.end()) return leaf_of<T>(*found);
     const auto values = node.template lower_each<Order>(*this, part, std::index_sequence_for<Nodes...>{});
     const auto tile = leaf_of<T>(kept_.emplace_back(room_for<T>(node.id)));
-    steps_.emplace_back([this, values, tile](const box_type& at) { write(values, tile.current(), at); });
+    add_write(values, [tile] { return tile.current(); }, part);
     return tile;
   }
 
@@ -73,11 +75,7 @@ class tile_pass : public chunk_pass<Target> {
       const auto totals = stage->result.value().values;
       const auto& node = stage->work.value().node;
       if constexpr (is_fold_work<Work>) {
-        using fold = running_fold<Target, typename Work::operator_type, Order, typename Work::value_type, list>;
-        const auto values = node.template lower<Order>(*this, part);
-        steps_.emplace_back([this, values, sums = fold(this->scope, totals, part)](const box_type& at) {
-          sums.add(*this, values, at);
-        });
+        add_fold<typename Work::operator_type>(node.template lower<Order>(*this, part), totals, part);
       } else {
         using levels = typename Target::template order<list>;
         const auto values = node.template lower<levels>(*this, project<levels, Order>(part));
@@ -90,19 +88,25 @@ class tile_pass : public chunk_pass<Target> {
 
   auto run([[maybe_unused]] const Root& root, const box_type& part) {
     if constexpr (!std::is_same_v<Leaf, no_output>) {
-      const auto values = root.template lower<Order>(*this, part);
-      steps_.emplace_back([this, values](const box_type& at) { write(values, to_, at); });
+      add_write(root.template lower<Order>(*this, part), [this] { return to_; }, part);
+      note_stream(written_operand<Order, Leaf>{to_}, part);
     }
+    ahead_.pace(tile_.size(inner), row_loops_);
     const dims strides = dense_strides(sizes_of(tile_), 1);
+    index_t done = 0;
     for (chunk_walk tiles(part, tile_.stop); tiles.next();) {
       const box_type at = tiles.box();
       shift_ = 0;
       for (int level = 0; level < depth_of<Order>; ++level) shift_ += at.start.at[level] * strides[level];
+      done += at.count();
+      ahead_.begin_at(done);
       for (const auto& step : steps_) step(at);
     }
   }
 
  private:
+  static constexpr int inner = depth_of<Order> - 1;
+
   struct kept_tile {
     index_t id;
     block_state memory;  // none for the one that lies in the output
@@ -123,14 +127,52 @@ class tile_pass : public chunk_pass<Target> {
     return {stored_node<T, Order>(tile.memory, {}).values, &shift_};
   }
 
-  template <class Evaluator, class To>
-  auto write(const Evaluator& values, const To& to, const box_type& at) const {
-    if constexpr (gives_packs<typename To::value_type, Order, Evaluator> && To::template is_dense_along<Order> &&
-                  std::is_floating_point_v<typename To::value_type>) {
-      write_packs<Order>(values, to, at);
-    } else {
-      write_chunk<Order>(*this, values, to, at);
+  /// Small tiles that follow each other in an array are fetched ahead.
+  template <class Array>
+  void note_stream([[maybe_unused]] const Array& array, [[maybe_unused]] const box_type& part) {
+    if constexpr (folds_inner_levels<Folded, inner + 1> && Array::step_kind == stepping::unit) {
+      const auto* first = array.address(part.start);
+      if (tile_.count() <= most_fetched_elements &&
+          array.address(part.locate(part.count() - 1)) - first == part.count() - 1)
+        ahead_.add(first, sizeof(*first));
     }
+  }
+
+  template <class Evaluator>
+  void note_streams(const Evaluator& values, const box_type& part) {
+    auto note = [&](const auto& array) { note_stream(array, part); };
+    each_leaf<Order>(values, note);
+  }
+
+  template <class Evaluator, class Where>
+  auto add_write(const Evaluator& values, const Where& target, const box_type& part) {
+    using to_type = decltype(target());
+    using T = typename to_type::value_type;
+    note_streams(values, part);
+    if constexpr (std::is_floating_point_v<T> && gives_packs<T, Order, Evaluator> &&
+                  to_type::template is_dense_along<Order>) {
+      ++row_loops_;
+      steps_.emplace_back(
+          [this, values, target](const box_type& at) { write_tile<Order>(values, target(), at, ahead_); });
+    } else {
+      steps_.emplace_back(
+          [this, values, target](const box_type& at) { write_chunk<Order>(*this, values, target(), at); });
+    }
+  }
+
+  template <class Op, class Evaluator, class T, class Kept>
+  auto add_fold(const Evaluator& values, const leaf<T, Kept>& totals, const box_type& part) {
+    note_streams(values, part);
+    if constexpr (Folded == 1U << inner) {
+      if (!sums_in_blocks<Op, T> || !needs_blocks<true, T>(Folded, part, part)) {
+        ++row_loops_;
+        steps_.emplace_back(
+            [this, values, totals](const box_type& at) { fold_tile<Op, Order>(values, totals, at, ahead_); });
+        return;
+      }
+    }
+    const running_fold<Target, Op, Order, T, Kept> sums(this->scope, totals, part);
+    steps_.emplace_back([this, values, sums](const box_type& at) { sums.add(*this, values, at); });
   }
 
   Leaf to_;
@@ -138,6 +180,8 @@ class tile_pass : public chunk_pass<Target> {
   index_t shift_ = 0;
   index_t no_shift_ = 0;
   bool output_taken_ = false;
+  tile_prefetch ahead_;
+  int row_loops_ = 0;  // the steps that take part in that
   std::vector<kept_tile> kept_;
   std::vector<std::function<void(const box_type&)>> steps_;
 };
@@ -156,7 +200,7 @@ struct cpu_fusion {
   template <class Leaf>
   static auto run(const xmap_scope& scope, const std::tuple<stage_list<Works>...>& stages, const Root& root,
                   const Leaf& to, const box_for<Order>& chunk) {
-    tile_pass<Target, Order, Root, Leaf> pass(scope, to, tile_of(Folded, chunk));
+    tile_pass<Target, Order, Folded, Root, Leaf> pass(scope, to, tile_of(Folded, chunk));
     (pass.add_stages(std::get<stage_list<Works>>(stages), chunk), ...);
     pass.run(root, chunk);
   }

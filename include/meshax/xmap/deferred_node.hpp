@@ -77,6 +77,20 @@ struct deferred_node {
   }
 };
 
+template <class Work>
+deferred_node<Work> defer(Work work) {
+  return deferred_node<Work>(std::move(work));
+}
+
+template <class Target, class Op, class T, class... Levels, class... Kept, class Node>
+auto defer_fold(axes<Levels...> /*order*/, axes<Kept...> /*kept*/, const Node& node, const dims& positional_extents) {
+  return defer(
+      fold_work<Target, Op, std::remove_cv_t<T>, axes<Levels...>, axes<Kept...>, Node>{node, positional_extents});
+}
+
+/// A reduction of an expression with this many deferrals runs at once, which bounds the types and code of a long chain.
+inline constexpr int most_deferrals = 8;
+
 template <class Node>
 inline constexpr bool is_deferred = false;
 template <class Work>

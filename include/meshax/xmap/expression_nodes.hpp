@@ -114,6 +114,12 @@ struct fused_node {
   }
 };
 
+template <class F, class... Nodes>
+auto make_fused(const F& f, index_t id, const Nodes&... operands) {
+  using T = std::remove_cvref_t<decltype(std::declval<F&>()(std::declval<typename Nodes::value_type>()...))>;
+  return fused_node<T, F, Nodes...>{f, {operands...}, id};
+}
+
 template <class Order, class Target, class Evaluator, class Leaf>
 auto write_chunk(const chunk_pass<Target>& pass, const Evaluator& values, const Leaf& to, const box_for<Order>& part) {
   run_nest(pass.executor(), cast_function<typename Leaf::value_type>{},
@@ -166,6 +172,11 @@ struct staged_node {
     return stored.values;
   }
 };
+
+template <class Node>
+staged_node<Node> make_staged(const Node& node) {
+  return {node};
+}
 
 template <class Node>
 inline constexpr bool is_fused_node = false;

@@ -22,6 +22,10 @@ template <class... A, class Kept>
 inline constexpr unsigned folded_levels<axes<A...>, Kept> =
     (0U | ... | (has_axis<A, Kept> ? 0U : 1U << place_of<A, axes<A...>>));
 
+/// Whether the folded levels are the innermost ones, so that a result's terms follow each other.
+template <unsigned Folded, int Depth>
+inline constexpr bool folds_inner_levels = Folded + (Folded & (~Folded + 1)) == 1U << Depth;
+
 template <class T, int Depth>
 using strided_output =
     array_operand<T, cuda::std::layout_right::mapping<cuda::std::extents<index_t>>, Depth, stepping::strided>;

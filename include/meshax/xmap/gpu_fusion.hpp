@@ -61,7 +61,7 @@ template <class Order, unsigned Folded, class Evaluator, class Leaf>
 struct write_row_step {
   static constexpr int depth = axis_count<Order>;
   static constexpr int outermost = std::countr_zero(Folded);
-  static constexpr bool in_runs = Folded + (1U << outermost) == 1U << depth;
+  static constexpr bool in_runs = folds_inner_levels<Folded, depth>;
   using ins = bundle_of<evaluated_operand<false, Order, Evaluator>>;
   using outs = bundle_of<written_operand<Order, Leaf>>;
   using map_type = run_kernel<cast_function<typename Leaf::value_type>, ins, outs, depth>;

@@ -101,8 +101,7 @@ template <class Line, class Value>
 auto index_along(const Value& value, const logical_axis& line) {
   using logical = logical_among<Value, Line>;
   using varying = axis_set<lengths_vary_for<Value, logical>, mesh_among<Value, Line>>;
-  const auto node = index_node(value.scope->held(line).start, logical{});
-  return xmap_value<typename Value::rules_type, std::remove_const_t<decltype(node)>, varying>{value.scope, {}, node};
+  return value.with_node(index_node(value.scope->held(line).start, logical{}), varying{}, {});
 }
 
 }  // namespace detail

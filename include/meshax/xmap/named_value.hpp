@@ -51,15 +51,23 @@ struct xmap_value {
     return store_value<typename Rules::target_type, Axes>(*scope, node, whole_box<Axes>());
   }
 
+  // Values and nodes are made only by functions that deduce their parts. nvcc keeps the aliases with which a type was
+  // first spelt and walks through all of them, which takes time exponential in the depth of an expression.
+
+  template <class Other, class... Along>
+  xmap_value<Rules, Other, axes<Along...>> with_node(Other other, axes<Along...> /*varying*/,
+                                                     const dims& extents) const {
+    return {scope, extents, std::move(other)};
+  }
+
   template <class Along = Varying, class Other>
-  xmap_value<Rules, Other, Along> with_node(Other other) const {
-    return {scope, positional_extents, std::move(other)};
+  auto with_node(Other other) const {
+    return with_node(std::move(other), Along{}, positional_extents);
   }
 
   /// The same value, computed when it is first needed and then kept.
   auto deferred() const {
-    using work = value_work<typename Rules::target_type, Node>;
-    return with_node(deferred_node<work>(work{node, positional_extents}));
+    return with_node(defer(value_work<typename Rules::target_type, Node>{node, positional_extents}));
   }
 };
 
@@ -136,7 +144,7 @@ auto operand_node(const X& x) {
   } else if constexpr (has_deferred_over<node, typename node::axes_type>) {
     return x.deferred().node;
   } else {
-    return staged_node<node>{x.node};
+    return make_staged(x.node);
   }
 }
 
@@ -147,13 +155,10 @@ auto elementwise(const F& f, const X&... operands) {
   using rules_type = typename std::remove_cvref_t<decltype(first)>::rules_type;
   using all = merged<typename node_type_of<X>::axes_type...>;
   if constexpr (rules_type::template check_together<all>()) {
-    using T =
-        std::remove_cvref_t<decltype(std::declval<F&>()(std::declval<typename node_type_of<X>::value_type>()...))>;
-    using node = fused_node<T, F, decltype(operand_node<all>(operands))...>;
     dims extents;
     (line_up(extents, operands), ...);
-    return xmap_value<rules_type, node, varying_in<X...>>{
-        first.scope, extents, node{f, {operand_node<all>(operands)...}, ++first.scope->expressions}};
+    return first.with_node(make_fused(f, ++first.scope->expressions, operand_node<all>(operands)...),
+                           varying_in<X...>{}, extents);
   }
 }
 

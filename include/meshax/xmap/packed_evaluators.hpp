@@ -71,23 +71,18 @@ MESHAX_HOST_DEVICE auto pack_at(const fused<T, F, bundle<Slots...>>& values, con
   return values.function(pack_at<Lanes, Order>(item_in<Slots>(values.operands), index)...);
 }
 
-template <class Order, class Evaluator, class Leaf>
-[[gnu::flatten, gnu::noinline]] void write_packs([[maybe_unused]] const Evaluator values,
-                                                 [[maybe_unused]] const Leaf to,
-                                                 [[maybe_unused]] const nest_box<depth_of<Order>> part) {
+/// Writes the elements from `index` up to `stop` along the innermost level.
+template <class Order, class Evaluator, class Leaf, int Depth>
+void write_packs([[maybe_unused]] const Evaluator& values, [[maybe_unused]] const Leaf& to,
+                 [[maybe_unused]] nest_index<Depth> index, [[maybe_unused]] index_t stop) {
 #ifndef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
   using T = typename Leaf::value_type;
-  constexpr int inner = depth_of<Order> - 1;
-  constexpr int lanes = MESHAX_SIMD_BYTES / sizeof(T);
-  const index_t stop = part.stop.at[inner];
-  nest_index<depth_of<Order>> row = part.start;
-  do {
-    nest_index<depth_of<Order>> index = row;
-    for (index_t& i = index.at[inner]; i + lanes <= stop; i += lanes)
-      pack<T, lanes>(pack_at<lanes, Order>(values, index)).store(to.template address<Order>(index));
-    for (index_t& i = index.at[inner]; i < stop; ++i)
-      *to.template address<Order>(index) = static_cast<T>(values.template at<true, Order>(index));
-  } while (next_row(row, part));
+  constexpr int lanes = 2 * MESHAX_SIMD_BYTES / sizeof(T);  // two chains of work for the processor to interleave
+  index_t& i = index.at[Depth - 1];
+  for (; i + lanes <= stop; i += lanes)
+    pack<T, lanes>(pack_at<lanes, Order>(values, index)).store(to.template address<Order>(index));
+  MESHAX_INDEPENDENT_LOOP
+  for (; i < stop; ++i) *to.template address<Order>(index) = static_cast<T>(values.template at<true, Order>(index));
 #endif
 }
 

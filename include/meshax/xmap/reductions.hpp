@@ -35,9 +35,14 @@ auto fold_own(const Value& value) {
   } else {
     using all = merged<typename Value::axes_type, logical>;
     using target_type = typename Value::rules_type::target_type;
-    using work = fold_work<target_type, Op, T, typename target_type::template order<all>, without_axes<all, logical>,
-                           typename Value::node_type>;
-    return value.template with_node<varying>(deferred_node<work>(work{value.node, value.positional_extents}));
+    const auto folded = value.template with_node<varying>(
+        defer_fold<target_type, Op, T>(typename target_type::template order<all>{}, without_axes<all, logical>{},
+                                       value.node, value.positional_extents));
+    if constexpr (Value::node_type::deferrals < most_deferrals) {
+      return folded;
+    } else {
+      return evaluate(folded);
+    }
   }
 }
 
@@ -141,8 +146,7 @@ auto mean_named(const Value& value, const Divide& divide) {
     both = fold_across<sum_op, T, Names>("pmean", value, both, own.shape);
     sums.node = {part(both, 0, own.shape), {}};
     using counts = stored_node<Count, axes<>>;
-    return evaluate(divide(sums, xmap_value<typename Value::rules_type, counts, axes<>>{
-                                     &scope, {}, counts(part(both, own.bytes(), {}), {})}));
+    return evaluate(divide(sums, value.with_node(counts(part(both, own.bytes(), {}), {}), axes<>{}, {})));
   }
 }
 
