@@ -151,7 +151,10 @@ class double_sums {
     for (index_t first = 0; first < bags; first += tile_samples) {
       const index_t count = lesser(tile_samples, bags - first);
       const index_t start = offsets[first];
+      const index_t ids = offsets[first + count] - start;
+      upcoming_rows<Row> later{gradients + lesser(first + count, bags - count) * stride, stride, count, of_->span};
       for (index_t b = 0; b < count; ++b) {
+        if (b * ids_a_turn >= ids) later.fetch_one();  // add_tile has turns for the others
         widen(gradient_of(first + b), terms + b * lanes);
         index_t i = offsets[first + b] - start;
         const index_t stop = offsets[first + b + 1] - start;
@@ -160,10 +163,7 @@ class double_sums {
           i += stroke;
         } while (i < stop);
       }
-      const index_t stop = offsets[first + count];
-      const index_t later = lesser(first + tile_samples, bags - count);
-      add_tile(links + start, stop - start, lesser(512, readable - stop), terms, terms_of,
-               {gradients + later * stride, stride, count, of_->span});
+      add_tile(links + start, ids, lesser(512, readable - start - ids), terms, terms_of, later);
     }
   }
 
@@ -188,6 +188,7 @@ class double_sums {
   // Few keys have several copies of their sums, which take turns, or each addition would wait for the one before.
   static constexpr index_t few_keys = 128;
   static constexpr index_t copies = 4;
+  static constexpr index_t ids_a_turn = 2 * copies;  // of add_tile's loop
 
   [[gnu::always_inline]] static void widen(const Row& row, double* to) {
     float values[lanes];
@@ -215,13 +216,13 @@ class double_sums {
     };
     double* const sums[copies] = {sums_, sums_ + apart_, sums_ + 2 * apart_, sums_ + 3 * apart_};
     index_t i = 0;
-    for (; i + 2 * copies <= count; i += 2 * copies) {
+    for (; i + ids_a_turn <= count; i += ids_a_turn) {
       __builtin_prefetch(links + i + beyond);
       later.fetch_one();
-      for_each_unrolled(2 * copies, [&](index_t k) __attribute__((always_inline)) { add_id(i + k, sums[k % copies]); });
+      for_each_unrolled(ids_a_turn, [&](index_t k) __attribute__((always_inline)) { add_id(i + k, sums[k % copies]); });
     }
+    later.fetch_one();
     for (; i < count; ++i) add_id(i, sums[0]);
-    later.fetch_rest();
   }
 
   const summed_columns* of_;

@@ -84,9 +84,13 @@ template <class Row, class T>
     return part.weights == nullptr ? row(i) : row(i).times(part.weights[i]);
   };
   float* out = part.out + first;
+  const auto fetch_for = [&](index_t b, index_t i) __attribute__((always_inline)) {
+    __builtin_prefetch(part.upcoming + i);
+    if constexpr (sizeof(Row) <= 32) __builtin_prefetch(out + lesser(16, part.samples - 1 - b) * part.stride, 1);
+  };
   if (part.offsets == nullptr) {
     for (index_t i = 0; i < part.samples; ++i, out += part.stride) {
-      __builtin_prefetch(part.upcoming + i);
+      fetch_for(i, i);
       weighted(i).store(out, span);
     }
     return;
@@ -100,8 +104,7 @@ template <class Row, class T>
   for (index_t b = 0; b < part.samples; ++b, out += part.stride) {
     const index_t count = part.offsets[b + 1] - part.offsets[b];
     const index_t stop = i + count;
-    __builtin_prefetch(part.upcoming + i);
-    if constexpr (sizeof(Row) <= 32) __builtin_prefetch(out + lesser(8, part.samples - 1 - b) * part.stride, 1);
+    fetch_for(b, i);
     if (part.length != 0) {
       for (index_t j = 0; j < count; ++j) weighted(i + j).store(out + j * part.width, span);
       for (index_t j = count; j < part.length; ++j) Row{}.store(out + j * part.width, span);

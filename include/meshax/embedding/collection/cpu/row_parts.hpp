@@ -87,9 +87,6 @@ struct upcoming_rows {
   [[gnu::always_inline]] void fetch_one() {
     if (fetched < count) Row::prefetch(first + fetched++ * stride, span);
   }
-  [[gnu::always_inline]] void fetch_rest() {
-    while (fetched < count) fetch_one();
-  }
 };
 
 template <int Lanes, int Most, class F>

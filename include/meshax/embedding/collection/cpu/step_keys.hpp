@@ -110,9 +110,15 @@ class host_stepping {
         if (i + ahead < count) {
           const id_index later = firsts[i + ahead];
           const id_index entry = arrivals.entries[later];
-          prefetch_bytes(table.row(entry), width * index_t{sizeof(T)});
-          if (state_width != 0) prefetch_bytes(table.state_of(entry), state_width * index_t{sizeof(float)});
-          prefetch_bytes(sums + arrivals.places[later], width * index_t{sizeof(float)});
+          if constexpr (Exactly) {
+            __builtin_prefetch(table.row(entry), 1);
+            __builtin_prefetch(sums + arrivals.places[later]);
+          } else {
+            prefetch_bytes(table.row(entry), width * index_t{sizeof(T)});
+            prefetch_bytes(sums + arrivals.places[later], width * index_t{sizeof(float)});
+          }
+          if (state_width == 1) __builtin_prefetch(table.state_of(entry), 1);
+          if (state_width > 1) prefetch_bytes(table.state_of(entry), state_width * index_t{sizeof(float)});
         }
         if (i >= 0) update.step(firsts[i], solo_group{}, table, rule, no_id);
       }
