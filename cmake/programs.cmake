@@ -115,6 +115,21 @@ function(meshax_add_simulated_program name program)
   meshax_link_simulator(${name})
 endfunction()
 
+# An example from main.cpp that uses MPI and checkpoints where the build has them, and its twin for the simulator.
+function(meshax_add_training_example name)
+  meshax_add_program(${name} main.cpp)
+  target_link_libraries(${name} PRIVATE meshax_example_common)
+  if(MESHAX_HAS_MPI)
+    target_link_libraries(${name} PRIVATE meshax_compiled_mpi)
+    target_compile_definitions(${name} PRIVATE EXAMPLE_HAS_MPI)
+  endif()
+  if(MESHAX_HAS_CHECKPOINT)
+    target_link_libraries(${name} PRIVATE meshax_compiled_checkpoint)
+    target_compile_definitions(${name} PRIVATE EXAMPLE_HAS_CHECKPOINT)
+  endif()
+  meshax_add_simulated_program(${name}_sim ${name})
+endfunction()
+
 # meshax_add_sim_test(NAME COMMAND word... [LABELS label...] [ENVIRONMENT setting...])
 #
 # A test that needs the simulator. Where there is none, it is skipped and says why.

@@ -60,7 +60,8 @@ def in_own_namespaces(programs: list[str]) -> str:
     joined = "".join(line for text in programs for line in DIRECTIVE.findall(text))
     for number, text in enumerate(programs):
         # A program may add to a namespace of its headers.
-        spaces = sorted(set(re.findall(r"^namespace (\w+) \{", text, re.MULTILINE)))
+        paths = [name.split("::") for name in re.findall(r"^namespace ([\w:]+) \{", text, re.MULTILINE)]
+        spaces = sorted({"::".join(path[: i + 1]) for path in paths for i in range(len(path))})
         joined += "".join(f"namespace {space} {{}}\n" for space in spaces)
         joined += f"namespace program_{number} {{\n#pragma clang diagnostic push\n"
         joined += "".join(f"namespace {space} {{ using namespace ::{space}; }}\n" for space in spaces)

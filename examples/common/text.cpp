@@ -63,6 +63,19 @@ std::string_view unquoted(std::string_view field) {
   return in_quotes ? trimmed(field.substr(1, field.size() - 2)) : field;
 }
 
+bool split_fields(std::string_view line, std::string_view separator, std::vector<std::string_view>& fields) {
+  fields.clear();
+  bool quoted = false;
+  for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
+    if (i < line.size() && line[i] == '"') quoted = !quoted;
+    if (i < line.size() && (quoted || line[i] != separator[0] || !line.substr(i).starts_with(separator))) continue;
+    fields.push_back(unquoted(line.substr(start, i - start)));
+    start = i + separator.size();
+    i = start - 1;
+  }
+  return !quoted;
+}
+
 std::optional<std::int64_t> parse_integer(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   std::int64_t value = 0;

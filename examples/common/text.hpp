@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace example {
 
@@ -39,6 +40,10 @@ class line_reader {
 
 /// A field without the blanks and the double quotes around it.
 std::string_view unquoted(std::string_view field);
+
+/// Puts a line's fields in `fields`, each unquoted. A separator between quotes is text. Returns false if a quotation
+/// mark is not closed.
+bool split_fields(std::string_view line, std::string_view separator, std::vector<std::string_view>& fields);
 
 /// A whole decimal integer that fits 64 bits, with an optional sign.
 std::optional<std::int64_t> parse_integer(std::string_view text);

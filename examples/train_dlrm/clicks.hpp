@@ -18,7 +18,7 @@
 #include "../common/model_config.hpp"
 #include "../common/text.hpp"
 
-namespace example {
+namespace example::click_model {
 
 /// Sample after sample: whether it was clicked, its numbers, and its ids for each feature.
 class click_log {
@@ -79,7 +79,7 @@ class click_reader {
     for (bool first = true; lines_.next();) {
       if (unquoted(lines_.line()).starts_with('#')) continue;
       if (first) pick_separator();
-      split();
+      if (!split_fields(lines_.line(), separator_, fields_)) lines_.refuse("a quotation mark is not closed");
       if (std::ranges::all_of(fields_, &std::string_view::empty)) continue;
       check_count();
       std::exchange(first, false) && is_header() ? check_order() : add_sample();
@@ -90,20 +90,7 @@ class click_reader {
  private:
   void pick_separator() {
     const auto has = [&](char c) { return lines_.line().find(c) != std::string_view::npos; };
-    separator_ = has('\t') ? '\t' : has(';') ? ';' : ',';
-  }
-
-  void split() {
-    const std::string_view line = lines_.line();
-    fields_.clear();
-    bool quoted = false;
-    for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
-      if (i < line.size() && line[i] == '"') quoted = !quoted;
-      if (i < line.size() && (quoted || line[i] != separator_)) continue;
-      fields_.push_back(unquoted(line.substr(start, i - start)));
-      start = i + 1;
-    }
-    if (quoted) lines_.refuse("a quotation mark is not closed");
+    separator_ = has('\t') ? "\t" : has(';') ? ";" : ",";
   }
 
   /// A short line may have lost its last, empty fields, or any other field, so it cannot be padded.
@@ -187,7 +174,7 @@ class click_reader {
   line_reader lines_;
   model_config config_;
   click_log log_;
-  char separator_ = '\t';
+  std::string_view separator_ = "\t";
   std::vector<std::string_view> fields_;
 };
 
@@ -231,4 +218,4 @@ inline click_log synthetic_clicks(const model_config& config, std::int64_t count
   return log;
 }
 
-}  // namespace example
+}  // namespace example::click_model

@@ -20,7 +20,7 @@
 #include <meshax/mpi.hpp>
 #endif
 
-namespace example {
+namespace example::click_model {
 
 struct settings {
   int devices = 0;
@@ -183,11 +183,12 @@ std::vector<flag> flags_for(settings& chosen) {
            text_into(chosen.checkpoint)}};
 }
 
-}  // namespace example
+}  // namespace example::click_model
 
 int main(int argc, char** argv) try {
-  example::settings chosen;
-  if (example::parse_flags(argc, argv, example::about, example::flags_for(chosen))) example::run(chosen);
+  namespace app = example::click_model;
+  app::settings chosen;
+  if (example::parse_flags(argc, argv, app::about, app::flags_for(chosen))) app::run(chosen);
   return 0;
 } catch (const std::exception& cause) {
   std::fprintf(stderr, "train_dlrm: %s\n", cause.what());

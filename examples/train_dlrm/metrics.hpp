@@ -12,7 +12,7 @@
 
 #include "clicks.hpp"
 
-namespace example {
+namespace example::click_model {
 
 using sample_list = std::span<const std::int64_t>;
 
@@ -46,4 +46,4 @@ inline std::optional<double> auc(const click_log& log, sample_list samples, cons
   return wins / (clicks * others);
 }
 
-}  // namespace example
+}  // namespace example::click_model

@@ -15,7 +15,7 @@
 
 #include "../common/model_config.hpp"
 
-namespace example {
+namespace example::click_model {
 
 namespace mx = meshax;
 
@@ -166,4 +166,4 @@ struct adagrad_step {
   }
 };
 
-}  // namespace example
+}  // namespace example::click_model

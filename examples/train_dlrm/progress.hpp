@@ -13,7 +13,7 @@
 #include <meshax/checkpoint.hpp>
 #endif
 
-namespace example {
+namespace example::click_model {
 
 /// What a resumed run must have in common with the one that saved, by the flag that decides it.
 using run_facts = std::map<std::string, std::string>;
@@ -75,4 +75,4 @@ struct saved_steps {
 
 #endif
 
-}  // namespace example
+}  // namespace example::click_model

@@ -14,7 +14,7 @@
 #include "metrics.hpp"
 #include "network.hpp"
 
-namespace example {
+namespace example::click_model {
 
 struct shards : mx::axis<"shards"> {};
 using progress_taker = std::function<void(mx::index_t)>;
@@ -178,4 +178,4 @@ class dlrm {
   mx::index_t batch_;
 };
 
-}  // namespace example
+}  // namespace example::click_model

@@ -18,7 +18,7 @@
 #include <meshax/mpi.hpp>
 #endif
 
-namespace example {
+namespace example::recommender {
 
 struct settings {
   int devices = 0;
@@ -118,11 +118,12 @@ std::vector<flag> flags_for(settings& chosen) {
            text_into(chosen.checkpoint)}};
 }
 
-}  // namespace example
+}  // namespace example::recommender
 
 int main(int argc, char** argv) try {
-  example::settings chosen;
-  if (example::parse_flags(argc, argv, example::about, example::flags_for(chosen))) example::run(chosen);
+  namespace app = example::recommender;
+  app::settings chosen;
+  if (example::parse_flags(argc, argv, app::about, app::flags_for(chosen))) app::run(chosen);
   return 0;
 } catch (const std::exception& cause) {
   std::fprintf(stderr, "train_recommender: %s\n", cause.what());

@@ -5,7 +5,7 @@
 
 #include <meshax/meshax.hpp>
 
-namespace example {
+namespace example::recommender {
 
 namespace mx = meshax;
 
@@ -61,4 +61,4 @@ struct add_multiple {
   MESHAX_HOST_DEVICE void operator()(float amount, float& value) const { value += factor * amount; }
 };
 
-}  // namespace example
+}  // namespace example::recommender

@@ -13,7 +13,7 @@
 #include <meshax/checkpoint.hpp>
 #endif
 
-namespace example {
+namespace example::recommender {
 
 #ifdef EXAMPLE_HAS_CHECKPOINT
 
@@ -80,4 +80,4 @@ struct saved_progress {
 
 #endif
 
-}  // namespace example
+}  // namespace example::recommender

@@ -16,7 +16,7 @@
 
 #include "../common/text.hpp"
 
-namespace example {
+namespace example::recommender {
 
 struct rating {
   std::int64_t user;
@@ -35,7 +35,7 @@ class ratings_reader {
     std::vector<rating> ratings;
     while (lines_.next()) {
       if (field_count_ == 0) pick_separator();
-      split();
+      split_fields(lines_.line(), separator_, fields_);
       if (std::ranges::all_of(fields_, &std::string_view::empty)) continue;
       if (field_count_ == 0) field_count_ = std::max(fields_.size(), names.size());
       // A field too many is what a decimal comma looks like.
@@ -56,21 +56,8 @@ class ratings_reader {
   void pick_separator() {
     for (const std::string_view candidate : {"::", "\t", ";", ","}) {
       separator_ = candidate;
-      split();
+      split_fields(lines_.line(), separator_, fields_);
       if (fields_.size() >= names.size()) return;
-    }
-  }
-
-  void split() {
-    const std::string_view line = lines_.line();
-    fields_.clear();
-    bool quoted = false;
-    for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
-      if (i < line.size() && line[i] == '"') quoted = !quoted;
-      if (i < line.size() && (quoted || !line.substr(i).starts_with(separator_))) continue;
-      fields_.push_back(unquoted(line.substr(start, i - start)));
-      start = i + separator_.size();
-      i = start - 1;
     }
   }
 
@@ -156,4 +143,4 @@ inline std::vector<rating> synthetic_ratings() {
   return ratings;
 }
 
-}  // namespace example
+}  // namespace example::recommender

@@ -14,7 +14,7 @@
 #include "model.hpp"
 #include "ratings.hpp"
 
-namespace example {
+namespace example::recommender {
 
 struct shards : mx::axis<"shards"> {};
 
@@ -158,4 +158,4 @@ class trainer {
   float deviation_;
 };
 
-}  // namespace example
+}  // namespace example::recommender
