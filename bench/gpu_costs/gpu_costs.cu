@@ -29,11 +29,10 @@ void report_models() {
       "# a collection's step for mixed.cfg on 8 GPUs, scaled down with the same placement and ticks; then for ten");
   std::puts(
       "# times its tables and features, and with hashed tables; budgets: 60 launches, 12 NCCL groups, 1 host wait");
-  const sim::costs mixed = bench::model::count_step({});
-  report_counts("model", mixed);  // the same under a shorter name
-  report_counts("model_step", mixed);
-  report_counts("model_260_features_step", bench::model::count_step({.copies = 10}));
-  report_counts("model_hashed_step", bench::model::count_step({.hashed = true}));
+  report_counts("model", bench::model::count_step({}));
+  report_counts("model_260_features", bench::model::count_step({.copies = 10}));
+  report_counts("model_hashed", bench::model::count_step({.hashed = true}));
+  report_counts("model_near_cap", bench::model::count_step({.hashed = true, .near_cap = true}));
 }
 
 void report_steps() {

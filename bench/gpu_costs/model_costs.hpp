@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct workload {
   int gpus = 8;
   int copies = 1;  ///< of the 26 features of mixed.cfg, each with tables of its own
   bool hashed = false;
+  bool near_cap = false;  ///< whether each hashed table has room for just the keys that any device has
 
   /// On each device. With 32 for one copy, the sorts take as many passes as with 8,192.
   std::int64_t samples = 32 / copies;
@@ -79,6 +81,13 @@ struct scaled_model {
     for (int copy = 0; copy < work.copies; ++copy) {
       for (const table_line& table : mixed) add(work, table);
     }
+    for (std::size_t t = 0; t < tables.size() && work.near_cap; ++t) {
+      std::size_t most = 1;
+      for (int owner = 0; owner < work.gpus; ++owner) most = std::max(most, held_[{t, owner}].size());
+      // A key's slots in the index, the key, its last use, its row, and its state.
+      tables[t].options.max_bytes = most * (32 + 8 + 8 + tables[t].width * sizeof(float) + 16);
+      tables[t].options.when_full = mx::full_policy::evict;
+    }
     // A batch of full size takes the most ticks that the default options give.
     constexpr std::int64_t ticks = 4;
     for (const auto& piece : pieces_)
@@ -110,6 +119,7 @@ struct scaled_model {
           const auto id = static_cast<std::int64_t>(mx::detail::fingerprint(seed, k) % rows);
           ids[d].push_back(id);
           const auto owner = static_cast<int>(mx::detail::owner_of(id, !work.hashed, spread));
+          held_[{tables.size() - 1, owner}].insert(id);
           if (owner != d && tables.back().placement == mx::table_placement::sharded)
             pieces_[d * work.gpus + owner].emplace(tables.size(), id);
         }
@@ -119,6 +129,7 @@ struct scaled_model {
   }
 
   std::vector<std::set<std::pair<std::size_t, std::int64_t>>> pieces_;  // what each device asks of each other
+  std::map<std::pair<std::size_t, int>, std::set<std::int64_t>> held_;  // of each table, by each device
 };
 
 inline sim::costs run_and_count(const workload& work) {

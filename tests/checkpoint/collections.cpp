@@ -128,8 +128,8 @@ SUITE_CASE("a collection resumes on any mesh and placement, with its optimiser's
 SUITE_CASE("a saved collection's tables may have any names") {
   std::string foreign;
   for (int i = 0; i < 40; ++i) foreign += "\xe5\x95\x86";
-  const std::vector<std::string> names{"user", "user.state", "../a/b",      R"("it's" \)",
-                                       ".",    "zarr.json",  foreign + "1", foreign + "2"};
+  const std::vector<std::string> names{"user",        "user.state",  "../a/b", R"("it's" \)", ".",      "zarr.json",
+                                       foreign + "1", foreign + "2", "a/b",    "a-2fb",       "a-2d2fb"};
   table_list tables;
   tables.reserve(names.size());
   for (const std::string& name : names) tables.push_back({.name = name, .width = 2});

@@ -180,6 +180,21 @@ SUITE_CASE("a collection evicts no key of a batch that awaits its backward", "[c
   });
 }
 
+SUITE_CASE("one table evicts while those beside it, as full, only note their keys' use", "[collection]") {
+  on_each(line(1), [](line_device& device) {
+    table_list tables(2, four_keys(mx::full_policy::evict));
+    tables[1].name = "other";
+    layer_type layer = make(device, tables, {{.table = "few"}, {.table = "other"}});
+    for (const key_list& ids : {key_list{1, 1}, {2, 2}, {3, 3}, {4, 4}, {5, 1}, {2, 6}}) train(device, layer, ids);
+    const floats rows = evaluate(device, layer, {1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6});
+    std::vector<key_list> kept(2);
+    for (int i = 0; i < 12; ++i) {
+      if (rows[i] != 0) kept[i % 2].push_back(i / 2 + 1);
+    }
+    CHECK(kept == std::vector<key_list>{{2, 3, 4, 5}, {1, 3, 4, 6}});
+  });
+}
+
 SUITE_CASE("a collection refuses a wrong configuration", "[collection]") {
   on_each(line(1), [](line_device& device) {
     const mx::table_config item{.name = "item", .width = 4};
@@ -267,6 +282,15 @@ SUITE_CASE("replicas cannot drift apart through a setting that only one device h
     train(device, layer, {1});
   };
   CHECK_THROWS_WITH(on_each(line(2), step), Contains("the same optimiser settings"));
+}
+
+SUITE_CASE("devices that have taken different counts of steps cannot evaluate together", "[collection]") {
+  const auto read = [](line_device& device) {
+    layer_type layer = make(device, {{.name = "t", .width = 4}}, {{.table = "t"}});
+    layer.table("t").set_steps(device.id());
+    evaluate(device, layer, iota<std::int64_t>(9));
+  };
+  CHECK_THROWS_WITH(on_each(line(2), read), Contains("after a backward that failed on some devices"));
 }
 
 SUITE_CASE("a collection's sequences have no gaps that it leaves unwritten", "[collection]") {

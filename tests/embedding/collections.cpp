@@ -180,6 +180,7 @@ SUITE_CASE("a collection's rows may travel in many ticks and steps", "[collectio
   const int peers = GENERATE(1, 2);
   const trial how{.steps = 2, .options = {.chunk_rows = 3, .peers_per_step = peers}};
   CHECK(rowwise_error(line(4), every_kind(4), how) < 1e-5);
+  if (peers == 1) CHECK(rowwise_error(grid(3, 2), every_kind(3), how) < 1e-5);
 }
 
 SUITE_CASE("a collection pools rows of every width, long bags and large batches", "[collection]") {
@@ -206,6 +207,30 @@ SUITE_CASE("a collection pools rows of every width, long bags and large batches"
   add(56, 0, mx::pooling::sequence, 12);
   add(3, 7, mx::pooling::mean, 3);
   CHECK(rowwise_error(line(1), config, {.steps = 1, .samples = 1250, .margin = 3}) < 1e-5);
+}
+
+SUITE_CASE("a collection mixes odd and even widths, with hot keys in every tick", "[collection]") {
+  // With the odd table last, and a margin that evens the stride, the others' columns stay aligned.
+  const auto [odd_first, margin] = GENERATE(std::pair(true, 0), std::pair(false, 4));
+  const auto sharded = mx::table_placement::sharded;
+  model_config config;
+  config.tables = {{.name = "odd", .width = 3, .rows = 4, .placement = sharded},
+                   {.name = "wide", .width = 136, .rows = 9, .placement = sharded},
+                   {.name = "narrow", .width = 4},
+                   {.name = "one", .width = 1, .rows = 2}};
+  config.features = {{.table = "wide", .pooling = mx::pooling::sequence},
+                     {.table = "narrow", .weighted = true},
+                     {.table = "wide", .pooling = mx::pooling::mean},
+                     {.table = "one"},
+                     {.table = "odd", .pooling = mx::pooling::mean}};
+  config.longest = {2, 20, 3, 1, 120};
+  if (odd_first) {
+    std::ranges::reverse(config.features);
+    std::ranges::reverse(config.longest);
+    config.features[1].pooling = mx::pooling::sequence;
+  }
+  const trial how{.steps = 1, .samples = 13, .margin = margin, .options = {.chunk_rows = 2 + 4 * margin}};
+  CHECK(rowwise_error(line(2), config, how) < 1e-5);
 }
 
 SUITE_CASE("a collection takes tables with many ids beside tables with few", "[collection]") {

@@ -1,5 +1,8 @@
 // Legs that are counted at run time, and matrices whose rows lie apart.
 
+#include <array>
+#include <list>
+#include <span>
 #include <vector>
 
 #include "embedding/tables.hpp"
@@ -157,6 +160,101 @@ SUITE_CASE("a strided matrix is refused if its rows are not dense, or collide", 
     CHECK_ERROR(mx::ring_push(one, ids, memory.columns(0, 3), table.updater()), "the gradients have shape");
     CHECK_ERROR(memory.columns(4, 11), "4 to 11 of dimension 1 are outside");
   });
+}
+
+SUITE_CASE("lists of legs take one row, no rows, one gradient for all, and a table twice") {
+  std::vector<floats> found(3);
+  const auto mesh = line(3);
+  on_each(mesh, [&](line_device& device) {
+    const mx::index_t count = device.id();
+    const auto ring = [&] { return mx::make_ring<std::int64_t, float, x>(device, 4); };
+    std::array rings{ring(), ring()};
+    auto table = make_table(device, 4, {.initial_range = 0}, mx::sgd{1});
+    const auto ids = mx::to_device(device, iota<std::int64_t>(count));
+    const auto row = upload_rows<float>(device, {9, 1, 2, 3, 4}, 1, 5);
+    const auto gradients = upload_rows<float>(device, floats(count * 7, 10), count, 7);
+    const strided same(row.data() + 1, {strided::extents_type(count, 4), cuda::std::array<mx::index_t, 2>{0, 1}});
+    const strided apart(gradients.data(), {strided::extents_type(count, 4), cuda::std::array<mx::index_t, 2>{7, 1}});
+    const auto push_leg = [&](int i, strided from) { return mx::leg(rings[i], ids, from, table.updater()); };
+    const std::array pushes{push_leg(0, same), push_leg(1, apart)};
+    mx::ring_push(std::span(pushes));
+
+    const auto out = upload_rows<float>(device, floats(count * 9, untouched), count, 9);
+    const auto lookup_leg = [&](int i) {
+      return mx::leg(rings[i], ids, table.finder(), mx::into(out.columns(5 - 5 * i, 9 - 5 * i)));
+    };
+    mx::ring_lookup(std::list{lookup_leg(0), lookup_leg(1)});
+    found[device.id()] = download_rows(device, out);
+  });
+  const floats both{-22, -24, -26, -28, untouched, -22, -24, -26, -28,
+                    -11, -12, -13, -14, untouched, -11, -12, -13, -14};
+  for (const int d : local_ids(mesh)) CHECK(found[d] == floats(both.begin(), both.begin() + 9 * std::ptrdiff_t{d}));
+}
+
+SUITE_CASE("an error in a list names its leg, and comes before any step", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    const auto ring = [&] { return mx::make_ring<std::int64_t, float, x>(device, 2); };
+    std::array rings{ring(), ring()};
+    std::array tables{make_table(device, 2), make_table(device, 3)};
+    const auto ids = mx::to_device(device, key_list{1, 2, 3});
+    const auto memory = mx::zeros<float>(device, 3, 10);
+    const auto push = [&](int r, int t, int width) {
+      return mx::leg(rings[r], ids, memory.columns(0, width), tables[t].updater());
+    };
+    const auto look_up = [&](int r, int t, int width) {
+      return mx::leg(rings[r], ids, tables[t].finder(), mx::into(memory.columns(5 * mx::index_t{r}, 5 * r + width)));
+    };
+    CHECK_ERROR(mx::ring_push(std::vector{push(0, 0, 2), push(1, 0, 3)}), "gradients have shape", "leg 1 of the list");
+    CHECK_ERROR(mx::ring_push(std::vector{push(0, 0, 2), push(1, 1, 2)}), "table's have 3", "leg 1 of the list");
+    CHECK_ERROR(mx::ring_push(std::vector{push(0, 0, 2), push(0, 0, 2)}), "legs 0 and 1 share a ring");
+    CHECK_ERROR(mx::ring_lookup(std::vector{look_up(0, 0, 3), look_up(1, 0, 2)}), "do not fit", "leg 0 of the list");
+    CHECK_ERROR(mx::ring_lookup(std::vector{look_up(0, 0, 2), look_up(1, 1, 2)}), "have 3", "leg 1 of the list");
+    CHECK(tables[0].size() == 0);
+    CHECK(tables[0].steps() == 0);
+  });
+}
+
+SUITE_CASE("devices whose lists differ in length or order are told so") {
+  const bool routes_ahead = GENERATE(false, true);
+  const bool shorter = GENERATE(false, true);
+  const auto push = [&](line_device& device) {
+    const auto ring = [&] { return mx::make_ring<std::int64_t, float, x>(device, 2); };
+    std::array rings{ring(), ring()};
+    std::array tables{make_table(device, 2), make_table(device, 2)};
+    const auto ids = mx::to_device(device, key_list{0, 1});
+    const auto memory = mx::zeros<float>(device, 2, 3);
+    const auto run = [&](const auto& request_of) {
+      const auto leg_at = [&](int i) {
+        return mx::leg(rings[i], request_of(i), memory.columns(0, 2), tables[i].updater());
+      };
+      std::vector legs(1, leg_at(shorter ? 0 : device.id()));
+      if (!shorter || device.id() == 0) legs.push_back(leg_at(1 - device.id()));
+      mx::ring_push(legs);
+    };
+    if (!routes_ahead) return run([&](int /*leg*/) { return mx::to_device(device, key_list{0, 1}); });
+    const auto routings = mx::route_ids(std::vector{mx::leg(rings[0], ids), mx::leg(rings[1], ids)});
+    run([first = routings.data()](int i) -> const auto& { return first[i]; });
+  };
+  CHECK_THROWS_WITH(on_each(line(2), push), Catch::Contains("same order"));
+}
+
+SUITE_CASE("ids and gradients that a pending collective has yet to write are refused") {
+  const int wrong = GENERATE(0, 1, 2);
+  const auto push = [&](line_device& device) {
+    auto ring = mx::make_ring<std::int64_t, float, x>(device, 2);
+    auto table = make_table(device, 2);
+    const auto ids = mx::to_device(device, key_list{0, 1});
+    const auto gradients = mx::zeros<float>(device, 2, wrong == 2 ? 5 : 2);
+    if (wrong == 0) {
+      auto pending = mx::psum<x>(device, mx::zeros_like(ids), mx::into(ids), mx::async);
+      mx::ring_push(ring, ids, gradients, table.updater());
+    } else {
+      auto pending = mx::psum<x>(device, mx::zeros_like(gradients), mx::into(gradients), mx::async);
+      wrong == 1 ? mx::ring_push(ring, ids, gradients, table.updater())
+                 : mx::ring_push(ring, ids, gradients.columns(1, 3), table.updater());
+    }
+  };
+  CHECK_ERROR(on_each(line(2), push), "the result of a pending collective");
 }
 
 }  // namespace test::leg_lists

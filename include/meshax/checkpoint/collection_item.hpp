@@ -19,6 +19,7 @@ struct collected_table {
   std::string name;
   index_t declared_rows;  // or zero
   table_ports ports;
+  std::vector<index_t> steps;  // on each device
 };
 
 /// `tables` gives them as they are now.

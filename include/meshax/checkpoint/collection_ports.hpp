@@ -58,6 +58,7 @@ class declared_port : public table_port {
   bool evicts() const override { return false; }
 
   index_t steps() const override {
+    require(!part().half_stepped, "table ", in_quotes(part().config.name), half_step);
     require(rows_alone() || !part().steps_lost, "table ", in_quotes(part().config.name),
             " was restored without the count of steps that its optimiser depends on; call its set_steps");
     return rows_alone() ? 0 : table_.steps();
@@ -170,6 +171,7 @@ void collect_tables(Collection& collection, const device_context& device, bool a
       using port = collection_port<Collection, declared_port<Collection>>;
       all[t].ports.push_back(std::make_shared<port>(table, table, device, plan.ring, alone));
     }
+    all[t].steps.push_back(table.steps());
     same = table.config().name == all[t].name && table.config().rows == all[t].declared_rows &&
            all[t].ports.back()->group().size() == all[t].ports[0]->group().size();
   }

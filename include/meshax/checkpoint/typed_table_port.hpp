@@ -24,7 +24,10 @@ class hashed_port : public table_port {
   hashed_port(Table& table, std::shared_ptr<device_backend> backend) : table_(table), backend_(std::move(backend)) {}
 
   std::string_view optimizer() const override { return optimizer_type::name; }
-  index_t steps() const override { return rows_alone() ? 0 : table_.known_steps(); }
+  index_t steps() const override {
+    table_.require_whole();
+    return rows_alone() ? 0 : table_.known_steps();
+  }
   index_t max_size() const override { return table_.max_size(); }
   bool evicts() const override { return !rows_alone() && table_.options().when_full == full_policy::evict; }
 

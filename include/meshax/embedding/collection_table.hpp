@@ -33,6 +33,7 @@ struct table_part {
   Optimizer optimizer;
   std::int64_t steps = 0;
   bool steps_lost = false;  // by a restore from a folder that lacks them
+  bool half_stepped = false;
 
   row_spread spread() const { return {static_cast<std::uint32_t>(shards)}; }
   index_t local_rows() const { return spread().local_rows(config.rows); }
@@ -74,6 +75,7 @@ class collection_table {
     detail::require(steps >= 0, "collection_table::set_steps: the count is ", steps, "; it cannot be negative");
     state_.steps = steps;
     state_.steps_lost = false;
+    state_.half_stepped = false;
   }
 
   /// The keys on this device. It may block.

@@ -20,6 +20,10 @@ class hashed_port;
 template <class Key, class T, class Platform, class Optimizer>
 class table_set;
 
+inline constexpr std::string_view half_step =
+    " may hold part of a step, since an error broke one off; restore it from a checkpoint, or call set_steps on every "
+    "device to go on with its rows as they are";
+
 }  // namespace detail
 
 /// One device's growing hash table from keys to rows, each with its optimiser state. Made by make_embedding_table.
@@ -65,14 +69,19 @@ class embedding_table {
     state_.require_own();
     steps_ = steps;
     steps_lost_ = false;
+    half_stepped_ = false;
   }
 
   void reserve(index_t keys) { state_.reserve(keys); }
 
   /// Removes every key. The memory and the count of steps stay.
-  void clear() { state_.clear(); }
+  void clear() {
+    state_.clear();
+    half_stepped_ = false;
+  }
 
   embedding_view<Key, T> device_view() {
+    require_whole();
     return detail::access::make<embedding_view<Key, T>>(state_.next_use(), width());
   }
 
@@ -223,6 +232,7 @@ class embedding_table {
 
   template <class K, class Array>
   key_list<K> keys_in(std::string_view call, Array& keys) const {
+    require_whole();
     const detail::block_state array = checked<K, 1>(call, keys);
     detail::require(array.shape[0] <= detail::most_ids, "embedding_table::", call, ": ", array.shape[0],
                     " keys in one call are over the limit of ", detail::most_ids);
@@ -291,6 +301,8 @@ class embedding_table {
           state_bytes()});
   }
 
+  void require_whole() const { detail::require(!half_stepped_, "the embedding table", detail::half_step); }
+
   std::int64_t known_steps() const {
     detail::require(!steps_lost_,
                     "the embedding table was restored from another tool's folder, which lacks the count of updates "
@@ -316,10 +328,12 @@ class embedding_table {
     const detail::host_call_scope scope;
     using update_type = decltype(record_update(keys.first, entries));
     const update_type rule = record_update(keys.first, entries);
+    half_stepped_ = Platform::on_host;  // An optimiser may throw.
     detail::with_columns(gradients, width(), [&]<int N>(std::integral_constant<int, N>) {
       detail::for_each_row<Platform>(state_.backend(), keys.count, width() / N,
                                      detail::update_step<update_type, N>{rule, repeats, gradients, limit});
     });
+    half_stepped_ = false;
   }
 
   void update_keys(key_list<const Key> keys, const float* gradients, bool distinct, float limit) {
@@ -335,6 +349,7 @@ class embedding_table {
   table_options options_;
   std::int64_t steps_ = 0;
   bool steps_lost_ = false;
+  bool half_stepped_ = false;
   mutable detail::record_table<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
   detail::buffer joined_keys_;                         // of several legs of a push
   detail::buffer joined_sums_;

@@ -119,7 +119,7 @@ class record_table {
 
   /// Within the caller's own update in a push, it throws table_full if any device lacks the room for its step.
   void agree_on_step(const Key* keys, index_t count) {
-    if (const running_push* push = device().notes().pushing) push->agree_on_step([&] { require_room(keys, count); });
+    if (const running_push* push = notes_of(device()).pushing) push->agree_on_step([&] { require_room(keys, count); });
   }
 
   table_arrays<Key> arrays() const {
@@ -235,13 +235,14 @@ class record_table {
   table_counters* counters() const { return gauge_->counters.as<table_counters>(); }
   std::uint64_t version() const { return version_; }
 
-  /// Makes room for `count` keys as if all were new, unless that would pass the cap.
-  bool set_aside(index_t count) {
-    if (gauge_->size + count > most_) return false;
+  /// Whether `count` new keys would fit with none evicted, as far as the host knows.
+  bool is_under_cap(index_t count) const { return gauge_->size + count <= most_; }
+
+  /// Makes room for that many.
+  void set_aside(index_t count) {
     if (gauge_->size + count > capacity_) reserve(lesser(most_, greater(gauge_->size + count, 2 * capacity_)));
     gauge_->size += count;
     gauge_->exact = false;
-    return true;
   }
 
   /// What the counters hold after all the work so far.
@@ -268,7 +269,7 @@ class record_table {
   void meet_ring_of(const Key* keys, bool inserts) {
     const served_batch* served = serving();
     if (served != nullptr && served->chunk == as_bytes(keys)) meet_ring(served->ring, inserts);
-    const running_push* push = device_->notes().pushing;
+    const running_push* push = notes_of(*device_).pushing;
     if (push == nullptr || keys == nullptr) return;
     for (const pushed_sums& leg : push->legs) {
       if (leg.hides_table && leg.keys == as_bytes(keys) && leg.ring->key_bytes == index_t{sizeof(Key)})

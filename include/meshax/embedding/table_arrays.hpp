@@ -63,9 +63,11 @@ struct table_arrays {
   MESHAX_HOST_DEVICE id_index use(Key key) const { return use(key, now); }
   MESHAX_HOST_DEVICE id_index use(Key key, std::uint64_t time) const {
     const id_index entry = probe(key).entry;
-    if (last_use != nullptr && entry != no_id)
-      time_reference(last_use[entry]).store(time, ::cuda::memory_order_relaxed);
+    if (entry != no_id) mark_used(entry, time);
     return entry;
+  }
+  MESHAX_HOST_DEVICE void mark_used(id_index entry, std::uint64_t time) const {
+    if (last_use != nullptr) time_reference(last_use[entry]).store(time, ::cuda::memory_order_relaxed);
   }
 
   /// The same for a view, whose `now` may be earlier than the key's last use.

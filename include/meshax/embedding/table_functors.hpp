@@ -47,6 +47,7 @@ class table_reader {
   template <class Key, class T>
   void accept(index_t width) const {
     require_ring_fits<Table, Key, T, typename Table::value_type>(*table_, width, "ring_lookup");
+    table_->require_whole();
   }
 
   /// The row of each arrival, until the table next changes.
@@ -88,6 +89,7 @@ class table_updater final : public table_step {
   template <class Key, class Sum>
   const void* accept(index_t width) const {
     require_ring_fits<Table, Key, Sum, float>(*table_, width, "ring_push");
+    table_->require_whole();
     table_->next_rule();
     return table_;
   }
@@ -135,6 +137,8 @@ class table_updater final : public table_step {
       if (leg.table == table_) table_->state_.release(leg.arrived.routing->lease);
     }
   }
+
+  void break_off() const override { table_->half_stepped_ = true; }
 
  private:
   /// One of a leg's arrays.

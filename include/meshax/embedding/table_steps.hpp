@@ -49,10 +49,7 @@ struct mark_entries_step {
   const id_index* entries;
 
   upcoming needs(index_t i) const { return {table.last_use + entries[i], sizeof(std::uint64_t)}; }
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    typename table_arrays<Key>::time_reference(table.last_use[entries[i]])
-        .store(table.now, ::cuda::memory_order_relaxed);
-  }
+  MESHAX_HOST_DEVICE void operator()(index_t i) const { table.mark_used(entries[i], table.now); }
 };
 
 template <class Key>

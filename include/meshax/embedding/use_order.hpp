@@ -15,7 +15,7 @@ namespace meshax::detail {
 /// The lookup whose functor is running on the device, if its keys are of this type.
 template <class Key>
 const served_batch* batch_being_served(device_context& device) {
-  const served_batch* served = device.notes().serving;
+  const served_batch* served = notes_of(device).serving;
   return served != nullptr && served->ring.key_bytes == index_t{sizeof(Key)} ? served : nullptr;
 }
 

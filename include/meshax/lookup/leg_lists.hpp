@@ -8,7 +8,10 @@
 #include <deque>
 #include <tuple>
 #include <type_traits>
+#include <typeinfo>
 #include <vector>
+
+#include <meshax/core/error.hpp>
 
 namespace meshax::detail {
 
@@ -17,7 +20,7 @@ inline constexpr bool is_leg = false;
 
 template <class L>
 concept leg_list = is_leg<typename L::value_type> && requires(const L& list) {
-  list.begin();
+  list.begin() != list.end();
   list.size();
 };
 
@@ -29,12 +32,23 @@ struct leg_in<Part> : std::type_identity<typename Part::value_type> {};
 template <class Part>
 using leg_of = typename leg_in<Part>::type;
 
+/// In a handler: says which of a list's legs the error is about, unless that would lose its type.
+[[noreturn]] inline void rethrow_for_leg(const error& cause, std::size_t number) {
+  if (typeid(cause) != typeid(error)) throw;
+  throw error(concat(cause.what(), " (leg ", number, " of the list)"));
+}
+
 template <class F, class Part, class... Others>
 auto for_each_leg(const F& f, const Part& part, const Others&... others) {
   if constexpr (is_leg<Part>) {
     f(part);
   } else {
-    for (const auto& one : part) f(one);
+    std::size_t number = 0;
+    try {
+      for (auto one = part.begin(); one != part.end(); ++one, ++number) f(*one);
+    } catch (const error& cause) {
+      rethrow_for_leg(cause, number);
+    }
   }
   if constexpr (sizeof...(Others) > 0) for_each_leg(f, others...);
 }
@@ -101,10 +115,12 @@ auto run_legs(Pipelines& pipelines, std::size_t position, const Given& given, co
     state.finish();
   } else {
     std::deque<State<leg_of<Part>>> states;
-    for (const auto& one : part) {
-      pipelines[position] = &states.emplace_back(one, position, given).pipeline;
-      ++position;
-    }
+    for_each_leg(
+        [&](const leg_of<Part>& one) {
+          pipelines[position] = &states.emplace_back(one, position, given).pipeline;
+          ++position;
+        },
+        part);
     go_on();
     for (auto& state : states) state.finish();
   }

@@ -56,7 +56,7 @@ auto lookup_target(const Leg& one) {
       begin_write("ring_lookup", access::state(target));
     } else {
       note_learnt<typename Leg::varying_type>();  // The memory may be that of a block whose type claims replication.
-      begin_writing_rows(device, rows_in(device, target, lookup_output));
+      begin_writing_rows("ring_lookup", device, rows_in(device, target, lookup_output));
     }
     return target;
   }

@@ -48,9 +48,9 @@ inline constexpr std::string_view push_input = "ring_push: the gradients";
 
 template <class Leg>
 void require_gradients(const Leg& one) {
-  if constexpr (any_block<gradients_of<Leg>>)
-    require_on(*one.state().device, access::state(one.rest.first), "ring_push");
-  if constexpr (!device_block<gradients_of<Leg>>) rows_in(*one.state().device, one.rest.first, push_input);
+  const device_context& device = *one.state().device;
+  if constexpr (any_block<gradients_of<Leg>>) require_on(device, access::state(one.rest.first), "ring_push");
+  begin_reading_rows("ring_push", device, rows_in(device, one.rest.first, push_input));
   const dims given = matrix_shape(one.rest.first);
   const dims shape = one.shape("ring_push");
   require(given == shape, "ring_push: the gradients have shape ", given, ", but ", shape[0],

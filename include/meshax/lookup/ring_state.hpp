@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include <meshax/lookup/lookup_notes.hpp>
 #include <meshax/primitives/id_index.hpp>
 #include <meshax/ring/counts.hpp>
 #include <meshax/ring/schedule.hpp>

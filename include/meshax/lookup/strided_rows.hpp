@@ -28,8 +28,11 @@ struct strided_rows {
 MESHAX_INLINE strided_rows rows_of_view(const device_context& device, const void* first, const dims& shape,
                                         const dims& strides, index_t element_bytes, std::string_view what);
 
+/// Throws if the rows overlap the result of a pending collective.
+MESHAX_INLINE void begin_reading_rows(std::string_view call, const device_context& device, const strided_rows& rows);
+
 /// Throws if rows of a view overlap each other, or a block that a collective is using.
-MESHAX_INLINE void begin_writing_rows(const device_context& device, const strided_rows& rows);
+MESHAX_INLINE void begin_writing_rows(std::string_view call, const device_context& device, const strided_rows& rows);
 
 /// Throws if the outputs of two legs share a byte.
 MESHAX_INLINE void require_apart(std::span<const strided_rows> targets);

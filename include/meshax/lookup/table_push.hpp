@@ -53,6 +53,9 @@ class table_step {
   /// Takes the step unless it was fused, counts it, and lets go of the batches.
   virtual void finish_step(std::span<const pushed_sums> legs) const = 0;
 
+  /// The push has failed, and this device or another may have stepped some of the rows.
+  virtual void break_off() const = 0;
+
  protected:
   ~table_step() = default;
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -56,36 +57,6 @@ class stream_watchdog {
   std::string_view awaited_;
 };
 
-struct served_batch;
-struct running_push;
-struct table_room;
-struct table_window;
-
-/// What a device knows of one of its rings, for as long as that lives.
-struct ring_mark {
-  std::uint64_t kind;
-};
-
-/// What a group's latest exchange of counts said of its devices' tables. All of them know the same.
-struct room_outlook {
-  std::uint64_t group;
-  bool capped = false;  // whether any table can fill
-  bool tight = false;   // whether one might, with the keys of the routings that exist
-};
-
-/// What a device's rings and its embedding tables know of each other.
-struct lookup_notes {
-  std::vector<std::weak_ptr<ring_mark>> rings;  // the oldest first
-  std::uint64_t rings_made = 0;
-  const served_batch* serving = nullptr;  // while a lookup's functor runs
-  const running_push* pushing = nullptr;  // while a push's updates run
-  std::uint64_t lookups = 0;
-  std::vector<std::weak_ptr<const table_room>> capped;
-  std::vector<std::weak_ptr<index_t>> expected_keys;  // that each routing may bring to those tables
-  std::vector<room_outlook> outlooks;
-  std::shared_ptr<table_window> window;  // through which other threads read a collection's tables
-};
-
 class device_context;
 
 /// The device whose body this thread is running, or null.
@@ -105,7 +76,15 @@ class alignas(128) device_context {
   const device_options& options() const { return options_; }
   const std::shared_ptr<device_backend>& backend() const { return backend_; }
   transport& link() const { return *link_; }
-  lookup_notes& notes() { return notes_; }
+
+  /// The one T that a higher layer keeps with this device, made on first use. For the device's own thread.
+  template <class T>
+  T& attached() {
+    for (const auto& [type, value] : attached_) {
+      if (*type == typeid(T)) return *static_cast<T*>(value.get());
+    }
+    return *static_cast<T*>(attached_.emplace_back(&typeid(T), std::make_shared<T>()).second.get());
+  }
 
   /// They ride with the next download or synchronize.
   late_reads& later() { return later_; }
@@ -175,7 +154,7 @@ class alignas(128) device_context {
   std::shared_ptr<device_backend> backend_;
   std::unique_ptr<transport> link_;
   std::shared_ptr<trace_hook> trace_;
-  lookup_notes notes_;
+  std::vector<std::pair<const std::type_info*, std::shared_ptr<void>>> attached_;
   late_reads later_;
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;

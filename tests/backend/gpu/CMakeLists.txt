@@ -5,8 +5,8 @@ if(NOT meshax_lacks_simulator)
   endif()
   meshax_join_sources(joined gpu_backend.cu
     allocators.cpp departures.cpp device_array.cpp disagreements.cpp failures.cpp fusion_costs.cpp lookup_costs.cpp
-    map_costs.cpp mutations.cpp processes.cpp replays.cpp scale.cpp model_budgets.cpp step_budgets.cpp streams.cpp strides.cpp unusable_gpus.cpp
-    ${from_mpi})
+    map_costs.cpp mutations.cpp processes.cpp replays.cpp scale.cpp model_budgets.cpp model_sectors.cpp step_budgets.cpp
+    streams.cpp strides.cpp unusable_gpus.cpp ${from_mpi})
   meshax_add_test_program(test_gpu_backend ${joined} per_thread_file.cpp)
   target_link_libraries(test_gpu_backend PRIVATE meshax_simulated_gpus $<TARGET_NAME_IF_EXISTS:meshax_compiled_mpi>)
   target_include_directories(test_gpu_backend PRIVATE ${PROJECT_SOURCE_DIR}/bench)

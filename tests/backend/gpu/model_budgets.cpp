@@ -10,7 +10,7 @@ TEST_CASE("a collection's step on 8 GPUs takes at most 60 launches, 12 NCCL grou
   const sim::costs few = bench::model::count_step({.hashed = hashed});
   CAPTURE(hashed);
   CHECK(few.launches <= 60);
-  CHECK(few.nccl_groups == 7);  // the counts, the keys, four ticks of rows, and the gradients
+  CHECK(few.nccl_groups == 10);  // the counts, the keys, and four ticks each of rows and of gradients
   CHECK(few.host_waits == 1);
 
   const sim::costs many = bench::model::count_step({.copies = 10, .hashed = hashed});
@@ -19,6 +19,14 @@ TEST_CASE("a collection's step on 8 GPUs takes at most 60 launches, 12 NCCL grou
   CHECK(many.nccl_groups == few.nccl_groups);
   CHECK(many.host_waits == few.host_waits);
   CHECK(many.float_atomics == 0);
+}
+
+TEST_CASE("tables near their cap cost a collection one more launch and wait, however many they are") {
+  const sim::costs roomy = bench::model::count_step({.gpus = 2, .hashed = true, .samples = 8});
+  const sim::costs full = bench::model::count_step({.gpus = 2, .hashed = true, .near_cap = true, .samples = 8});
+  CHECK(full.launches == roomy.launches + 1);
+  CHECK(full.copies == roomy.copies + 1);
+  CHECK(full.host_waits == 2);
 }
 
 }  // namespace test::model_budgets

@@ -9,14 +9,14 @@
 
 namespace meshax::detail {
 
-/// A table may have any name, but an array may not.
+/// A table may have any name, but an array may not. The result has no dot after the collection's, and `--` only
+/// where it was cut short, so that no two names meet.
 inline std::string saved_table_name(const std::string& collection, const std::string& table) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string name = collection + '.';
   for (const char c : table) {
     const auto byte = static_cast<unsigned char>(c);
-    if ((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-' ||
-        c == '.') {
+    if ((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_') {
       name += c;
     } else {
       name += {'-', digits[byte / 16], digits[byte % 16]};
@@ -25,8 +25,8 @@ inline std::string saved_table_name(const std::string& collection, const std::st
   // A name in another script takes up to nine bytes a letter.
   constexpr std::size_t longest = 128;
   if (name.size() <= collection.size() + 1 + longest) return name;
-  name.resize(collection.size() + 1 + longest - 9);
-  name += '-';
+  name.resize(collection.size() + 1 + longest - 10);
+  name += "--";
   const std::uint32_t checksum = crc32c(table);
   for (int shift = 28; shift >= 0; shift -= 4) name += digits[(checksum >> shift) % 16];
   return name;
@@ -68,8 +68,13 @@ class collection_saver final : public collection_stages<item_saver, table_saver>
  public:
   collection_saver(std::string name, const std::shared_ptr<cluster>& devices, std::vector<collected_table> tables)
       : collection_stages(std::move(name), std::move(tables)) {
-    for (const collected_table& table : tables_)
+    for (const collected_table& table : tables_) {
+      const auto [least, most] = std::ranges::minmax(table.steps);
+      require(least == most, "save_checkpoint: table ", in_quotes(table.name), " has taken ", least,
+              " steps on one device and ", most, " on another, as after a backward that failed on some; restore it, ",
+              "or call set_steps on every device");
       parts_.push_back(std::make_unique<table_saver>(saved_as(table), devices, table.ports));
+    }
   }
 
   void collect(save_list& list) override {

@@ -8,6 +8,7 @@
 
 #include <meshax/array/make_block.hpp>
 #include <meshax/lookup/partitioner.hpp>
+#include <meshax/lookup/strided_rows.hpp>
 
 namespace meshax::detail {
 
@@ -97,6 +98,12 @@ struct collection_arguments {
         require((shape[1] == 1 || values.stride(1) == 1) && stride >= shape[1], "embedding_collection::", call,
                 ": the matrix must be row-major, or some columns of one that is");
         device.backend()->check_pointer(as_bytes(values.data_handle()));
+        if constexpr (!any_block<Matrix>) {
+          constexpr index_t bytes = sizeof(float);
+          const strided_rows rows{const_cast<std::byte*>(as_bytes(values.data_handle())), shape[0], shape[1] * bytes,
+                                  stride * bytes};
+          std::is_const_v<Float> ? begin_reading_rows(call, device, rows) : begin_writing_rows(call, device, rows);
+        }
       }
       return {values.data_handle(), shape[0], shape[1], stride};
     } else {

@@ -60,10 +60,17 @@ struct batch_state {
   /// A call's transfers show that all devices brought the same batch.
   MESHAX_INLINE operation operation_for(std::string_view name) const;
 
-  /// Sends each holder its keys, or the sums of their gradients, in one post. The sums' transfers show that all devices
-  /// have the same `settings`, a fingerprint of the optimisers.
+  /// These also show that they have the same `settings`, a fingerprint of the optimisers or their steps.
+  MESHAX_INLINE operation operation_for_step(std::string_view name, std::uint64_t settings) const;
+
+  /// Sends each holder its keys, or the sums of their gradients, in one post.
   MESHAX_INLINE void send_keys(std::byte* arrived) const;
   MESHAX_INLINE void send_sums(float* sums, std::uint64_t settings) const;
+
+  /// The transfers of one tick of the sums, to every replica of its positions. Tick 0, which there always is, also has
+  /// those that stay at this position, and the replicated tables'.
+  MESHAX_INLINE void add_sums(const ring_schedule& schedule, index_t tick, float* sums,
+                              std::vector<transfer>& to) const;
 
   /// The transfers of one tick of the ring, which bring back rows.
   MESHAX_INLINE void add_rows(const ring_schedule& schedule, index_t tick, std::byte* rows,
@@ -113,8 +120,23 @@ struct batch_state {
 
  private:
   MESHAX_INLINE void swap_on_device(const operation& op);
-  MESHAX_INLINE void send_pieces(const operation& op, bool of_rows, const std::byte* from, std::byte* to,
-                                 index_t item_bytes) const;
+  /// The keys, or the rows, that leave and that arrive.
+  struct piece_memory {
+    bool of_rows;
+    const std::byte* from;
+    std::byte* to;
+    index_t item_bytes;
+  };
+
+  piece_memory memory_of(float* sums) const {
+    return {true, as_bytes(sums), as_bytes(sums + wanted_elements()), sizeof(float)};
+  }
+  MESHAX_INLINE void add_pieces(const piece_memory& memory, int peer, interval slots, std::vector<transfer>& to) const;
+  MESHAX_INLINE void send_pieces(const operation& op, const piece_memory& memory) const;
+
+  /// The bytes of a tick's chunk of the sharded tables' pieces, which start at number `first` of a list of starts.
+  MESHAX_INLINE interval chunk_in(const ring_schedule& schedule, index_t tick, int list, index_t first,
+                                  index_t element_bytes) const;
   MESHAX_INLINE std::string explain(const batch_fault& fault) const;
 
   std::vector<std::byte> records_;

@@ -13,6 +13,7 @@
 #include <meshax/embedding/collection/gpu/kernel_loops.hpp>
 #include <meshax/embedding/collection/table_set.hpp>
 #include <meshax/embedding/collection/weight_gradients.hpp>
+#include <meshax/primitives/mixed_rows.hpp>
 
 namespace meshax::detail {
 
@@ -90,20 +91,29 @@ class collection_state {
     need_keys(batch);
     if (plan_->any_hashed && batch.entries_version != tables_.version()) admit(batch);
     float* sums = rows_.reserve<float>(batch.elements());
-    {
-      const traced span(device().tracing(), "sum gradients");
-      loops_.sum_gradients(batch, gradients, step.limits, sums);
+    if constexpr (Platform::on_host) {
+      {
+        const traced span(device().tracing(), "sum gradients");
+        loops_.sum_gradients(batch, gradients, step.limits, sums);
+      }
+      batch.send_sums(sums, step.settings);
+    } else {
+      sum_and_send(batch, gradients, step.limits, step.settings, sums);
     }
-    batch.send_sums(sums, step.settings);
     if (weight_gradients.given) {
       const T* rows = batch.kept_rows ? batch.kept_rows->template as<T>() : nullptr;
-      for_each_row<Platform>(
-          *device().backend(), batch.bag_count(), plan_->widest,
+      for_each_mixed_row<Platform>(
+          *device().backend(), batch.bag_count(), {1, plan_->widest},
           weight_gradients_step<T>{batch.bags(), gradients, rows, step.limits, weight_gradients.data});
     }
     const traced span(device().tracing(), "update keys");
     chain(batch);
-    loops_.template update<Optimizer>(batch, tables_.facts(), step.rules, step.rule_of, sums);
+    try {
+      loops_.template update<Optimizer>(batch, tables_.facts(), step.rules, step.rule_of, sums);
+    } catch (...) {
+      if (Platform::on_host) tables_.break_off();
+      throw;
+    }
     tables_.count_step();
     tables_.release(batch);
   }
@@ -113,9 +123,10 @@ class collection_state {
   bool reads_in_place() const { return Platform::on_host && plan_->cluster_of_devices->all_local(); }
 
   template <class Float>
-  void begin(std::string_view call, const batch_state& batch, const batch_floats<Float>& floats) const {
+  void begin(std::string_view call, const batch_state& batch, const batch_floats<Float>& floats) {
     device().backend()->refuse_capture("a call on an embedding_collection, whose sizes differ from batch to batch,");
     require(batch.plan == plan_, "embedding_collection::", call, ": the batch was routed by another collection");
+    tables_.require_whole(call);
     batch.require_shapes(call, make_dims(floats.samples, floats.columns), floats.sequences.size,
                          floats.sequences.given);
   }
@@ -151,21 +162,30 @@ class collection_state {
   void admit(batch_state& batch) {
     const traced span(device().tracing(), "find keys");
     batch.entries_version.reset();
-    [[maybe_unused]] const bool any_left = tables_.admit(batch);
-    if constexpr (!Platform::on_host) {
-      if (any_left && batch.arrivals() > 0) {
-        chain(batch);
-        loops_.admit(batch, tables_.facts(), tables_.clock());
-      }
+    if (Platform::on_host || batch.arrivals() == 0) {
+      tables_.admit(batch);
+    } else if constexpr (!Platform::on_host) {
+      chain(batch);
+      loops_.list_missing(batch, tables_.facts());
+      // One wait tells which tables have to evict, or are full. Only those take their keys alone.
+      const auto growth =
+          tables_.surely_fit(batch) ? std::vector<table_growth>{} : loops_.growth(batch, tables_.facts());
+      if (tables_.admit(batch, growth)) loops_.list_missing(batch, tables_.facts());
+      loops_.admit_listed(batch, tables_.facts(), tables_.clock());
     }
     batch.entries_version = tables_.version();
+  }
+
+  /// A backward that failed on some devices only leaves them a step behind the others.
+  operation reading(std::string_view name, const batch_state& batch) {
+    return batch.operation_for_step(name, static_cast<std::uint64_t>(tables_.all()[0].steps()));
   }
 
   void look_up(std::string_view name, batch_state& batch, const batch_floats<float>& out, bool has_entries) {
     if constexpr (Platform::on_host) {
       if (reads_in_place()) {
         const traced span(device().tracing(), "pool rows");
-        return loops_.pool_in_place(batch.operation_for(name), batch, tables_.facts(), has_entries, out);
+        return loops_.pool_in_place(reading(name, batch), batch, tables_.facts(), has_entries, out);
       }
     }
     fetch_and_pool(name, batch, out, has_entries, rows_);
@@ -178,7 +198,7 @@ class collection_state {
     const row_server<Key, T> server{arrival_arrays<Key>::of(batch), tables_.facts(), rows, has_entries};
     const index_t row_bytes = plan_->widest * index_t{sizeof(T)};
     const ring_schedule schedule(plan_->ring, plan_->transfers, batch.largest, row_bytes);
-    exchange link(device(), batch.operation_for(name));
+    exchange link(device(), reading(name, batch));
     for (index_t tick = 0; tick < schedule.ticks(); ++tick) {
       {
         const traced span(device().tracing(), "serve keys");
@@ -195,6 +215,32 @@ class collection_state {
     link.finish();
     const traced span(device().tracing(), "pool rows");
     loops_.pool(batch, rows, out);
+  }
+
+  /// On a GPU, each tick is summed while the one before travels, and the keys that go nowhere beside the last.
+  void sum_and_send(const batch_state& batch, const batch_floats<const float>& gradients, const float* limits,
+                    std::uint64_t settings, float* sums) {
+    const ring_schedule schedule(plan_->ring, plan_->transfers, batch.largest, plan_->widest * index_t{sizeof(float)});
+    const index_t ticks = greater(1, schedule.ticks());
+    const bool keeps_own =
+        plan_->on_host.sharded > 0 && plan_->ring.size() > 1 && plan_->ring.size() == plan_->all.size();
+    const auto tiles = [&] {
+      const traced span(device().tracing(), "sum gradients");
+      return loops_.sort_gradients(batch, gradients, limits, sums, schedule, keeps_own ? ticks : 0);
+    }();
+    const auto sum = [&](index_t tick) {
+      const traced span(device().tracing(), "sum gradients");
+      loops_.sum_tick(*plan_, tiles, tick);
+    };
+    exchange link(device(), batch.operation_for_step("embedding_collection::backward", settings));
+    for (index_t tick = 0; tick < ticks; ++tick) {
+      sum(tick);
+      transfers_.clear();
+      batch.add_sums(schedule, tick, sums, transfers_);
+      link.post(plan_->all, transfers_);
+    }
+    if (keeps_own) sum(ticks);
+    link.finish();
   }
 
   std::shared_ptr<const collection_plan> plan_;

@@ -71,18 +71,22 @@ struct piece_layout {
   MESHAX_HOST_DEVICE index_t* operator[](int which) const { return sums + which * (pieces() + 1); }
   MESHAX_HOST_DEVICE index_t total(int which) const { return (*this)[which][length(which)]; }
 
+  MESHAX_HOST_DEVICE index_t elements_of(index_t slot, index_t count) const {
+    return (count * plan.slots[slot].width + plan.piece_slack) & ~index_t{plan.piece_slack};
+  }
+
   MESHAX_HOST_DEVICE index_t term(int which, index_t i) const {
     if (which == table_starts) return counts(from(i % plan.devices))[i / plan.devices];
     if (which < wire_starts) {
       const index_t slot = plan.slot_of(i);
       const index_t count = counts(to(slot < plan.sharded ? plan.ring[i / plan.sharded] : plan.me))[slot];
-      return which == wanted_starts ? count : count * plan.slots[slot].width;
+      return which == wanted_starts ? count : elements_of(slot, count);
     }
     const index_t sender = i / plan.slot_count;
     const index_t slot = i % plan.slot_count;
     const index_t count = counts(from(sender))[slot];
     if (which == wire_starts) return count;
-    return sender == plan.me ? 0 : count * plan.slots[slot].width;  // This device's own stay among the wanted.
+    return sender == plan.me ? 0 : elements_of(slot, count);  // This device's own stay among the wanted.
   }
 
   /// Of the first row of one sender's keys of one table.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <meshax/embedding/collection_config.hpp>
+#include <meshax/lookup/lookup_notes.hpp>
 #include <meshax/ring/schedule.hpp>
 #include <meshax/runtime/device.hpp>
 
@@ -50,13 +51,19 @@ struct slot_facts {
   bool declared;
 };
 
+/// On a GPU, a row_part of the matrix. A sequence's are numbered through all its rows.
+struct alignas(8) matrix_part {
+  id_index feature;
+  id_index number;
+};
+
 /// What loops and kernels read of a plan. Keys travel in *bins*: one for each position on the ring and each sharded
 /// table, and then one for each replicated table.
 struct plan_arrays {
   const feature_facts* features;
   const id_index* by_slot;  // the features, in the order of their slots
   const slot_facts* slots;
-  const id_index* column_features;
+  const matrix_part* matrix_parts;
   const int* positions;  // on the ring, of each device of the mesh
   const int* ring;       // the devices of this one's ring
   index_t feature_count;
@@ -66,6 +73,7 @@ struct plan_arrays {
   int devices;
   int me;
   int position;
+  int piece_slack;  // 3 on a GPU, where the rows of a table start at a multiple of four elements
 
   MESHAX_HOST_DEVICE index_t bins() const { return (shards - 1) * sharded + slot_count; }
   MESHAX_HOST_DEVICE index_t bin_of(index_t slot, index_t owner) const {
@@ -108,6 +116,8 @@ class collection_plan {
   MESHAX_INLINE index_t feature_named(std::string_view name) const;
   MESHAX_INLINE index_t table_named(std::string_view name) const;
 
+  index_t matrix_part_count() const { return std::ssize(matrix_parts_); }
+
   /// For messages.
   MESHAX_INLINE std::string name_feature(index_t feature) const;
   MESHAX_INLINE std::string describe() const;
@@ -124,8 +134,11 @@ class collection_plan {
   std::vector<feature_config> features;
   ring_options transfers;
   index_t columns = 0;
+  index_t narrowest = most_ids;
   index_t widest = 0;
-  bool in_fours = true;  // whether every width is a multiple of four
+  index_t widest_odd = 0;         // of the widths that are no multiple of four
+  bool any_in_fours = false;      // whether a feature's is one
+  bool fours_are_aligned = true;  // whether the rows of all such features start at one, in the matrix or the sequences
   bool any_declared = false;
   bool any_hashed = false;
   bool any_evicts = false;
@@ -143,10 +156,11 @@ class collection_plan {
   std::vector<feature_facts> facts_;
   std::vector<id_index> by_slot_;
   std::vector<slot_facts> slots_;
-  std::vector<id_index> column_features_;
+  std::vector<matrix_part> matrix_parts_;
   std::vector<int> positions_;
   std::vector<buffer> uploaded_;
   std::shared_ptr<ring_mark> mark_;
+  bool any_odd_jagged_ = false;
 };
 
 }  // namespace meshax::detail

@@ -34,6 +34,12 @@ struct table_facts {
   }
 };
 
+/// A hashed table's keys, and those that a batch would add.
+struct table_growth {
+  id_index size;
+  id_index added;
+};
+
 /// A declared row starts as a hashed table's would for its id.
 template <class T>
 struct initialise_rows_step {

@@ -91,25 +91,37 @@ class table_set {
     }
   }
 
-  /// Gives the arrivals of hashed tables their entries, or on a GPU only makes room for those of a table that they
-  /// surely fit. Returns whether there is such a table, for which admit_in_kernels is to follow.
-  bool admit(const batch_state& batch) {
-    bool any_left = false;
+  /// Whether each hashed table would stay under its cap if all its arrivals were new.
+  bool surely_fit(const batch_state& batch) {
+    bool fit = true;
+    for_each_hashed([&](index_t slot, auto& records) {
+      fit = fit && records.is_under_cap(batch.host_pieces.arrivals_of(slot).size());
+    });
+    return fit;
+  }
+
+  /// Gives the arrivals of hashed tables their entries. A GPU only makes room in those that stay under their cap, and
+  /// leaves the rest to kernels that serve them all. `growth` has each slot's, or is empty if the batch surely fits.
+  /// Returns whether any table took its keys here.
+  bool admit(const batch_state& batch, std::span<const table_growth> growth = {}) {
+    bool any_alone = false;
     ++clock_;
     for_each_hashed([&](index_t slot, auto& records) {
-      const index_t count = batch.host_pieces.arrivals_of(slot).size();
-      if (!Platform::on_host && records.set_aside(count)) {
+      if (!growth.empty()) records.learn_size(growth[slot].size);
+      const index_t added = growth.empty() ? batch.host_pieces.arrivals_of(slot).size() : growth[slot].added;
+      if (!Platform::on_host && records.is_under_cap(added)) {
+        records.set_aside(added);
         records.next_use();
-        any_left = true;
         return;
       }
+      any_alone = true;
       try {
         admit_alone(batch, slot);
       } catch (const table_full& cause) {
         throw table_full(concat(cause.what(), " (table \"", part(slot).config.name, "\")"));
       }
     });
-    return any_left;
+    return any_alone;
   }
 
   /// No table evicts a held batch's keys.
@@ -152,10 +164,27 @@ class table_set {
     for (table_type& table : tables_) table.set_steps(table.steps() + 1);
   }
 
+  /// An optimiser has thrown in the middle of a step.
+  void break_off() {
+    for (index_t slot = 0; slot < slots(); ++slot) half_stepped(slot) = true;
+    was_broken_off_ = true;
+  }
+
+  void require_whole(std::string_view call) {
+    for (index_t slot = 0; slot < slots() && was_broken_off_; ++slot)
+      require(!half_stepped(slot), "embedding_collection::", call, ": table \"", part(slot).config.name, "\"",
+              half_step);
+    was_broken_off_ = false;
+  }
+
  private:
   index_t slots() const { return plan_->on_host.slot_count; }
   table_type& table_at(index_t slot) { return tables_[plan_->on_host.slots[slot].table]; }
   auto& part(index_t slot) { return table_at(slot).state_; }
+
+  bool& half_stepped(index_t slot) {
+    return part(slot).hashed ? part(slot).hashed->half_stepped_ : part(slot).half_stepped;
+  }
 
   template <class Value>
   static bool same_bytes(const Value& a, const Value& b) {
@@ -227,6 +256,7 @@ class table_set {
   const collection_plan* plan_;
   std::vector<table_type> tables_;
   std::uint64_t clock_ = 0;  // advances as the evicting tables' do, so that their descriptors stay as they are
+  bool was_broken_off_ = false;
   std::vector<std::weak_ptr<const batch_state>> held_;
   std::vector<table_facts<Key, T>> facts_;
   std::vector<rule_type> rules_;

@@ -9,13 +9,16 @@ namespace meshax::detail {
 /// For each id of a bag, the product of its row and its gradient.
 template <class T>
 struct weight_gradients_step {
-  static constexpr bool takes_team = true;
-
   bag_arrays bags;
   batch_floats<const float> gradients;
   const T* rows;
   const float* limits;  // of each slot's gradients
   float* out;
+
+  MESHAX_HOST_DEVICE id_index parts(index_t bag) const {
+    const feature_facts& feature = bags.plan.features[bag / bags.samples];
+    return feature.weighted ? feature.width : 1;
+  }
 
   template <class Team>
   MESHAX_HOST_DEVICE void operator()(index_t bag, const Team& team) const {

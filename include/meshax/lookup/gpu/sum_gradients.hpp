@@ -5,7 +5,8 @@
 // atomic, so the bits repeat.
 //
 // An *outlet* takes each finished sum. It has `locate(key)`, `fetch<N>(place, j)` and `put(key, place, j, fetched,
-// sum)`, so that what it needs from memory travels along with the rows.
+// sum)`, so that what it needs from memory travels along with the rows. One for rows of several widths also has
+// `columns_due(key)`, which is zero unless this launch is to finish the key.
 
 #include <meshax/core/layout.hpp>
 #include <meshax/lookup/gpu/summed_tiles.hpp>
@@ -28,15 +29,18 @@ struct sum_tiles_kernel {
   template <class Thread>
   MESHAX_DEVICE void operator()(Thread thread) const {
     const index_t lanes = index_t{1} << tiles.lane_bits;
-    for (index_t t = thread.rank() >> tiles.lane_bits; t < tiles.count(); t += thread.size() >> tiles.lane_bits) {
-      const id_index began = tiles.shared_key(t);
-      const id_index goes_on = tiles.shared_key(t + 1);
-      const interval span{tiles.start(t, began), tiles.start(t + 1, goes_on)};
-      if (span.size() == 0 || !tiles.due.has(tiles.sorted.keys[span.start], tiles.sorted.keys[span.stop - 1])) continue;
-      const bool is_one_key = began != no_id && began == goes_on;
-      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
-        is_one_key ? sum_one_key(t, j) : sum_columns(t, span, j, began, goes_on);
-    }
+    for (index_t t = thread.rank() >> tiles.lane_bits; t < tiles.count(); t += thread.size() >> tiles.lane_bits)
+      sum_tile(t, tiles.width, thread.rank() & (lanes - 1), lanes);
+  }
+
+  MESHAX_DEVICE void sum_tile(index_t t, index_t width, index_t lane, index_t lanes) const {
+    const id_index began = tiles.shared_key(t);
+    const id_index goes_on = tiles.shared_key(t + 1);
+    const interval span{tiles.start(t, began), tiles.start(t + 1, goes_on)};
+    if (span.size() == 0 || !tiles.due.has(tiles.sorted.keys[span.start], tiles.sorted.keys[span.stop - 1])) return;
+    const bool is_one_key = began != no_id && began == goes_on;
+    for (index_t j = lane * N; j < width; j += lanes * N)
+      is_one_key ? sum_one_key(t, j) : sum_columns(t, span, j, began, goes_on);
   }
 
   /// A tile within a hot key has nothing to fetch from the outlet, and so has the registers for twice the rows.
@@ -132,23 +136,33 @@ struct sum_partials_kernel {
     const index_t lanes = index_t{1} << tiles.lane_bits;
     for (index_t at = thread.block_index() * stretch; at < tiles.sorted.count; at += thread.block_count() * stretch) {
       const id_index key = keys[at];
-      if (tiles.has_at(at + stretch, key) && !tiles.has_at(at - stretch, key) && tiles.due.has(key, key))
-        sum_in_block(thread, key, at);
+      if (!tiles.has_at(at + stretch, key) || tiles.has_at(at - stretch, key)) continue;
+      if (const index_t width = columns_due(key); width != 0) sum_in_block(thread, key, at, width);
     }
     for (index_t t = thread.rank() >> tiles.lane_bits; t + 1 < tiles.count(); t += thread.size() >> tiles.lane_bits) {
       const id_index key = tiles.shared_key(t + 1);
-      if (key == no_id || tiles.has_at(t * tile - 1, key) || !tiles.due.has(key, key)) continue;
+      if (key == no_id || tiles.has_at(t * tile - 1, key)) continue;
+      const index_t width = columns_due(key);
+      if (width == 0) continue;
       index_t at = (t * tile + stretch - 1) / stretch * stretch;
       if (!tiles.has_at(at, key)) at += stretch;
       if (tiles.has_at(at + stretch, key)) continue;
       const interval span{t, tile_after(key, t + 2, lesser(tiles.count(), t + 2 * stretch / tile + 1))};
-      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < tiles.width; j += lanes * N)
+      for (index_t j = (thread.rank() & (lanes - 1)) * N; j < width; j += lanes * N)
         put(key, j, sum_of_share(span, 0, 1, j));
     }
   }
 
+  MESHAX_DEVICE index_t columns_due(id_index key) const {
+    if constexpr (requires { outlet.columns_due(key); }) {
+      return outlet.columns_due(key);
+    } else {
+      return tiles.due.has(key, key) ? tiles.width : 0;
+    }
+  }
+
   template <class Thread>
-  MESHAX_DEVICE void sum_in_block(Thread thread, id_index key, index_t at) const {
+  MESHAX_DEVICE void sum_in_block(Thread thread, id_index key, index_t at, index_t width) const {
     const auto block = thread.block();
     auto* shares = thread.template shared<part>();
     const int lanes = 1 << tiles.lane_bits;
@@ -156,11 +170,11 @@ struct sum_partials_kernel {
     const auto ends_in_key = [&](index_t t) { return tiles.sorted.keys[(t + 1) * tile - 1] == key; };
     const interval span{first_where(greater(0, at - stretch) / tile, at / tile, ends_in_key),
                         tile_after(key, (at + stretch) / tile + 1, tiles.count())};
-    for (index_t first = 0; first < tiles.width; first += index_t{lanes} * N) {
+    for (index_t first = 0; first < width; first += index_t{lanes} * N) {
       const index_t j = first + index_t{block.rank() & (lanes - 1)} * N;
-      if (j < tiles.width) shares[block.rank()] = sum_of_share(span, block.rank() >> tiles.lane_bits, teams, j);
+      if (j < width) shares[block.rank()] = sum_of_share(span, block.rank() >> tiles.lane_bits, teams, j);
       block.sync();
-      if (j < tiles.width && block.rank() < lanes) {
+      if (j < width && block.rank() < lanes) {
         part total{};
         part rest{};
         for (int team = 0; team < lesser(teams, span.size()); ++team)
@@ -207,28 +221,36 @@ struct sum_partials_kernel {
   }
 };
 
-/// Gives the outlet the sum of each key that is due, N columns at a time. Later launches need the `partials` that
-/// earlier ones leave. `from` is like id_gradients.
-template <class Platform, int N, class Gradients, class Outlet>
-void sum_sorted(const sorted_items& sorted, const Gradients& from, index_t width, buffer& partials, const due_keys& due,
-                const Outlet& outlet) {
-  if (sorted.count == 0) return;
-  using sum = sum_of<typename Gradients::value_type>;
-  auto& gpu = Platform::kernels::of(*partials.backend());
-  summed_tiles<sum> tiles{sorted, width, nullptr, due, lane_bits_for(width / N)};
-  tiles.partials = partials.reserve<sum>(2 * tiles.count() * width);
-  launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
-  // Smaller blocks fit more warps of this many registers on a multiprocessor.
-  gpu.launch({2 * grid.blocks, grid.threads / 2}, sum_tiles_kernel<Gradients, N, Outlet>{tiles, from, outlet});
-  grid.shared_bytes = grid.threads * sizeof(columns<sum, N>);
-  if (tiles.count() > 1) gpu.launch(grid, sum_partials_kernel<sum, N, Outlet>{tiles, outlet});
+/// Smaller blocks fit more warps of sum_tiles_kernel's many registers on a multiprocessor.
+inline constexpr int tile_block_threads = usual_block_threads / 2;
+
+template <class Sum, int N>
+summed_tiles<Sum> tiles_of(const sorted_items& sorted, index_t width, buffer& partials, const due_keys& due) {
+  summed_tiles<Sum> tiles{sorted, width, nullptr, due, lane_bits_for(width / N)};
+  tiles.partials = partials.reserve<Sum>(2 * tiles.count() * width);
+  return tiles;
 }
 
+template <int N, class Gpu, class Sum, class Outlet>
+void sum_partials(Gpu& gpu, const summed_tiles<Sum>& tiles, const Outlet& outlet) {
+  if (tiles.count() <= 1) return;
+  launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
+  grid.shared_bytes = grid.threads * sizeof(columns<Sum, N>);
+  gpu.launch(grid, sum_partials_kernel<Sum, N, Outlet>{tiles, outlet});
+}
+
+/// Gives the outlet the sum of each key that is due. Later launches need the `partials` that earlier ones leave.
 template <class Platform, class T, class Outlet>
 void sum_by_key(const sorted_items& sorted, const id_gradients<T>& from, buffer& partials, const due_keys& due,
                 const Outlet& outlet) {
+  if (sorted.count == 0) return;
+  auto& gpu = Platform::kernels::of(*partials.backend());
   with_columns(from.rows, from.width | from.stride, [&]<int N>(std::integral_constant<int, N>) {
-    sum_sorted<Platform, N>(sorted, from, from.width, partials, due, outlet);
+    const auto tiles = tiles_of<sum_of<T>, N>(sorted, from.width, partials, due);
+    const launch_shape grid = gpu.grid_for(tiles.count() << tiles.lane_bits);
+    gpu.launch({grid.blocks * grid.threads / tile_block_threads, tile_block_threads},
+               sum_tiles_kernel<id_gradients<T>, N, Outlet>{tiles, from, outlet});
+    sum_partials<N>(gpu, tiles, outlet);
   });
 }
 

@@ -43,7 +43,7 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
     const ticket posted = link.post(first.group, first.transfers);
     for (lookup_pipeline* each : all) each->keys_of_step_[step] = posted;
   }
-  const std::uint64_t lookup = ++first.device->notes().lookups;
+  const std::uint64_t lookup = ++notes_of(*first.device).lookups;
   const served_batch* before = &all.back()->batch_;
   for (lookup_pipeline* each : all) {
     each->batch_.next_leg = std::exchange(before, &each->batch_);
@@ -73,7 +73,7 @@ void lookup_pipeline::run_together(std::span<lookup_pipeline* const> all) {
 }
 
 void lookup_pipeline::as_server(function_ref<void()> work) {
-  const scoped_note serving(ring_.device->notes().serving, batch_);
+  const scoped_note serving(notes_of(*ring_.device).serving, batch_);
   work();
 }
 

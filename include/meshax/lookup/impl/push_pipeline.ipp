@@ -39,14 +39,26 @@ void push_pipeline::run_together(std::span<push_pipeline* const> all, running_pu
     for (push_pipeline* each : all) each->plan_.join_keys();
   };
   const auto number_arrivals = [&] {
-    await_keys();
     for (push_pipeline* each : all) each->number_arrivals();
+  };
+  const auto finish = [&] {
+    for (push_pipeline* each : all) each->sum_own(1, 1);
+    link.finish();
+    for (push_pipeline* each : all) each->finish_totals();
   };
   for (push_pipeline* each : all) each->start();
   push.agree_on_room(await_keys, [&] { link.finish(); });
 
-  if (first.device->backend()->on_host()) {
-    ticket in_flight = post_tick(0);
+  if (!first.device->backend()->on_host()) {
+    for (index_t tick = 0; tick < ticks; ++tick) post_tick(tick);
+    await_keys();
+    number_arrivals();
+    return finish();
+  }
+  ticket in_flight = post_tick(0);
+  await_keys();
+  // A CPU steps rows as their sums arrive, and a peer may get all of its own before this device fails.
+  try {
     number_arrivals();
     for (index_t tick = 0; tick < ticks; ++tick) {
       const ticket next = post_tick(tick + 1);
@@ -54,13 +66,15 @@ void push_pipeline::run_together(std::span<push_pipeline* const> all, running_pu
       link.join(std::exchange(in_flight, next));
       for (push_pipeline* each : all) each->land(tick);
     }
-  } else {
-    for (index_t tick = 0; tick < ticks; ++tick) post_tick(tick);
-    number_arrivals();
+    finish();
+  } catch (const table_full&) {
+    throw;  // before any step
+  } catch (...) {
+    for (const pushed_sums& leg : push.legs) {
+      if (leg.step != nullptr) leg.step->break_off();
+    }
+    throw;
   }
-  for (push_pipeline* each : all) each->sum_own(1, 1);
-  link.finish();
-  for (push_pipeline* each : all) each->finish_totals();
 }
 
 }  // namespace meshax::detail

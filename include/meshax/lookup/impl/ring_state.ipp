@@ -47,7 +47,7 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       kind(fingerprint(options.chunk_rows, options.peers_per_step, key_size, row_size, members,
                        std::hash<std::string_view>{}(type))),
       facts(partitioner),
-      owners(owners_fingerprint(partitioner, group, ++on.notes().rings_made)),
+      owners(owners_fingerprint(partitioner, group, ++notes_of(on).rings_made)),
       mark(std::make_shared<ring_mark>(ring_mark{kind})),
       key_bytes(static_cast<index_t>(key_size)),
       row_bytes(static_cast<index_t>(row_size)),
@@ -65,15 +65,15 @@ ring_state::ring_state(std::shared_ptr<cluster> all, device_context& on, device_
       stray(on.backend()),
       latest(on.backend()) {
   transfers.reserve(4 * group.members.size());
-  std::erase_if(on.notes().rings, [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
-  on.notes().rings.emplace_back(mark);
+  std::erase_if(notes_of(on).rings, [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
+  notes_of(on).rings.emplace_back(mark);
 }
 
 void ring_state::begin_call() {
   device->require_own("the ring");
   require(mark != nullptr, "the ring was moved from");
   index_t older = 0;
-  for (const std::weak_ptr<ring_mark>& each : device->notes().rings) {
+  for (const std::weak_ptr<ring_mark>& each : notes_of(*device).rings) {
     const std::shared_ptr<ring_mark> other = each.lock();
     if (other == mark) break;
     if (other != nullptr && other->kind == kind) ++older;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <meshax/array/block_use.hpp>
 #include <meshax/lookup/routing.hpp>
 #include <meshax/lookup/table_room.hpp>
 
@@ -7,6 +8,7 @@ namespace meshax::detail {
 
 count_header start_routing(const ring_state& ring, routing_state& routing, const block_state& ids) {
   require_on(*ring.device, ids, "ring_lookup");
+  begin_read("ring_lookup", ids);
   ring.device->backend()->refuse_capture("route_ids");
   require(ids.shape[0] <= most_ids, "ring_lookup: ", ids.shape[0], " ids on one device are over the limit of ",
           most_ids);

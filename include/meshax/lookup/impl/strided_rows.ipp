@@ -18,9 +18,14 @@ strided_rows rows_of_view(const device_context& device, const void* first, const
   return {start, shape[0], bytes, shape[0] == 1 ? bytes : strides[0]};
 }
 
-void begin_writing_rows(const device_context& device, const strided_rows& rows) {
-  require(rows.stride >= rows.bytes, "ring_lookup: the rows given to into() overlap each other");
-  begin_write("ring_lookup", {device.backend(), nullptr, rows.first, make_dims(rows.extent()), 1});
+void begin_reading_rows(std::string_view call, const device_context& device, const strided_rows& rows) {
+  if (!device.backend()->pending_uses.empty())
+    begin_read(call, {device.backend(), nullptr, rows.first, make_dims(rows.extent()), 1});
+}
+
+void begin_writing_rows(std::string_view call, const device_context& device, const strided_rows& rows) {
+  require(rows.stride >= rows.bytes, call, ": the rows given to into() overlap each other");
+  begin_write(call, {device.backend(), nullptr, rows.first, make_dims(rows.extent()), 1});
 }
 
 inline bool rows_overlap(const strided_rows& a, const strided_rows& b) {

@@ -84,9 +84,10 @@ void running_push::finish(function_ref<void(std::size_t)> update) const {
   const ring_state& ring = *legs[0].ring;
   std::exception_ptr failure;
   std::string complaint;
+  std::size_t i = 0;
   try {
-    const scoped_note pushing(ring.device->notes().pushing, *this);
-    for (std::size_t i = 0; i < legs.size(); ++i) {
+    const scoped_note pushing(notes_of(*ring.device).pushing, *this);
+    for (; i < legs.size(); ++i) {
       const traced span(legs[i].fused ? nullptr : ring.device->tracing(), "update keys");
       if (legs[i].table == nullptr) update(i);
       if (leads(legs[i])) legs[i].step->finish_step(legs);
@@ -96,6 +97,10 @@ void running_push::finish(function_ref<void(std::size_t)> update) const {
     complaint = cause.what();
   } catch (...) {
     failure = std::current_exception();
+    // The other devices take the steps that this one has not come to.
+    for (; i < legs.size() && ring.group.size() > 1; ++i) {
+      if (leads(legs[i])) legs[i].step->break_off();
+    }
   }
 
   // The caller's code may take more steps on one device than on another, so those that have finished go on voting.

@@ -6,8 +6,21 @@
 
 namespace meshax::detail {
 
+/// What a group's latest exchange of counts said of its devices' tables. All of them know the same.
+struct room_outlook {
+  std::uint64_t group;
+  bool capped = false;  // whether any table can fill
+  bool tight = false;   // whether one might, with the keys of the routings that exist
+};
+
+struct room_notes {
+  std::vector<std::weak_ptr<const table_room>> capped;
+  std::vector<std::weak_ptr<index_t>> expected_keys;  // that each routing may bring to those tables
+  std::vector<room_outlook> outlooks;
+};
+
 inline room_outlook& outlook_of(const ring_state& ring) {
-  std::vector<room_outlook>& all = ring.device->notes().outlooks;
+  std::vector<room_outlook>& all = ring.device->attached<room_notes>().outlooks;
   const std::uint64_t group = ring.group.fingerprint();
   const auto ours = std::ranges::find(all, group, &room_outlook::group);
   return ours != all.end() ? *ours : all.emplace_back(room_outlook{group});
@@ -15,17 +28,17 @@ inline room_outlook& outlook_of(const ring_state& ring) {
 
 void note_capped_table(device_context& device, const std::shared_ptr<const table_room>& table) {
   has_capped_table(device);  // forgets those that have gone
-  device.notes().capped.emplace_back(table);
+  device.attached<room_notes>().capped.emplace_back(table);
 }
 
 bool has_capped_table(device_context& device) {
-  std::erase_if(device.notes().capped, [](const auto& table) { return table.expired(); });
-  return !device.notes().capped.empty();
+  std::erase_if(device.attached<room_notes>().capped, [](const auto& table) { return table.expired(); });
+  return !device.attached<room_notes>().capped.empty();
 }
 
 std::int32_t announce_room(const ring_state& ring, routing_state& routing) {
   if (ring.devices->all_local() || !has_capped_table(*ring.device)) return endless_room;
-  lookup_notes& notes = ring.device->notes();
+  room_notes& notes = ring.device->attached<room_notes>();
   index_t room = endless_room - 1;
   for (const auto& each : notes.capped) {
     if (const auto table = each.lock()) room = lesser(room, table->most - (table->evicts ? 0 : table->size));

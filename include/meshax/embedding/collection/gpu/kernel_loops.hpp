@@ -1,10 +1,13 @@
 #pragma once
 
-#include <meshax/embedding/collection/gpu/feature_kernels.hpp>
+#include <vector>
+
+#include <meshax/embedding/collection/gpu/pool_kernels.hpp>
 #include <meshax/embedding/collection/gpu/route_kernels.hpp>
+#include <meshax/embedding/collection/gpu/sum_kernels.hpp>
 #include <meshax/embedding/collection/gpu/table_kernels.hpp>
 #include <meshax/embedding/table_steps.hpp>
-#include <meshax/lookup/gpu/sum_gradients.hpp>
+#include <meshax/primitives/mixed_rows.hpp>
 
 namespace meshax::detail {
 
@@ -72,17 +75,31 @@ class kernel_loops {
     items(count, chain_sorted_step{sorted, arrivals.firsts, arrivals.next});
   }
 
-  /// The arrivals are chained, and every hashed table has room for them.
-  void admit(const batch_state& batch, const facts* tables, std::uint64_t clock) {
+  /// Finds the arrivals of hashed tables, which are chained, and lists the new keys. It changes no table.
+  void list_missing(const batch_state& batch, const facts* tables) {
     const index_t count = batch.arrivals();
-    auto* lists = lists_.reserve<id_index>(2 * count + 1 + listing_cells(count));
-    const admission<Key, T> a{batch.pieces,     arrival_arrays<Key>::of(batch), tables, clock, lists, lists + count,
-                              lists + 2 * count};
+    lists_.reserve<id_index>(2 * count + 1 + listing_cells(count));
+    const admission<Key, T> a = listed(batch, tables);
     const bin_counts counts{count, 1, a.total + 1, a.total};
     count_bins<Platform>(gpu(), counts, bin_of_missing<Key, T>{a});
     place_items<Platform>(gpu(), counts, {a.missing}, nullptr, {.items = a.listed});
-    for_each_row<Platform>(gpu(), count, batch.plan->widest, admit_listed_step<Platform, Key, T>{a}, a.total);
-    items(count, finish_listed_step<Key, T>{a});
+  }
+
+  /// Of each slot, by that list. Blocks.
+  std::vector<table_growth> growth(const batch_state& batch, const facts* tables) {
+    std::vector<table_growth> all(batch.plan->tables.size());
+    auto* counted = wide_.reserve<table_growth>(std::ssize(all));
+    items(std::ssize(all), count_listed_step<Key, T>{listed(batch, tables), counted});
+    batch.plan->device->download(as_bytes(all.data()), as_bytes(counted), all.size() * sizeof(table_growth));
+    return all;
+  }
+
+  /// Every hashed table has room for its keys on that list.
+  void admit_listed(const batch_state& batch, const facts* tables, std::uint64_t clock) {
+    const admission<Key, T> a = listed(batch, tables);
+    for_each_mixed_row<Platform>(gpu(), batch.arrivals(), {batch.plan->narrowest, batch.plan->widest},
+                                 admit_listed_step<Platform, Key, T>{a}, a.total);
+    items(batch.arrivals(), finish_listed_step<Key, T>{a, clock});
   }
 
   void serve_tick(const batch_state& batch, const row_server<Key, T>& server, const ring_schedule& schedule,
@@ -98,38 +115,60 @@ class kernel_loops {
   }
 
   void pool(const batch_state& batch, const T* rows, const batch_floats<float>& out) {
-    in_fours(batch.plan->in_fours && out.is_aligned(), [&]<int N>(std::integral_constant<int, N>) {
-      launch_items(gpu(), gpu().most_blocks(), pool_columns_step<T, N>{batch.bags(), rows, out});
-      if (out.sequences.size == 0) return;
-      for_each_row<Platform>(gpu(), batch.ids, batch.plan->widest / N,
-                             copy_sequences_step<T, N>{batch.bags(), batch.id_bags.as<id_index>(), rows, out});
-    });
+    const collection_plan& plan = *batch.plan;
+    const bool aligned = is_aligned(plan, out);
+    launch_items(gpu(), gpu().most_blocks(),
+                 pool_parts_step<Platform, T>{batch.bags(), rows, out, plan.matrix_part_count(), aligned});
+    if (out.sequences.size == 0) return;
+    for_each_mixed_row<Platform>(
+        gpu(), batch.ids, parts_in(plan),
+        copy_sequences_step<T>{batch.bags(), batch.id_bags.as<id_index>(), rows, out, aligned});
   }
 
-  void sum_gradients(const batch_state& batch, const batch_floats<const float>& gradients, const float* limits,
-                     float* sums) {
-    if (batch.wanted() == 0) return;
+  /// Prepares for sum_tick. The keys of this device's own position are due in `own_tick`.
+  sum_due_tiles_step sort_gradients(const batch_state& batch, const batch_floats<const float>& gradients,
+                                    const float* limits, float* sums, const ring_schedule& schedule, index_t own_tick) {
+    if (batch.wanted() == 0) return {};
+    const collection_plan& plan = *batch.plan;
     const bag_arrays bags = batch.bags();
     auto* sources = wide_.reserve<gradient_source>(batch.ids);
     auto* keys = lists_.reserve<id_index>(batch.ids);
     items(batch.ids, list_sources_step{bags, batch.id_bags.as<id_index>(), gradients, limits,
                                        static_cast<id_index>(batch.wanted()), sources, keys});
     const sorted_items sorted = sort_items<Platform>(sorting_, {keys}, batch.ids, batch.wanted() + 1);
-    in_fours(batch.plan->in_fours && gradients.is_aligned(), [&]<int N>(std::integral_constant<int, N>) {
-      sum_sorted<Platform, N>(sorted, listed_gradients{sources}, batch.plan->widest, partials_, {},
-                              placed_sums{bags.key_rows, sums});
-    });
+    const auto tiles = tiles_of<float, 4>(sorted, round_up(plan.widest, 4), partials_, {});
+    const auto narrow = [](index_t value) { return static_cast<id_index>(lesser(value, most_ids)); };
+    const sum_ticks ticks{batch.pieces[piece_layout::wanted_starts],
+                          narrow(plan.on_host.sharded),
+                          narrow(plan.ring.size()),
+                          narrow(plan.ring.me),
+                          narrow(schedule.peers_a_step()),
+                          narrow(schedule.chunk_rows()),
+                          narrow(schedule.chunks_a_step()),
+                          narrow(own_tick)};
+    auto* measured = claims_.reserve<tile_facts>(tiles.count());
+    for_each_row<Platform>(gpu(), tiles.count(), warp_threads,
+                           measure_tiles_step{sorted, bags.key_rows, ticks, measured});
+    const bool aligned = is_aligned(plan, gradients);
+    return {{tiles, {sources, aligned}, {bags.key_rows, sums, aligned, ticks, 0}}, measured};
+  }
+
+  void sum_tick(const collection_plan& plan, sum_due_tiles_step step, index_t tick) {
+    const summed_tiles<float>& tiles = step.sums.tiles;
+    step.sums.outlet.tick = static_cast<id_index>(tick);
+    for_each_mixed_row<Platform>(gpu(), tiles.count(), parts_in(plan), step, nullptr, tile_block_threads);
+    sum_partials<4>(gpu(), tiles, step.sums.outlet);
   }
 
   template <class Optimizer, class Rule>
   void update(const batch_state& batch, const facts* tables, const Rule* rules, const id_index* rule_of,
               const float* sums) {
-    constexpr bool state_in_fours = Optimizer::element_state == 0 || Optimizer::row_state % 4 == 0;
-    in_fours<state_in_fours>(batch.plan->in_fours, [&]<int N>(std::integral_constant<int, N>) {
-      for_each_row<Platform>(
-          gpu(), batch.arrivals(), batch.plan->widest / N,
-          update_arrivals_step<Key, T, N, Rule>{{arrival_arrays<Key>::of(batch), sums}, tables, rules, rule_of});
-    });
+    constexpr int at_once = Optimizer::element_state == 0 || Optimizer::row_state % 4 == 0 ? 4 : 1;
+    const collection_plan& plan = *batch.plan;
+    for_each_mixed_row<Platform>(
+        gpu(), batch.arrivals(), {ceil_div(plan.narrowest, at_once), greater(plan.widest / at_once, plan.widest_odd)},
+        update_arrivals_step<Key, T, at_once, Rule>{arrival_arrays<Key>::of(batch), sums, plan.on_device.slots, tables,
+                                                    rules, rule_of});
   }
 
  private:
@@ -138,12 +177,20 @@ class kernel_loops {
     for_each_item<Platform>(gpu(), count, step);
   }
 
-  template <bool Possible = true, class F>
-  static void in_fours([[maybe_unused]] bool allowed, const F& f) {
-    if constexpr (Possible) {
-      if (allowed) return f(std::integral_constant<int, 4>{});
-    }
-    f(std::integral_constant<int, 1>{});
+  static part_bounds parts_in(const collection_plan& plan) {
+    return {row_part::count_in(plan.narrowest), row_part::count_in(plan.widest)};
+  }
+
+  /// As in row_part.
+  template <class Float>
+  static bool is_aligned(const collection_plan& plan, const batch_floats<Float>& floats) {
+    return !plan.any_in_fours || (plan.fours_are_aligned && floats.is_aligned());
+  }
+
+  admission<Key, T> listed(const batch_state& batch, const facts* tables) const {
+    const index_t count = batch.arrivals();
+    auto* lists = lists_.as<id_index>();
+    return {batch.pieces, arrival_arrays<Key>::of(batch), tables, lists, lists + count, lists + 2 * count};
   }
 
   route_arrays<Key> arrays_for(batch_state& batch, const jagged_input& input, bin_counts& counts) {
@@ -181,11 +228,9 @@ class kernel_loops {
   }
 
   void serve(const batch_state& batch, const row_server<Key, T>& server, interval distances, interval keys) {
-    in_fours(batch.plan->in_fours, [&]<int N>(std::integral_constant<int, N>) {
-      for_each_row<Platform>(gpu(), distances.size() * keys.size(), batch.plan->widest / N,
-                             serve_chunks_step<Key, T, N>{server, batch.pieces, distances.start, keys.start,
-                                                          static_cast<id_index>(keys.size())});
-    });
+    for_each_mixed_row<Platform>(gpu(), distances.size() * keys.size(), parts_in(*batch.plan),
+                                 serve_chunks_step<Key, T>{server, batch.pieces, distances.start, keys.start,
+                                                           static_cast<id_index>(keys.size())});
   }
 
   buffer claims_;

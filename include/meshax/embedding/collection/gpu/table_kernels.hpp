@@ -3,7 +3,7 @@
 // A GPU's steps over the keys that come to it. Each launch serves every table.
 
 #include <meshax/embedding/collection/arrivals.hpp>
-#include <meshax/primitives/columns.hpp>
+#include <meshax/embedding/collection/gpu/row_part.hpp>
 
 namespace meshax::detail {
 
@@ -41,16 +41,15 @@ struct admission {
   piece_layout pieces;
   arrival_arrays<Key> arrivals;
   const table_facts<Key, T>* tables;
-  std::uint64_t clock;
   id_index* missing;  // 0 at the first arrival of a new key, and otherwise no_id
   id_index* listed;   // those arrivals
   id_index* total;
 
-  MESHAX_DEVICE id_index use(index_t arrival, const table_facts<Key, T>& table) const {
-    return arrivals.entries[arrival] = table.index.use(arrivals.keys[arrival], table.index.now + clock);
-  }
   MESHAX_DEVICE index_t listed_before(index_t arrival) const {
     return first_where(0, *total, [&](index_t j) { return listed[j] >= arrival; });
+  }
+  MESHAX_DEVICE id_index listed_among(interval range) const {
+    return static_cast<id_index>(listed_before(range.stop) - listed_before(range.start));
   }
 };
 
@@ -61,8 +60,20 @@ struct bin_of_missing {
   MESHAX_DEVICE id_index fetch(index_t arrival) const { return a.arrivals.slots[arrival]; }
   MESHAX_DEVICE id_index place(index_t arrival, id_index slot) const {
     const table_facts<Key, T>& table = a.tables[slot];
-    const bool is_new = table.is_hashed() && a.use(arrival, table) == no_id && a.arrivals.firsts[arrival] != no_id;
-    return a.missing[arrival] = is_new ? 0 : no_id;
+    if (!table.is_hashed()) return a.missing[arrival] = no_id;
+    const id_index entry = a.arrivals.entries[arrival] = table.index.probe(a.arrivals.keys[arrival]).entry;
+    return a.missing[arrival] = entry == no_id && a.arrivals.firsts[arrival] != no_id ? 0 : no_id;
+  }
+};
+
+template <class Key, class T>
+struct count_listed_step {
+  admission<Key, T> a;
+  table_growth* growth;
+
+  MESHAX_DEVICE void operator()(index_t slot) const {
+    const table_facts<Key, T>& table = a.tables[slot];
+    growth[slot] = {table.is_hashed() ? table.counters->size : 0, a.listed_among(a.pieces.arrivals_of(slot))};
   }
 };
 
@@ -70,36 +81,50 @@ template <class Platform, class Key, class T>
 struct admit_listed_step {
   admission<Key, T> a;
 
-  MESHAX_DEVICE void operator()(index_t j, index_t lane, index_t lanes) const {
+  struct new_key {
+    Key key;
+    id_index slot;
+    id_index entry;
+  };
+
+  MESHAX_DEVICE id_index parts(index_t j) const { return a.pieces.plan.slots[a.arrivals.slots[a.listed[j]]].width; }
+
+  MESHAX_DEVICE new_key fetch(index_t j) const {
     const id_index arrival = a.listed[j];
     const id_index slot = a.arrivals.slots[arrival];
-    const table_facts<Key, T> table = a.tables[slot];
-    const Key key = a.arrivals.keys[arrival];
-    const auto entry =
-        static_cast<id_index>(table.counters->size + j - a.listed_before(a.pieces.arrivals_of(slot).start));
-    table.initialise(static_cast<std::uint64_t>(key), table.index.record(entry), lane, lanes);
-    if (lane != 0) return;
-    table.index.keys[entry] = key;
-    table.index.template link<Platform>(key, entry);
+    const index_t before = j - a.listed_before(a.pieces.arrivals_of(slot).start);
+    return {a.arrivals.keys[arrival], slot, static_cast<id_index>(a.tables[slot].counters->size + before)};
+  }
+
+  template <class Team>
+  MESHAX_DEVICE void operator()(const new_key& added, const Team& team) const {
+    const table_facts<Key, T> table = a.tables[added.slot];
+    table.initialise(static_cast<std::uint64_t>(added.key), table.index.record(added.entry), team.rank(), team.size());
+    if (team.rank() != 0) return;
+    table.index.keys[added.entry] = added.key;
+    table.index.template link<Platform>(added.key, added.entry);
   }
 };
 
 template <class Key, class T>
 struct finish_listed_step {
   admission<Key, T> a;
+  std::uint64_t clock;
 
   MESHAX_DEVICE void operator()(index_t arrival) const {
     const id_index slot = a.arrivals.slots[arrival];
     const table_facts<Key, T>& table = a.tables[slot];
     if (!table.is_hashed()) return;
-    if (a.arrivals.entries[arrival] == no_id) a.use(arrival, table);
+    id_index entry = a.arrivals.entries[arrival];
+    if (entry == no_id) entry = a.arrivals.entries[arrival] = table.index.probe(a.arrivals.keys[arrival]).entry;
+    table.index.mark_used(entry, table.index.now + clock);
     if (const interval all = a.pieces.arrivals_of(slot); arrival == all.start)
-      table.counters->size += static_cast<id_index>(a.listed_before(all.stop) - a.listed_before(all.start));
+      table.counters->size += a.listed_among(all);
   }
 };
 
 /// One chunk for each of some peers, from a distance on the ring on. At distance 0 is the device itself.
-template <class Key, class T, int N>
+template <class Key, class T>
 struct serve_chunks_step {
   row_server<Key, T> server;
   piece_layout pieces;
@@ -107,38 +132,68 @@ struct serve_chunks_step {
   index_t first_key;
   id_index chunk_keys;
 
-  MESHAX_DEVICE void operator()(index_t i, index_t lane, index_t lanes) const {
+  struct served_row {
+    const T* from;
+    T* to;
+    index_t width;
+  };
+
+  /// Or no_id, past the end of a peer's keys.
+  MESHAX_DEVICE id_index arrival_at(index_t i) const {
     const plan_arrays& plan = pieces.plan;
     const index_t further = i / chunk_keys;
     const index_t distance = first_distance + further;
     const int asker = plan.ring[plan.position - distance + (distance > plan.position ? plan.shards : 0)];
     const index_t* starts = pieces[piece_layout::wire_starts] + asker * plan.slot_count;
     const index_t wire = starts[0] + first_key + i - further * chunk_keys;
-    if (wire >= starts[distance == 0 ? plan.slot_count : plan.sharded]) return;
-    const id_index arrival = server.arrivals.of_wire[wire];
+    return wire < starts[distance == 0 ? plan.slot_count : plan.sharded] ? server.arrivals.of_wire[wire] : no_id;
+  }
+
+  MESHAX_DEVICE id_index parts(index_t i) const {
+    const id_index arrival = arrival_at(i);
+    return arrival == no_id ? 0 : row_part::count_in(pieces.plan.slots[server.arrivals.slots[arrival]].width);
+  }
+
+  MESHAX_DEVICE served_row fetch(index_t i) const {
+    const id_index arrival = arrival_at(i);
     const table_facts<Key, T>& table = server.tables[server.arrivals.slots[arrival]];
-    const T* row = server.row_of(arrival, table);
-    T* to = server.rows + server.arrivals.places[arrival];
-    for (index_t j = lane * N, width = table.width(); j < width; j += lanes * N)
-      (row == nullptr ? columns<T, N>{} : columns<T, N>::load(row + j)).store(to + j);
+    return {server.row_of(arrival, table), server.rows + server.arrivals.places[arrival], table.width()};
+  }
+
+  template <class Team>
+  MESHAX_DEVICE void operator()(const served_row& row, const Team& team) const {
+    for (row_part part{static_cast<id_index>(row.width), static_cast<id_index>(team.rank())}; part.exists();
+         part.number += team.size())
+      part.store(row.from == nullptr ? columns<T, 4>{} : part.load(row.from), row.to);
   }
 };
 
+/// A lane takes N columns of the tables whose width N divides, and one of the others. Only a whole warp loops over a
+/// row, so a sum along it does not depend on the team's size, which may differ between replicas.
 template <class Key, class T, int N, class Rule>
 struct update_arrivals_step {
-  static constexpr bool takes_team = true;
-
-  arrival_update<Key, T, N> update;
+  arrival_arrays<Key> arrivals;
+  const float* sums;
+  const slot_facts* slots;
   const table_facts<Key, T>* tables;
   const Rule* rules;
   const id_index* rule_of;
 
+  MESHAX_DEVICE id_index parts(index_t arrival) const {
+    const id_index width = slots[arrivals.slots[arrival]].width;
+    return arrivals.firsts[arrival] == no_id ? 0 : width % N == 0 ? width / N : width;
+  }
+
   template <class Team>
   MESHAX_DEVICE void operator()(index_t arrival, const Team& team) const {
-    if (update.arrivals.firsts[arrival] == no_id) return;
-    const id_index slot = update.arrivals.slots[arrival];
+    const id_index slot = arrivals.slots[arrival];
     const Rule rule = rules[rule_of[slot]];
-    update.step(arrival, team, tables[slot], rule, update.arrivals.next[arrival]);
+    const id_index second = arrivals.next[arrival];
+    if (tables[slot].width() % N == 0) {
+      arrival_update<Key, T, N>{arrivals, sums}.step(arrival, team, tables[slot], rule, second);
+    } else {
+      arrival_update<Key, T, 1>{arrivals, sums}.step(arrival, team, tables[slot], rule, second);
+    }
   }
 };
 

@@ -176,22 +176,33 @@ operation batch_state::operation_for(std::string_view name) const {
   return {name, plan->types.element, std::nullopt, fingerprint(plan->identity(), ticket), collection_advice};
 }
 
-void batch_state::send_pieces(const operation& op, bool of_rows, const std::byte* from, std::byte* to,
-                              index_t item_bytes) const {
+operation batch_state::operation_for_step(std::string_view name, std::uint64_t settings) const {
+  operation op = operation_for(name);
+  op.arguments = fingerprint(op.arguments, settings);
+  op.advice =
+      "every device must bring a batch from the same call of route, and give each table the same optimiser settings "
+      "and count of steps; after a backward that failed on some devices, restore the collection";
+  return op;
+}
+
+void batch_state::add_pieces(const piece_memory& memory, int peer, interval slots, std::vector<transfer>& to) const {
   const plan_arrays& p = plan->on_host;
-  const index_t* bins = host_pieces[of_rows ? piece_layout::wanted_places : piece_layout::wanted_starts];
-  const index_t* wire = host_pieces[of_rows ? piece_layout::wire_places : piece_layout::wire_starts];
+  const index_t* bins = host_pieces[memory.of_rows ? piece_layout::wanted_places : piece_layout::wanted_starts];
+  const index_t* wire = host_pieces[memory.of_rows ? piece_layout::wire_places : piece_layout::wire_starts];
+  const index_t bin = p.bin_of(slots.start, p.positions[peer]);
+  const interval out{bins[bin], bins[bin + slots.size()]};
+  const interval in{wire[peer * p.slot_count + slots.start], wire[peer * p.slot_count + slots.stop]};
+  const index_t bytes = memory.item_bytes;
+  if (out.size() > 0) to.push_back(send_to(peer, memory.from + out.start * bytes, out.size() * bytes));
+  if (in.size() > 0) to.push_back(receive_from(peer, memory.to + in.start * bytes, in.size() * bytes));
+}
+
+void batch_state::send_pieces(const operation& op, const piece_memory& memory) const {
+  const plan_arrays& p = plan->on_host;
   std::vector<transfer> transfers;
-  const auto add = [&](int peer, interval slots) {
-    const index_t bin = p.bin_of(slots.start, p.positions[peer]);
-    const interval out{bins[bin], bins[bin + slots.size()]};
-    const interval in{wire[peer * p.slot_count + slots.start], wire[peer * p.slot_count + slots.stop]};
-    if (out.size() > 0) transfers.push_back(send_to(peer, from + out.start * item_bytes, out.size() * item_bytes));
-    if (in.size() > 0) transfers.push_back(receive_from(peer, to + in.start * item_bytes, in.size() * item_bytes));
-  };
   for (int distance = 1; distance < p.devices; ++distance) {
-    add((p.me + distance) % p.devices, {0, p.sharded});
-    add((p.me + distance) % p.devices, {p.sharded, p.slot_count});
+    add_pieces(memory, (p.me + distance) % p.devices, {0, p.sharded}, transfers);
+    add_pieces(memory, (p.me + distance) % p.devices, {p.sharded, p.slot_count}, transfers);
   }
   exchange link(*plan->device, op);
   link.post(plan->all, transfers);
@@ -199,17 +210,50 @@ void batch_state::send_pieces(const operation& op, bool of_rows, const std::byte
 }
 
 void batch_state::send_keys(std::byte* to) const {
-  send_pieces(operation_for("embedding_collection::route"), /*of_rows=*/false, keys.data(), to,
-              static_cast<index_t>(plan->types.key_bytes));
+  send_pieces(operation_for("embedding_collection::route"),
+              {false, keys.data(), to, static_cast<index_t>(plan->types.key_bytes)});
 }
 
 void batch_state::send_sums(float* sums, std::uint64_t settings) const {
-  operation op = operation_for("embedding_collection::backward");
-  op.arguments = fingerprint(op.arguments, settings);
-  op.advice =
-      "every device must bring a batch from the same call of route, and give each table the same optimiser settings "
-      "and count of steps";
-  send_pieces(op, /*of_rows=*/true, as_bytes(sums), as_bytes(sums + wanted_elements()), sizeof(float));
+  send_pieces(operation_for_step("embedding_collection::backward", settings), memory_of(sums));
+}
+
+interval batch_state::chunk_in(const ring_schedule& schedule, index_t tick, int list, index_t first,
+                               index_t element_bytes) const {
+  const plan_arrays& p = plan->on_host;
+  const index_t* starts = host_pieces[list] + first;
+  const index_t* places = host_pieces[list + 1] + first;
+  const auto byte_of = [&](index_t key) {
+    const index_t slot = std::upper_bound(starts, starts + p.sharded, key) - starts - 1;
+    return (places[slot] + (key - starts[slot]) * p.slots[slot].width) * element_bytes;
+  };
+  const interval chunk = schedule.chunk_of({starts[0], starts[p.sharded]}, tick % schedule.chunks_a_step());
+  return {byte_of(chunk.start), byte_of(chunk.stop)};
+}
+
+void batch_state::add_sums(const ring_schedule& schedule, index_t tick, float* sums, std::vector<transfer>& to) const {
+  const plan_arrays& p = plan->on_host;
+  const piece_memory memory = memory_of(sums);
+  const auto is_due = [&](int sender, int owner) {
+    const int distance = (owner - sender + p.shards) % p.shards;
+    return distance != 0 && tick < schedule.ticks() &&
+           (distance - 1) / schedule.peers_a_step() == tick / schedule.chunks_a_step();
+  };
+  for (int distance = 1; distance < p.devices; ++distance) {
+    const int peer = (p.me + distance) % p.devices;
+    const int position = p.positions[peer];
+    if (is_due(p.position, position)) {
+      const interval out = chunk_in(schedule, tick, piece_layout::wanted_starts, position * p.sharded, sizeof(float));
+      if (out.size() > 0) to.push_back(send_to(peer, memory.from + out.start, out.size()));
+    }
+    if (is_due(position, p.position)) {
+      const interval in = chunk_in(schedule, tick, piece_layout::wire_starts, peer * p.slot_count, sizeof(float));
+      if (in.size() > 0) to.push_back(receive_from(peer, memory.to + in.start, in.size()));
+    }
+    if (tick != 0) continue;
+    if (position == p.position) add_pieces(memory, peer, {0, p.sharded}, to);
+    add_pieces(memory, peer, {p.sharded, p.slot_count}, to);
+  }
 }
 
 interval batch_state::asked_by(int device) const {
@@ -222,21 +266,11 @@ void batch_state::add_rows(const ring_schedule& schedule, index_t tick, std::byt
                            std::vector<transfer>& to) const {
   const plan_arrays& p = plan->on_host;
   const auto element_bytes = static_cast<index_t>(plan->types.element_bytes);
-  // The bytes of this tick's chunk of the sharded tables' pieces, which start at number `first` of a list of starts.
-  const auto chunk_in = [&](int list, index_t first) {
-    const index_t* starts = host_pieces[list] + first;
-    const index_t* places = host_pieces[list + 1] + first;
-    const auto byte_of = [&](index_t key) {
-      const index_t slot = std::upper_bound(starts, starts + p.sharded, key) - starts - 1;
-      return (places[slot] + (key - starts[slot]) * p.slots[slot].width) * element_bytes;
-    };
-    const interval chunk = schedule.chunk_of({starts[0], starts[p.sharded]}, tick % schedule.chunks_a_step());
-    return interval{byte_of(chunk.start), byte_of(chunk.stop)};
-  };
   const std::byte* served = rows + wanted_elements() * element_bytes;
   schedule.for_each_peer(tick / schedule.chunks_a_step(), [&](int ahead, int behind) {
-    const interval out = chunk_in(piece_layout::wire_starts, p.ring[behind] * p.slot_count);
-    const interval in = chunk_in(piece_layout::wanted_starts, ahead * p.sharded);
+    const interval out =
+        chunk_in(schedule, tick, piece_layout::wire_starts, p.ring[behind] * p.slot_count, element_bytes);
+    const interval in = chunk_in(schedule, tick, piece_layout::wanted_starts, ahead * p.sharded, element_bytes);
     if (out.size() > 0) to.push_back(send_to(p.ring[behind], served + out.start, out.size()));
     if (in.size() > 0) to.push_back(receive_from(p.ring[ahead], rows + in.start, in.size()));
   });

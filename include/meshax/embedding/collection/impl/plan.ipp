@@ -82,8 +82,9 @@ void collection_plan::place_table(index_t t, const collection_options& options) 
   }
   table.options.seed = fingerprint(table.options.seed, hash_of_name(table.name));
   slots_.push_back({static_cast<id_index>(t), static_cast<id_index>(table.width), table.rows != 0});
+  narrowest = lesser(narrowest, table.width);
   widest = greater(widest, table.width);
-  in_fours = in_fours && table.width % 4 == 0;
+  if (table.width % 4 != 0) widest_odd = greater(widest_odd, table.width);
   any_declared = any_declared || table.rows != 0;
   any_hashed = any_hashed || table.rows == 0;
   any_evicts = any_evicts || evicts;
@@ -113,8 +114,15 @@ void collection_plan::add_feature(index_t f, std::span<const id_index> slot_of_t
                     .kind = is_sequence ? apart : pooled,
                     .weighted = feature.weighted,
                     .has_padding = table.padding_id.has_value()});
+  if (table.width % 4 == 0) {
+    any_in_fours = true;
+    fours_are_aligned = fours_are_aligned && (length == 0 ? !any_odd_jagged_ : columns % 4 == 0);
+  } else if (length == 0) {
+    any_odd_jagged_ = true;
+  }
   columns += length * table.width;
-  if (!device->backend()->on_host()) column_features_.resize(columns, static_cast<id_index>(f));
+  const index_t parts = device->backend()->on_host() ? 0 : length * ceil_div(table.width, 4);
+  for (id_index number = 0; number < parts; ++number) matrix_parts_.push_back({static_cast<id_index>(f), number});
   any_weighted = any_weighted || feature.weighted;
   any_mean = any_mean || feature.pooling == pooling::mean;
   any_jagged = any_jagged || length == 0;
@@ -124,7 +132,7 @@ void collection_plan::publish() {
   on_host = {.features = facts_.data(),
              .by_slot = by_slot_.data(),
              .slots = slots_.data(),
-             .column_features = column_features_.data(),
+             .matrix_parts = matrix_parts_.data(),
              .positions = positions_.data(),
              .ring = ring.members.begin(),
              .feature_count = std::ssize(features),
@@ -133,7 +141,8 @@ void collection_plan::publish() {
              .shards = ring.size(),
              .devices = all.size(),
              .me = all.me,
-             .position = ring.me};
+             .position = ring.me,
+             .piece_slack = device->backend()->on_host() ? 0 : 3};
   on_device = on_host;
   const auto upload = [&]<class Item>(const Item*& items, std::size_t count) {
     const buffer& copy = uploaded_.emplace_back(device->backend(), count * sizeof(Item));
@@ -144,7 +153,7 @@ void collection_plan::publish() {
     upload(on_device.features, facts_.size());
     upload(on_device.by_slot, by_slot_.size());
     upload(on_device.slots, slots_.size());
-    upload(on_device.column_features, column_features_.size());
+    upload(on_device.matrix_parts, matrix_parts_.size());
     upload(on_device.positions, positions_.size());
     upload(on_device.ring, ring.members.size());
   }
@@ -161,13 +170,13 @@ void collection_plan::publish() {
     kind = fingerprint(kind, f.slot, f.length, f.kind, f.weighted, f.has_padding, f.padding);
   for (const feature_config& feature : features) kind = fingerprint(kind, hash_of_name(feature.name));
   mark_ = std::make_shared<ring_mark>(ring_mark{kind});
-  std::erase_if(device->notes().rings, [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
-  device->notes().rings.emplace_back(mark_);
+  std::erase_if(notes_of(*device).rings, [](const std::weak_ptr<ring_mark>& other) { return other.expired(); });
+  notes_of(*device).rings.emplace_back(mark_);
 }
 
 std::uint64_t collection_plan::identity() const {
   index_t earlier = 0;
-  for (const std::weak_ptr<ring_mark>& each : device->notes().rings) {
+  for (const std::weak_ptr<ring_mark>& each : notes_of(*device).rings) {
     const std::shared_ptr<ring_mark> other = each.lock();
     if (other == mark_) break;
     if (other != nullptr && other->kind == mark_->kind) ++earlier;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <thread>
 
 #include <meshax/embedding/collection/cpu/peer_tables.hpp>
@@ -45,16 +44,14 @@ void read_peer_tables(const collection_plan& plan, const operation& op, const vo
   std::vector<const void*> shown(ring.size(), tables);
   if (ring.size() == 1 || plan.on_host.sharded == 0) return read(shown);
 
-  std::shared_ptr<table_window>& own = plan.device->notes().window;
-  if (own == nullptr) own = std::make_shared<table_window>();
   const std::uint64_t call = op.arguments | 1;
   std::vector<table_window*> windows(ring.size());
-  table_window* const mine = own.get();
+  table_window* const mine = &plan.device->attached<table_window>();
   const auto meet = [&] {
     plan.device->exchange_on_host(op, ring, std::as_bytes(std::span(&mine, 1)),
                                   std::as_writable_bytes(std::span(windows)));
   };
-  const open_window open(*own, call, tables);
+  const open_window open(*mine, call, tables);
   meet();
   {
     const window_visit visit(windows);
