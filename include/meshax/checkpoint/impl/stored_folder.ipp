@@ -88,14 +88,14 @@ stored_array stored_folder::describe_ours(const std::string& name, const manifes
 }
 
 void stored_folder::fail_unknown(const std::string& name) const {
-  constexpr std::size_t most_listed = 12;
+  constexpr std::size_t most_named = 12;
   const std::vector<std::string> known = names();
   std::string list;
-  for (std::size_t i = 0; i < std::min(known.size(), most_listed); ++i) {
+  for (std::size_t i = 0; i < std::min(known.size(), most_named); ++i) {
     list += concat(i == 0 ? "" : ", ", in_quotes(known[i]));
   }
   fail(path(), " has no array ", in_quotes(name), "; it has ", known.empty() ? "none" : list,
-       known.size() > most_listed ? concat(" and ", known.size() - most_listed, " more") : "");
+       known.size() > most_named ? concat(" and ", known.size() - most_listed, " more") : "");
 }
 
 }  // namespace meshax::detail
