@@ -95,7 +95,7 @@ void stored_folder::fail_unknown(const std::string& name) const {
     list += concat(i == 0 ? "" : ", ", in_quotes(known[i]));
   }
   fail(path(), " has no array ", in_quotes(name), "; it has ", known.empty() ? "none" : list,
-       known.size() > most_named ? concat(" and ", known.size() - most_listed, " more") : "");
+       known.size() > most_named ? concat(" and ", known.size() - most_named, " more") : "");
 }
 
 }  // namespace meshax::detail
