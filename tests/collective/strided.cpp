@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -91,6 +92,22 @@ SUITE_CASE("the slices of a pending collective are kept from other calls") {
   CHECK_ERROR(during(1, 2), "overlaps the result of a pending collective");
   CHECK_ERROR(during(2, 0), "overlaps the input of a pending collective");
   CHECK_ERROR(during(2, 1), "overlaps the result of a pending collective");
+}
+
+SUITE_CASE("the slices in a tree may interleave, but one leaf's result may not replace another's input") {
+  const auto mesh = line(2);
+  const auto sum_into = [&](int first, int second) {
+    return on_each(mesh, [&](line_device& device) {
+      const auto values = own_matrix(device, 2, 4);
+      mx::psum<x>(device, std::tuple{values.at(1, 0), values.at(1, 1)},
+                  mx::into(std::tuple{values.at(1, first), values.at(1, second)}));
+      return mx::to_host(device, mx::concatenate(values.at(1, first), values.at(1, second))).to_vector();
+    });
+  };
+  const auto found = sum_into(0, 3);
+  for (const int id : local_ids(mesh)) CHECK(found[id] == ints{100, 108, 102, 110});
+  CHECK_ERROR(sum_into(1, 2), "another leaf's input");
+  CHECK_ERROR(sum_into(2, 2), "overlaps that of another leaf");
 }
 
 SUITE_CASE("a negative dimension of a gather counts from the end of its result") {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include <meshax/core/footprint.hpp>
 #include <meshax/core/layout.hpp>
 #include <meshax/runtime/body_notes.hpp>
 #include <meshax/runtime/buffer.hpp>
@@ -72,6 +73,8 @@ inline bool overlap(const block_state& a, const block_state& b) {
   const std::less<> before;
   return a.bytes() != 0 && b.bytes() != 0 && before(a.data, b.data + b.bytes()) && before(b.data, a.data + a.bytes());
 }
+
+MESHAX_INLINE footprint footprint_of(const strided_state& values);
 
 /// Exact, so slices that only interleave do not.
 MESHAX_INLINE bool overlap(const strided_state& a, const strided_state& b);

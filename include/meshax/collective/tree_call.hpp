@@ -43,7 +43,11 @@ namespace detail {
 class tree_survey {
  public:
   MESHAX_INLINE void add_leaf(const tree_path& at, std::string_view type, const dims& shape);
-  MESHAX_INLINE void add_pair(const block_state& input, const block_state& target);
+
+  template <class Input, class Target>
+  void add_pair(const Input& input, const Target& target) {
+    pairs_.push_back({span_of(input), span_of(target)});
+  }
 
   /// Leaves are written one after another, so a target may overlap no input but its own, and no other target.
   MESHAX_INLINE void require_apart(std::string_view call) const;
@@ -55,12 +59,24 @@ class tree_survey {
   }
 
  private:
-  struct span_pair {
-    std::uintptr_t input, input_end, target, target_end;
+  /// From a leaf's first byte to the end of its last element.
+  struct leaf_span {
+    std::uintptr_t start, end;
+    index_t slice;  // its place in `slices_`, or -1 for a block
   };
+  struct span_pair {
+    leaf_span input, target;
+  };
+
+  static leaf_span span_of(const block_state& values) {
+    return {address_of(values.data), address_of(values.data) + values.bytes(), -1};
+  }
+  MESHAX_INLINE leaf_span span_of(const strided_state& values);
+  MESHAX_INLINE footprint exactly(const leaf_span& span) const;
 
   std::uint64_t structure_ = 0;
   std::vector<span_pair> pairs_;
+  std::vector<footprint> slices_;
 };
 
 template <class Tree, class... Target>
@@ -69,8 +85,7 @@ tree_survey survey_tree(std::string_view call, const Tree& tree, const Target&..
   const auto visit = [&]<class Leaf, class... To>(const tree_path& at, const Leaf& leaf,
                                                   [[maybe_unused]] const To&... to) {
     survey.add_leaf(at, type_name<typename Leaf::value_type>(), access::state(leaf).shape);
-    if constexpr (device_block<Leaf> && (device_block<To> && ...))
-      (survey.add_pair(access::state(leaf), access::state(to)), ...);
+    if constexpr ((any_block<To> && ...)) (survey.add_pair(access::state(leaf), access::state(to)), ...);
   };
   map_leaves<whole_tree>(tree_path{call}, visit, tree, target...);
   survey.require_apart(call);

@@ -24,9 +24,10 @@ struct float_pair {
   float x, y;
 };
 
-// Declaring names like float4 could clash with a caller's own. But a class has its name as a member.
+// Declaring names like float4 could clash with a caller's own. But a class has its name as a member. Without
+// its own `requires`, a name that is absent makes nvcc 12.4 drop all the alternatives.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define MESHAX_DETAIL_IS(name) std::same_as<T, struct T::name>
+#define MESHAX_DETAIL_IS(name) (requires { requires std::same_as<T, struct T::name>; })
 #define MESHAX_DETAIL_VECTORS_OF(part) \
   (MESHAX_DETAIL_IS(part##1) || MESHAX_DETAIL_IS(part##2) || MESHAX_DETAIL_IS(part##3) || MESHAX_DETAIL_IS(part##4))
 #define MESHAX_DETAIL_WIDE_VECTORS_OF(part) \

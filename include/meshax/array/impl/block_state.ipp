@@ -4,7 +4,6 @@
 #include <utility>
 
 #include <meshax/array/block_state.hpp>
-#include <meshax/core/footprint.hpp>
 
 namespace meshax::detail {
 
@@ -55,14 +54,12 @@ bool is_dense(const strided_state& values) {
   return true;
 }
 
-bool overlap(const strided_state& a, const strided_state& b) {
-  const auto memory_of = [](const strided_state& values) {
-    const auto bytes = static_cast<index_t>(values.shape.product() == 0 ? 0 : values.element_bytes);
-    return footprint{reinterpret_cast<std::uintptr_t>(values.data), bytes, values.shape, values.strides,
-                     is_dense(values)};
-  };
-  return overlap(memory_of(a), memory_of(b));
+footprint footprint_of(const strided_state& values) {
+  const auto bytes = static_cast<index_t>(values.shape.product() == 0 ? 0 : values.element_bytes);
+  return {reinterpret_cast<std::uintptr_t>(values.data), bytes, values.shape, values.strides, is_dense(values)};
 }
+
+bool overlap(const strided_state& a, const strided_state& b) { return overlap(footprint_of(a), footprint_of(b)); }
 
 block_state packed(strided_state values) {
   if (is_dense(values)) {
