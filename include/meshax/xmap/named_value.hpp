@@ -110,8 +110,14 @@ auto node_of(const X& x) {
   }
 }
 
+// A struct for the same reason as `viewed`.
 template <class X>
-using node_type_of = decltype(node_of(std::declval<const X&>()));
+struct node_for {
+  using type = decltype(node_of(std::declval<const X&>()));
+};
+
+template <class X>
+using node_type_of = typename node_for<X>::type;
 
 template <class First, class... Rest>
 const auto& first_named(const First& first, [[maybe_unused]] const Rest&... rest) {
