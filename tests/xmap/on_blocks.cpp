@@ -25,7 +25,7 @@ SUITE_CASE("a loss is the mean over a named axis and a mesh axis, however uneven
   const auto loss = mx::xmap<mx::in_names<named<i, k>, named<k>, named<i>>, mx::out_names<named<>, named<k>, named<i>>>(
       body, mx::in_chunks<i>{2});
   const auto step = mx::shard_map<mx::spec<>, mx::spec<y>, mx::spec<x>>([&](auto& device, auto a, auto w, auto t) {
-    const auto results = loss(device, a, w, t);
+    auto results = loss(device, a, w, t);
     static_assert(varies_along<decltype(std::get<0>(results))>);
     static_assert(varies_along<decltype(std::get<1>(results)), y>);
     static_assert(varies_along<decltype(std::get<2>(results)), x>);

@@ -72,8 +72,8 @@ class tile_pass : public chunk_pass<Target> {
   auto add_stages(const stage_list<Work>& stages, const box_type& part) {
     using list = typename Work::axes_type;
     for (const auto& stage : stages) {
-      const auto totals = stage->result.value().values;
-      const auto& node = stage->work.value().node;
+      const auto totals = stage->stored().values;
+      const auto& node = stage->pending().node;
       if constexpr (is_fold_work<Work>) {
         add_fold<typename Work::operator_type>(node.template lower<Order>(*this, part), totals, part);
       } else {

@@ -46,6 +46,9 @@ template <class Work>
 struct deferred_state {
   std::optional<Work> work;
   std::optional<stored_node<typename Work::value_type, typename Work::axes_type>> result;
+
+  const Work& pending() const { return work.value(); }   // NOLINT(bugprone-unchecked-optional-access)
+  const auto& stored() const { return result.value(); }  // NOLINT(bugprone-unchecked-optional-access)
 };
 
 template <class Work>
@@ -68,7 +71,7 @@ struct deferred_node {
       compute_deferred(scope, state);
       state->work.reset();
     }
-    return state->result.value();
+    return state->stored();
   }
 
   template <class Order, class Pass>
@@ -102,6 +105,7 @@ inline constexpr bool has_deferred_over = false;
 template <class Work, class Axes>
 inline constexpr bool has_deferred_over<deferred_node<Work>, Axes> = is_subset<Axes, typename Work::axes_type>;
 template <class T, class F, class... Nodes, class Axes>
+// NOLINTNEXTLINE(misc-redundant-expression)
 inline constexpr bool has_deferred_over<fused_node<T, F, Nodes...>, Axes> = (has_deferred_over<Nodes, Axes> || ...);
 
 /// The most nodes of one type that a pass tells apart.

@@ -64,7 +64,7 @@ auto settle_others([[maybe_unused]] const xmap_scope& scope, [[maybe_unused]] co
                    [[maybe_unused]] int least) {
   if constexpr (is_deferred<Node>) {
     if constexpr (is_stage<Order, Rows, typename Node::work_type>()) {
-      if (!node.state->result) settle_others<Order, Rows>(scope, node.state->work.value().node, least);
+      if (!node.state->result) settle_others<Order, Rows>(scope, node.state->pending().node, least);
     } else if (Node::deferrals >= least) {
       node.settled(scope);
     }
@@ -88,7 +88,7 @@ void list_stages([[maybe_unused]] const Node& node, [[maybe_unused]] Lists& list
       auto& list = std::get<stage_list<typename Node::work_type>>(lists);
       if (node.state->result || std::ranges::find(list, node.state) != list.end()) return;
       list.push_back(node.state);
-      list_stages<Order, Rows>(node.state->work.value().node, lists);
+      list_stages<Order, Rows>(node.state->pending().node, lists);
     }
   } else if constexpr (is_fused_node<Node> && Node::deferrals != 0) {
     node.each_operand([&](const auto& operand) { list_stages<Order, Rows>(operand, lists); });
@@ -99,8 +99,8 @@ template <class Work>
 auto allocate_result(const xmap_scope& scope, deferred_state<Work>& state) {
   using list = typename Work::axes_type;
   state.result = stored_node<typename Work::value_type, list>::allocate(
-      scope, scope.whole_box(list{}, state.work.value().positional_extents));
-  return state.result.value().values;
+      scope, scope.whole_box(list{}, state.pending().positional_extents));
+  return state.stored().values;
 }
 
 /// A longer chain is cut into several passes, which bounds the code of each.
@@ -182,7 +182,7 @@ auto store_value(const xmap_scope& scope, const Node& node, const box_for<Axes>&
 template <class Target, class Node>
 auto compute_deferred(const xmap_scope& scope, const std::shared_ptr<deferred_state<value_work<Target, Node>>>& state) {
   using list = typename Node::axes_type;
-  const value_work<Target, Node>& work = state->work.value();
+  const value_work<Target, Node>& work = state->pending();
   state->result = store_value<Target, list>(scope, work.node, scope.whole_box(list{}, work.positional_extents));
 }
 
@@ -190,7 +190,7 @@ template <class Target, class Op, class T, class Order, class Kept, class Node>
 auto compute_deferred(const xmap_scope& scope,
                       const std::shared_ptr<deferred_state<fold_work<Target, Op, T, Order, Kept, Node>>>& state) {
   using work_type = fold_work<Target, Op, T, Order, Kept, Node>;
-  const work_type& work = state->work.value();
+  const work_type& work = state->pending();
   const box_for<Order> all = scope.whole_box(Order{}, work.positional_extents);
   using works = typename stages_in<Order, Kept, work_list<>, Node>::type::template with<work_type>;
   if constexpr (worth_fusing(works{}, 2)) {

@@ -167,8 +167,8 @@ struct gpu_fusion {
   static auto step_for(chunk_pass<Target>& pass, const deferred_state<Work>& stage, const box_type& part) {
     using T = typename Work::value_type;
     using evaluator = evaluator_of<typename Work::node_type>;
-    const evaluator values = stage.work.value().node.template lower<Order>(pass, part);
-    const auto to = stage.result.value().values;
+    const evaluator values = stage.pending().node.template lower<Order>(pass, part);
+    const auto to = stage.stored().values;
     const box_type rows = results_of(Folded, part);
     if constexpr (is_fold_work<Work>) {
       using op = typename Work::operator_type;

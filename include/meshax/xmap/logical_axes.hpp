@@ -146,7 +146,7 @@ struct target {
 }  // namespace MESHAX_SIMD_NAMESPACE
 
 template <class A, class B>
-inline constexpr bool same_axes = is_subset<A, B> && is_subset<B, A>;
+inline constexpr bool same_axes = is_subset<A, B> && is_subset<B, A>;  // NOLINT(misc-redundant-expression)
 
 template <class A, class B>
 using common_axes = without_axes<A, without_axes<A, B>>;

@@ -42,7 +42,7 @@ template <std::floating_point T, class Order>
 inline constexpr bool gives_packs<T, Order, tile_leaf<T, Order>> = lane_value<T>;
 template <std::floating_point T, class Order, built_in_function F, class... Slots>
 inline constexpr bool gives_packs<T, Order, fused<T, F, bundle<Slots...>>> =
-    lane_value<T> && (gives_packs<T, Order, typename Slots::type> && ...);
+    lane_value<T> && (gives_packs<T, Order, typename Slots::type> && ...);  // NOLINT(misc-redundant-expression)
 
 inline namespace MESHAX_SIMD_NAMESPACE {
 
@@ -77,7 +77,7 @@ void write_packs([[maybe_unused]] const Evaluator& values, [[maybe_unused]] cons
                  [[maybe_unused]] nest_index<Depth> index, [[maybe_unused]] index_t stop) {
 #ifndef __CUDA_ARCH__  // nvcc's pass for the GPU has no vector types
   using T = typename Leaf::value_type;
-  constexpr int lanes = 2 * MESHAX_SIMD_BYTES / sizeof(T);  // two chains of work for the processor to interleave
+  constexpr int lanes = 2 * int{MESHAX_SIMD_BYTES / sizeof(T)};  // two chains of work for the processor to interleave
   index_t& i = index.at[Depth - 1];
   for (; i + lanes <= stop; i += lanes)
     pack<T, lanes>(pack_at<lanes, Order>(values, index)).store(to.template address<Order>(index));

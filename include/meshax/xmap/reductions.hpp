@@ -35,7 +35,7 @@ auto fold_own(const Value& value) {
   } else {
     using all = merged<typename Value::axes_type, logical>;
     using target_type = typename Value::rules_type::target_type;
-    const auto folded = value.template with_node<varying>(
+    auto folded = value.template with_node<varying>(
         defer_fold<target_type, Op, T>(typename target_type::template order<all>{}, without_axes<all, logical>{},
                                        value.node, value.positional_extents));
     if constexpr (Value::node_type::deferrals < most_deferrals) {
@@ -69,7 +69,7 @@ block_state fold_across(std::string_view name, const Value& value, const block_s
 
 template <class Op, class T, class Names, class Value>
 auto fold_named([[maybe_unused]] std::string_view name, const Value& value) {
-  const auto own = fold_own<Op, T, Names>(value);
+  auto own = fold_own<Op, T, Names>(value);
   if constexpr (axis_count<crossed_by<Value, Names>> == 0) {
     return own;
   } else {
