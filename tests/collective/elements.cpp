@@ -103,9 +103,9 @@ using no_item = mx::named<>;
 SUITE_CASE("vectors and a caller's numbers are reduced over a named axis") {
   constexpr int count = 301;
   const auto mesh = line(2);
-  std::vector<float4> vectors;
+  std::vector<float4> vectors(count);
   std::vector<capped> numbers(count, capped(0));
-  for (int i = 0; i < count; ++i) vectors.push_back({1, static_cast<float>(i), static_cast<float>(-1 - i), 0.5F});
+  for (int i = 0; i < count; ++i) vectors[i] = {1, static_cast<float>(i), static_cast<float>(-1 - i), 0.5F};
   numbers[1] = numbers[count - 1] = capped(70);
   const auto [sum, mean, most, prefix] = mx::xmap<all_items, mx::out_names<no_item, no_item, no_item, mx::named<item>>>(
       [](auto v) { return std::tuple{mx::psum<item>(v), mx::pmean<item>(v), mx::pmax<item>(v), mx::pscan<item>(v)}; },

@@ -84,6 +84,7 @@ MESHAX_INLINE bool is_dense(const strided_state& values);
 
 /// The same memory if that is dense, and otherwise a copy.
 MESHAX_INLINE block_state packed(strided_state values);
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers give a block's own state
 inline const block_state& packed(const block_state& values) { return values; }
 
 /// For two of one shape, which do not overlap.

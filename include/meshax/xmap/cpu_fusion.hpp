@@ -146,7 +146,7 @@ class tile_pass : public chunk_pass<Target> {
 
   template <class Evaluator, class Where>
   auto add_write(const Evaluator& values, const Where& target, const box_type& part) {
-    using to_type = decltype(target());
+    using to_type = std::invoke_result_t<const Where&>;  // nvcc 12.4 miswrites members of an alias of a decltype.
     using T = typename to_type::value_type;
     note_streams(values, part);
     if constexpr (std::is_floating_point_v<T> && gives_packs<T, Order, Evaluator> &&
