@@ -23,6 +23,9 @@ SUITE_CASE("a tree's paths name its arrays, and a restore can make the tree") {
   const mx::checkpoint saved(dir / "saved");
   CHECK(saved.names() == names{"head.b", "head.w", "state.0.0.b", "state.0.0.w", "state.0.1.b", "state.0.1.w",
                                "state.1.a.b", "state.1.c", "state.2.-4.0"});
+  // To Orbax, an index is a key of type 1, and a map's key is of type 2 even if it is a number.
+  check_mentions(read_file(dir / "saved" / "_METADATA"),
+                 R"({"key":"2","key_type":1},{"key":"-4","key_type":2},{"key":"0","key_type":1}])");
   CHECK(same_leaves(mx::to_host(mx::restore<decltype(state)>(mesh, saved, "state")), mx::to_host(state)));
   CHECK(mx::to_host(mx::restore<mesh_layer>(mesh, saved, "head").w) == std::get<0>(host)[1].w);
   CHECK(mx::restore<std::map<std::string, vector_array>>(mesh, saved, "state.1").size() == 2);
