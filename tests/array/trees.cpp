@@ -146,11 +146,12 @@ SUITE_CASE("one spec stands for a subtree, whatever its ranks") {
 SUITE_CASE("a plain struct's members are blocks in a body, and it comes back as itself") {
   const auto mesh = line(count(2));
   const int n = mesh.size();
-  const std::map<std::string, plain> given = mx::shard<plain>(
-      mesh, std::map<std::string, std::tuple<std::vector<int>, std::array<int, 1>>>{{"a", {iota<int>(2 * n), {3}}}});
+  const std::map<std::string, plain> given =
+      mx::shard<plain>(mesh, std::map<std::string, std::tuple<std::vector<int>, std::array<int, 1>>>{
+                                 {"a", {iota<int>(mx::index_t{2} * n), {3}}}});
   const auto same = mx::shard_map<std::tuple<cut, whole>>([](auto& /*device*/, auto all) { return all; })(given);
   STATIC_REQUIRE(std::is_same_v<decltype(same), decltype(given)>);
-  CHECK(values_of(same.at("a").keys) == iota<int>(2 * n));
+  CHECK(values_of(same.at("a").keys) == iota<int>(mx::index_t{2} * n));
 
   const plain summed = mx::shard_map<plain>([](auto& device, const auto& one) {
     const auto& [keys, total] = one;

@@ -132,7 +132,7 @@ SUITE_CASE("the other collectives give for a tree what they give for its leaves"
   CHECK(agrees([](auto& device, const auto& v) { return mx::psum_scatter<x>(device, v, mx::tiled); }));
   CHECK(agrees([](auto& device, const auto& v) { return mx::precv(mx::psend<x>(device, v, mx::shift{1})); }));
   CHECK(agrees([](auto& device, const auto& v) {
-    const auto to = mx::tree_map([](const auto& leaf) { return mx::zeros_like(leaf); }, v);
+    auto to = mx::tree_map([](const auto& leaf) { return mx::zeros_like(leaf); }, v);
     mx::all_to_all<x>(device, v, 0, 0, mx::tiled, mx::into(to));
     return to;
   }));

@@ -42,7 +42,7 @@ TEST_CASE("a step on a tree of parameters") {
   const auto backward = [](const auto& layers, auto x) {
     const auto spread = [&](auto leaf) {
       const auto sample = [](float /*weight*/, mx::view<const float, 1> all) { return all(0); };
-      const auto flat = mx::vmap<mx::in_axes<0, mx::broadcast>>(sample)(leaf.reshaped(leaf.size()), x);
+      auto flat = mx::vmap<mx::in_axes<0, mx::broadcast>>(sample)(leaf.reshaped(leaf.size()), x);
       if constexpr (decltype(leaf)::rank == 2) {
         return flat.reshaped(leaf.extent(0), leaf.extent(1));
       } else {

@@ -91,8 +91,8 @@ SUITE_CASE("pmap and vmap take and give tuples and structs of arrays") {
 
 SUITE_CASE("maps of trees of blocks keep their kinds and their varying axes") {
   const auto mesh = line(count(2));
-  const int n = mesh.size();
-  const std::vector<int> values = iota<int>(index_t{80} * n);
+  const index_t n = mesh.size();
+  const std::vector<int> values = iota<int>(80 * n);
   const auto given =
       mx::shard<mx::spec<x>>(mesh, point<mx::view<const int, 2>>{matrix(values, 2 * n, 40), matrix(values, 2 * n, 40)});
   const auto [turned, joined] = mx::to_host(mx::shard_map<mx::spec<x>>([](auto& /*device*/, const auto& p) {

@@ -48,6 +48,7 @@ inline constexpr detail::exclusive_option exclusive{};
 namespace detail {
 
 template <class Option, class... Options>
+// NOLINTNEXTLINE(misc-redundant-expression): the sides are equal only where an option repeats.
 inline constexpr bool has_option = (std::is_same_v<Option, Options> || ...);
 
 template <class Option, class... Options>

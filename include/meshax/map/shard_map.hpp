@@ -24,7 +24,7 @@ template <class T>
 inline constexpr bool owns_leaves = !std::is_reference_v<T> && !std::is_const_v<T>;
 template <template <class...> class Node, class... T>
   requires(tree_node<Node<T...>>::kind == node_kind::fixed || tree_node<Node<T...>>::kind == node_kind::list)
-inline constexpr bool owns_leaves<Node<T...>> = (owns_leaves<T> && ...);
+inline constexpr bool owns_leaves<Node<T...>> = (owns_leaves<T> && ...);  // NOLINT(misc-redundant-expression)
 
 /// Calls the body with named arguments, so that it can take them by value or by any reference. Nothing is an empty
 /// tuple.

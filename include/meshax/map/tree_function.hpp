@@ -142,7 +142,7 @@ auto describe_results(const tree_function<F, Ins, Outs, Call>& f, const Shapes&.
 /// The function as a CPU or a GPU calls it.
 template <bool OnHost, class F>
 const F& for_side(const F& f) {
-  return f;
+  return f;  // NOLINT(bugprone-return-const-ref-from-parameter): used within the call's expression
 }
 template <bool OnHost, class F, class Ins, class Outs, class Call>
 auto for_side(const tree_function<F, Ins, Outs, Call>& f) {

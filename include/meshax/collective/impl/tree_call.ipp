@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <algorithm>
+
 #include <meshax/collective/tree_call.hpp>
 
 namespace meshax::detail {
