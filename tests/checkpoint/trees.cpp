@@ -56,4 +56,26 @@ SUITE_CASE("an item follows a list that is replaced, and restores all of a saved
   CHECK(values_of(layers[1].b) == std::vector{0, 0});
 }
 
+SUITE_CASE("empty containers come back, and a gap does not end a list") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  using lists = std::map<std::string, std::vector<std::vector<int>>>;
+  const auto state = mx::shard<mx::spec<x>>(
+      mesh, std::vector<lists>{{{"caf\xc3\xa9 'a'", {{1, 2}}}, {"b", {}}}, {}, {{"c", {{3, 4}}}}, {}});
+  mx::save_checkpoint(dir / "saved", 0, {{"state", state}});
+  mx::save_safetensors(dir / "weights", {{"state", state}});
+  const auto back = mx::restore<decltype(state)>(mesh, mx::checkpoint(dir / "saved"), "state");
+  CHECK(same_leaves(mx::to_host(back), mx::to_host(state)));
+  // The format has only the arrays' names.
+  CHECK(mx::restore<decltype(state)>(mesh, mx::checkpoint(dir / "weights"), "state").size() == 3);
+
+  const vector_array& one = state[2].at("c")[0];
+  mx::save_checkpoint(dir / "gaps", 0, {{"v.0", one}, {"v.2", one}, {"far.4000000000", one}});
+  const mx::checkpoint gaps(dir / "gaps");
+  check_mentions(own_message([&] { mx::restore<std::vector<vector_array>>(mesh, gaps, "v"); }), "no array \"v.1\"");
+  check_mentions(own_message([&] { mx::restore<std::vector<vector_array>>(mesh, gaps, "far"); }), "limit");
+  auto first = mx::shard<mx::spec<x>>(mesh, std::vector<std::vector<int>>{{0, 0}});
+  check_mentions(own_message([&] { mx::restore(gaps, {{"v", first}}); }), "has \"v.2\"");
+}
+
 }  // namespace test::checkpoint_trees

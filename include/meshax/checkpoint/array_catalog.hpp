@@ -17,6 +17,9 @@ class array_catalog {
   /// In any order, and with the arrays that are damaged.
   virtual std::vector<std::string> names() const = 0;
 
+  /// The names of the lists and maps that were saved empty.
+  virtual std::vector<std::string> empty_containers() const { return {}; }
+
   virtual std::map<std::string, std::string> metadata() const { return {}; }
 
   /// Nothing if there is no such array. Throws if it is damaged or unsupported. `name` may be any text.

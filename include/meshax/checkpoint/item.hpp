@@ -34,7 +34,7 @@ MESHAX_INLINE item_state array_item(std::string name, const data_type& type, con
 
 struct tree_items {
   std::vector<item_state> arrays;
-  std::vector<std::string> ends;  // for each std::vector, the name that its next element would have
+  std::vector<tree_container> containers;
 };
 
 /// The root's name, unless that is empty, and the keys, joined with dots.
@@ -52,7 +52,9 @@ void list_items(const tree_path& at, Node& node, tree_items& items) {
   if constexpr (mesh_array<Node>) {
     items.arrays.push_back(item_of_array(at, node));
   } else {
-    if constexpr (node_traits<Node>::kind == node_kind::list) items.ends.push_back(item_name(at.at_index(node.size())));
+    if constexpr (node_traits<Node>::kind != node_kind::fixed) {
+      items.containers.push_back({item_name(at), at.keys(), node_traits<Node>::kind == node_kind::list, node.size()});
+    }
     map_children<Node>(
         at, node, [&](const tree_path& here, const auto& /*key*/, auto& child) { list_items(here, child, items); });
   }
@@ -136,8 +138,9 @@ using checkpoint_items = std::vector<checkpoint_item>;
 
 namespace detail {
 
-/// The items with each tree's arrays in its place. `ends` gets those of tree_items.
-MESHAX_INLINE checkpoint_items without_trees(const checkpoint_items& items, std::vector<std::string>* ends = nullptr);
+/// The items with each tree's arrays in its place.
+MESHAX_INLINE checkpoint_items without_trees(const checkpoint_items& items,
+                                             std::vector<tree_container>* containers = nullptr);
 
 MESHAX_INLINE const std::shared_ptr<cluster>& devices_of_items(const checkpoint_items& items, std::string_view call);
 

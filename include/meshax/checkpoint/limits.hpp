@@ -26,6 +26,7 @@ inline constexpr std::size_t max_ocdbt_node_bytes = std::size_t{128} << 20;  // 
 inline constexpr std::size_t max_ocdbt_entries = std::size_t{1} << 23;       // in a node
 inline constexpr std::size_t max_ocdbt_key_bytes = 65535;
 inline constexpr std::size_t max_ocdbt_text_bytes = std::size_t{512} << 20;  // of a node's keys, or of its paths
+inline constexpr std::size_t max_list_length = std::size_t{1} << 20;
 inline constexpr int max_orbax_item_depth = 4;
 inline constexpr int max_json_depth = 64;
 inline constexpr std::size_t max_name_bytes = 240;
@@ -39,7 +40,7 @@ MESHAX_INLINE std::string in_quotes(std::string_view text);
 /// A name is a relative path that stays within the folder.
 MESHAX_INLINE void check_name_stays_inside(std::string_view name, std::string_view where);
 
-/// Names that we write also suit every file system and every reader.
+/// Names that we write also suit every reader.
 MESHAX_INLINE void check_name_to_save(std::string_view name);
 
 }  // namespace meshax::detail

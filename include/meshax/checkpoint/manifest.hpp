@@ -28,6 +28,7 @@ struct manifest {
   text_map metadata;
   std::map<std::string, manifest_array> arrays;
   std::map<std::string, text_map> tables;
+  text_map empty{};            // the trees' empty containers, each a "List" or a "Dict"
   std::uint32_t checksum = 0;  // once it is parsed
 };
 

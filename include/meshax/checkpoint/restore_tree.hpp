@@ -12,6 +12,14 @@
 namespace meshax {
 namespace detail {
 
+/// Whether a tree of this type can be without arrays.
+template <class Node, class Children = typename tree_node<Node>::children>
+struct may_be_empty;
+template <class Node, class... Child>
+struct may_be_empty<Node, type_list<Child...>>
+    : std::bool_constant<tree_node<Node>::kind == node_kind::fixed ? (may_be_empty<Child>::value&&...)
+                                                                   : !mesh_array<Node>> {};
+
 template <class Mesh>
 struct tree_reader {
   const Mesh& on;
@@ -33,7 +41,7 @@ struct tree_reader {
     } else {
       Node node;
       read_all(at, node);
-      if (node.empty()) empty = item_name(at);
+      if (node.empty() && !names.is_empty(item_name(at))) empty = item_name(at);
       return node;
     }
   }
@@ -48,12 +56,17 @@ struct tree_reader {
   template <class Node>
   void read_all(const tree_path& at, Node& node) {
     using child = child_type<Node, 0>;
+    using children = stored_tree::children;
+    const children kind = mesh_array<child>            ? children::arrays
+                          : may_be_empty<child>::value ? children::maybe_empty
+                                                       : children::with_arrays;
+    const std::string name = item_name(at);
     if constexpr (tree_node<Node>::kind == node_kind::list) {
-      while (names.has(item_name(at.at_index(node.size())))) node.push_back(read<child>(at.at_index(node.size())));
+      const std::size_t length = names.length_of(name, kind);
+      while (node.size() < length) node.push_back(read<child>(at.at_index(node.size())));
     } else {
       using key = typename Node::key_type;
-      const std::string name = item_name(at);
-      for (const std::string& text : names.keys_of(name, mesh_array<child>)) {
+      for (const std::string& text : names.keys_of(name, kind)) {
         if constexpr (text_value<key>) {
           static_assert(!std::is_trivially_copyable_v<key>,
                         "meshax: a restored map must own its keys; make them std::strings");

@@ -23,9 +23,18 @@ struct array_to_save {
   std::vector<tree_key> keys{};
 };
 
+/// A vector or a map in a tree.
+struct tree_container {
+  std::string name;
+  std::vector<tree_key> keys;
+  bool is_list = false;
+  std::size_t size = 0;
+};
+
 struct save_list {
   std::vector<array_to_save> arrays;
   std::map<std::string, text_map> tables;
+  std::vector<tree_container> containers{};
 };
 
 struct save_plan {

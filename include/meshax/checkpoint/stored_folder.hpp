@@ -31,6 +31,7 @@ class stored_folder {
 
   /// Sorted, and with the arrays that are damaged.
   MESHAX_INLINE std::vector<std::string> names() const;
+  MESHAX_INLINE std::vector<std::string> empty_containers() const;
   MESHAX_INLINE stored_array describe(const std::string& name) const;
 
  private:

@@ -3,7 +3,6 @@
 // A checkpoint's names as a tree, whose keys are joined with dots.
 
 #include <cstddef>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -13,27 +12,32 @@ namespace meshax::detail {
 
 class stored_tree {
  public:
-  explicit stored_tree(const stored_folder& from) : path_(from.path()), names_(from.names()) {}
+  /// What the elements of a list or a map are.
+  enum class children { arrays, with_arrays, maybe_empty };
 
-  /// Whether there is an array or a subtree of that name.
-  MESHAX_INLINE bool has(const std::string& name) const;
+  explicit MESHAX_INLINE stored_tree(const stored_folder& from);
+
+  /// Whether a list or a map of that name was saved empty.
+  MESHAX_INLINE bool is_empty(const std::string& name) const;
 
   /// The keys of a map. If it holds arrays, they may have dots.
-  MESHAX_INLINE std::vector<std::string> keys_of(const std::string& name, bool of_arrays) const;
+  MESHAX_INLINE std::vector<std::string> keys_of(const std::string& name, children kind) const;
+
+  /// Up to a list's last element, past any gap, such as a None of Python's leaves.
+  MESHAX_INLINE std::size_t length_of(const std::string& name, children kind) const;
 
   MESHAX_INLINE long long number_in(const std::string& name, const std::string& key) const;
 
   /// A list that is shorter than the saved one would lose the rest.
-  MESHAX_INLINE void require_none_of(const std::vector<std::string>& ends) const;
+  MESHAX_INLINE void require_no_longer(const std::string& name, std::size_t length) const;
 
-  /// A list or a map that has no arrays here may have been empty, but only if the tree has taken all that there is.
+  /// A format may not record an empty list or map. It may have had one if the tree has taken all that there is.
   MESHAX_INLINE void require_all_taken(const std::string& root, std::size_t taken, const std::string& empty) const;
 
  private:
-  MESHAX_INLINE std::span<const std::string> below(const std::string& name) const;
-
   std::string path_;
-  std::vector<std::string> names_;
+  std::vector<std::string> arrays_;  // sorted, as the next is
+  std::vector<std::string> leaves_;  // also the empty containers
 };
 
 }  // namespace meshax::detail

@@ -99,7 +99,8 @@ TEST_CASE_METHOD(one_array, "a save refuses bad arguments before it writes") {
   refuses({{"w", array}, {"w/x", array}}, {}, "both an array and the folder");
   refuses({{"zarr.json", array}}, {}, "reserved");
   refuses({{"_METADATA", array}}, {}, "reserved");
-  refuses({{"a b", array}}, {}, "ASCII letters");
+  refuses({{"a\nb", array}}, {}, "control characters");
+  refuses({{"caf\xe9", array}}, {}, "UTF-8");
   refuses({{std::string(241, 'w'), array}}, {}, "at most 240");
   refuses({{"w", array}, {"v", elsewhere}}, {}, "different sets of devices");
   refuses(items, {.metadata = {{"key", "\xff"}}}, "UTF-8");

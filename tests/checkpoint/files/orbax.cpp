@@ -1,11 +1,13 @@
-// What needs no Python of the way to and from Orbax, and the programs that python_orbax.py runs.
+// What needs no Python of the way to and from Orbax, and a program that python_orbax.py runs.
 
-#include <cstdlib>
+#include <map>
+#include <tuple>
 
 #include <meshax/checkpoint/host_read.hpp>
 #include <meshax/checkpoint/json.hpp>
 
 #include "checkpoint/folder.hpp"
+#include "support/trees.hpp"
 
 namespace orbax {
 
@@ -114,71 +116,21 @@ TEST_CASE("a large compressed chunk is decoded again only by cores that would be
   CHECK((values_of(columns) == values));
 }
 
-std::string setting(const char* name) {
-  const char* value = std::getenv(name);
-  REQUIRE(value != nullptr);
-  return value;
-}
+struct train_state {
+  using counters = std::map<std::string, std::vector<ints<mx::spec<>>>>;
+  using moments = std::tuple<ints<mx::spec<>>, std::map<int, mesh_layer>>;
+  BOOST_HANA_DEFINE_STRUCT(train_state, (std::vector<mesh_layer>, layers), (counters, counts), (moments, optimizer));
+};
 
-/// The whole array, after a restore that cuts dimension `d` over the first axis of `mesh`, or with -1, none.
-std::string restored_bytes(const detail::stored_folder& from, const std::string& name, const grid_mesh& mesh, int d) {
-  const detail::stored_array array = from.describe(name);
-  const detail::mesh_state& on = detail::access::state(mesh);
-  detail::sharding cut{on.shape, array.shape.rank};
-  cut.replicated = {2, {0, 1}};
-  if (d >= 0 && d < cut.rank) {
-    cut.over[d] = {1, {0}};
-    cut.replicated = {1, {1}};
-  }
-  const detail::array_state state = detail::restore_new(from, name, array.type, {on, cut}, {});
-  const std::size_t element_bytes = array.type.bytes;
-  std::vector<std::string> replicas(on.shape.size(cut.replicated),
-                                    std::string(detail::byte_size(array.shape, element_bytes), '?'));
-  for (std::size_t id = 0; id < state.locals.size(); ++id) {
-    auto* all = reinterpret_cast<std::byte*>(replicas[id % replicas.size()].data());
-    detail::host_box{detail::whole(array.shape), all, element_bytes}.copy_from(
-        {state.placed().box_of(static_cast<int>(id)), state.locals[id].data, element_bytes});
-  }
-  REQUIRE(std::ranges::count(replicas, replicas[0]) == std::ssize(replicas));
-  return replicas[0];
-}
-
-/// Restores every array on several meshes, and writes what it finds, or the errors.
-TEST_CASE("dump", "[.dump]") {
-  const fs::path to = setting("DUMP_TO");
-  detail::json found{{"arrays", detail::json::object()}, {"errors", detail::json::object()}};
-  try {
-    std::optional<mx::checkpoint> saved;
-    if (setting("DUMP_AS") == "series") {
-      const mx::checkpoint_series run(setting("DUMP_FROM"), {.keep = 1});
-      const auto mesh = line(2);
-      const auto array = mx::shard<by_rows>(mesh, matrix(iota<float>(2), 2, 1));
-      found["steps"] = run.steps();
-      CHECK_ERROR(run.save(1000, {{"w", array}}), "cannot save step 1000", "is Orbax's");
-      CHECK_ERROR(run.roll_back(mesh, 0), "cannot roll back", "is Orbax's");
-      saved = run.latest(mesh);
-    } else {
-      saved.emplace(setting("DUMP_FROM"));
-    }
-    if (!saved) throw mx::error("no step");
-    found["step"] = saved->step().value_or(-1);
-    const detail::stored_folder& from = detail::access::state(*saved);
-    const std::vector meshes{grid(1, 1), grid(3, 2), grid(4, 1), grid(1, 3)};
-    for (const std::string& name : saved->names()) {
-      try {
-        const std::string bytes = restored_bytes(from, name, meshes[0], 0);
-        for (const int m : {1, 2, 3}) REQUIRE((restored_bytes(from, name, meshes[m], m < 3 ? m - 1 : -1) == bytes));
-        const std::string file = std::to_string(found["arrays"].size());
-        write_file(to / file, bytes);
-        found["arrays"][name] = {{"file", file}, {"type", saved->data_type(name)}, {"shape", saved->extents(name)}};
-      } catch (const mx::error& cause) {
-        found["errors"][name] = cause.what();
-      }
-    }
-  } catch (const mx::error& cause) {
-    found["errors"][""] = cause.what();
-  }
-  write_file(to / "found.json", found.dump(-1, ' ', false, detail::json::error_handler_t::replace));
+/// Makes a tree from one step of Orbax's and overwrites it with the next, and saves each.
+TEST_CASE("trees", "[.trees]") {
+  const auto mesh = line(3);
+  const mx::checkpoint_series run(setting("COPY_FROM", ""));
+  auto state = mx::restore<train_state>(mesh, mx::checkpoint(run.path_of(0)), "");
+  const mx::checkpoint_series ours(setting("COPY_TO", ""));
+  ours.save(0, {{"", state}});
+  mx::restore(mx::checkpoint(run.path_of(1)), {{"", state}});
+  ours.save(1, {{"", state}});
 }
 
 }  // namespace orbax

@@ -1,4 +1,4 @@
-// meshax's side of other_tools.py.
+// What meshax saves for other_tools.py.
 
 #include <meshax/checkpoint/json.hpp>
 
@@ -9,68 +9,11 @@ namespace other_tools {
 using namespace test;
 namespace detail = mx::detail;
 
-/// On a mesh of this shape, with the first dimension over its rows and the last over its columns.
-detail::array_state restore_on(const grid_mesh& mesh, const detail::stored_folder& from, const std::string& name,
-                               const detail::data_type& type) {
-  const detail::mesh_state& on = detail::access::state(mesh);
-  const int rank = from.describe(name).shape.rank;
-  detail::sharding cut = detail::sharding_on<mx::spec<>>(mesh);
-  if (rank == 1) cut = detail::sharding_on<mx::spec<x>>(mesh);
-  if (rank > 1) {
-    cut = detail::sharding_on<mx::spec<x, y>>(mesh);
-    std::swap(cut.over[1], cut.over[rank - 1]);
-    cut.rank = rank;
-  }
-  return detail::restore_new(from, name, type, {on, cut}, {}, {.convert_floats = true});
-}
-
-/// The same bytes on several meshes, and in the pieces that a GPU takes of a large chunk.
-std::string bytes_of(const std::vector<grid_mesh>& meshes, const detail::stored_folder& from, const std::string& name,
-                     const detail::data_type& type) {
-  const detail::stored_array stored = detail::describe_as(from, name, type, {.convert_floats = true});
-  std::vector<std::string> results(meshes.size() + 1, std::string(detail::byte_size(stored.shape, type.bytes), '?'));
-  const auto result = [&](std::size_t i) {
-    return detail::host_box{detail::whole(stored.shape), reinterpret_cast<std::byte*>(results[i].data()), type.bytes};
-  };
-  for (std::size_t m = 0; m < meshes.size(); ++m) {
-    const detail::array_state array = restore_on(meshes[m], from, name, type);
-    for (int id = 0; id < meshes[m].size(); ++id) {
-      result(m).copy_from({array.placed().box_of(id), array.locals[id].data, type.bytes});
-    }
-  }
-  const auto take = [&](const detail::host_box& piece) { result(meshes.size()).copy_from(piece); };
-  detail::array_reader(stored, take).read({detail::whole(stored.shape), nullptr, type.bytes});
-  CAPTURE(name);
-  CHECK(std::ranges::count(results, results[0]) == std::ssize(results));
-  return results[0];
-}
-
-/// Writes each array's bytes, and a list with its type and shape, or else its error.
-TEST_CASE("dump", "[.dump]") {
-  const fs::path to = setting("DUMP_TO", "");
-  const std::vector meshes{grid(1, 1), grid(3, 2), grid(1, 4)};
-  const detail::stored_folder from(setting("DUMP_FROM", ""));
-  const auto wanted = std::ranges::find(detail::data_types, setting("DUMP_AS", ""), &detail::data_type::name);
-  detail::json list = detail::json::object();
-  for (const std::string& name : from.names()) {
-    try {
-      const detail::stored_array stored = from.describe(name);
-      const detail::data_type type = wanted != detail::data_types.end() ? *wanted : stored.type;
-      const std::string file = std::to_string(list.size());
-      write_file(to / file, bytes_of(meshes, from, name, type));
-      list[name] = {{"file", file}, {"dtype", type.name}, {"shape", detail::json_of(stored.shape)}};
-    } catch (const mx::error& cause) {
-      list[name] = cause.what();
-    }
-  }
-  write_file(to / "list.json", list.dump());
-}
-
 /// Saves some arrays again as a safetensors file, as shards, and for xarray.
 TEST_CASE("export", "[.export]") {
-  const fs::path to = setting("DUMP_TO", "");
+  const fs::path to = setting("COPY_TO", "");
   const auto mesh = grid(3, 2);
-  const mx::checkpoint from(setting("DUMP_FROM", ""));
+  const mx::checkpoint from(setting("COPY_FROM", ""));
   const auto flags = mx::restore<bool, by_rows>(mesh, from, "bool");
   const auto floats = mx::restore<float, mx::spec<x, y>>(mesh, from, "float32");
   const auto empty = mx::restore<float, by_rows>(mesh, from, "empty");

@@ -7,6 +7,7 @@ import gzip
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ import safetensors.numpy
 import tensorstore as ts
 import xarray as xr
 import zarr
+from dump import dump
 from zarr import codecs
 
 PROGRAM = sys.argv[1]
@@ -47,26 +49,18 @@ class OtherTools(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.theirs = self.folder / "theirs"
 
-    def run_case(self, case, path, dtype=""):
-        to = Path(tempfile.mkdtemp(dir=self.folder))
-        settings = {"DUMP_FROM": str(path), "DUMP_TO": str(to), "DUMP_AS": dtype}
-        done = subprocess.run([PROGRAM, case], env=os.environ | settings, capture_output=True, check=False)
-        self.assertEqual(done.returncode, 0, done.stdout.decode())
-        return to
-
     def check(self, expected, path=None, dtype=""):
         """A string stands for an error that must have it, and the array's name."""
-        to = self.run_case("[.dump]", path or self.theirs, dtype)
-        found = json.loads((to / "list.json").read_text())
+        dumped = dump(PROGRAM, path or self.theirs, dtype)
+        found = dumped["arrays"] | dumped["errors"]
         self.assertEqual(set(found), set(expected))
         for name, entry in found.items():
             if isinstance(expected[name], str):
                 self.assertIn(expected[name], entry, name)
                 self.assertIn(f"/{name}", entry)
                 continue
-            self.assertIsInstance(entry, dict, name)
-            array = np.fromfile(to / entry["file"], entry["dtype"]).reshape(entry["shape"])
-            wanted = np.asarray(expected[name])
+            self.assertIsInstance(entry, np.ndarray, name)
+            array, wanted = entry, np.asarray(expected[name])
             self.assertEqual(array.dtype.name, wanted.dtype.name, name)
             if array.dtype == ml_dtypes.bfloat16:  # NumPy does not know its NaN.
                 array, wanted = array.astype("float32"), wanted.astype("float32")
@@ -198,6 +192,9 @@ class OtherTools(unittest.TestCase):
         (self.theirs / "broken/zarr.json").write_text("{")
         self.check(self.expected | {"broken": "not valid JSON", "delta": '"numcodecs.delta"', "words": '"string"'})
 
+        for file in (shutil.make_archive(self.theirs, "zip", self.theirs), self.theirs / "zarr.json"):
+            self.assertIn("name a folder", dump(PROGRAM, file)["errors"][""])
+
     def test_damaged_chunks(self):
         self.start_group(2)
         data = values((40,))
@@ -243,7 +240,9 @@ class OtherTools(unittest.TestCase):
     def test_they_read_what_we_save(self):
         arrays = {k: v for k, v in tensors().items() if k in ("bool", "float32", "empty", "wide", "scalar", "bfloat16")}
         safetensors.numpy.save_file(arrays, self.folder / "theirs.safetensors", {"format": "pt"})
-        ours = self.run_case("[.export]", self.folder / "theirs.safetensors")
+        ours = self.folder / "ours"
+        settings = {"COPY_FROM": str(self.folder / "theirs.safetensors"), "COPY_TO": str(ours)}
+        subprocess.run([PROGRAM, "[.export]"], env=os.environ | settings, check=True)
         index = json.loads((ours / "shards/model.safetensors.index.json").read_text())
         self.assertEqual(index["metadata"]["total_size"], sum(array.nbytes for array in arrays.values()))
         self.assertGreater(len(set(index["weight_map"].values())), 2)

@@ -18,10 +18,10 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
 
 import jax
-import ml_dtypes
 import numpy as np
 import orbax.checkpoint as ocp
 import tensorstore as ts
+from dump import dump
 from orbax.checkpoint import v1
 
 PROGRAM, EXAMPLE = sys.argv[1:3]
@@ -64,15 +64,7 @@ class Orbax(unittest.TestCase):
         self.theirs = self.folder / "theirs"
 
     def dump(self, path, kind="checkpoint"):
-        to = Path(tempfile.mkdtemp(dir=self.folder))
-        settings = {"DUMP_FROM": str(path), "DUMP_TO": str(to), "DUMP_AS": kind}
-        result = subprocess.run([PROGRAM, "[.dump]"], env=os.environ | settings, capture_output=True, check=False)
-        self.assertEqual(result.returncode, 0, result.stdout)
-        found = json.loads((to / "found.json").read_text())
-        for name, entry in found["arrays"].items():
-            dtype = ml_dtypes.bfloat16 if entry["type"] == "bfloat16" else entry["type"]
-            found["arrays"][name] = np.fromfile(to / entry["file"], dtype).reshape(entry["shape"])
-        return found
+        return dump(PROGRAM, path, kind)
 
     def check_equal(self, found, expected):
         self.assertEqual(set(found), set(expected))
@@ -110,7 +102,7 @@ class Orbax(unittest.TestCase):
             "layers": [values((2,)), None, {}, (values((1, 2, 3)),), []],
             "optimizer": moments(values((2,)), ()),
             "by_number": {3: values((2,))},
-            "é '\"": values((1,)),
+            "é '\"": values((1, 2)),
             "note": "not an array",
         }
         for ocdbt, zarr3 in np.ndindex(2, 2):
@@ -121,9 +113,11 @@ class Orbax(unittest.TestCase):
         self.assertIn(
             '"note", of type "string", is not stored as an array', self.reshard(self.theirs / "1-0", "note").stderr
         )
-        self.assertEqual(self.reshard(self.theirs / "1-0", "mlp/~/linear_0.w").stderr, "")
-        restored = ocp.PyTreeCheckpointer().restore(self.folder / "resharded")
-        np.testing.assert_array_equal(restored["mlp/~/linear_0"]["w"], tree["mlp/~/linear_0"]["w"], strict=True)
+        for name in ("mlp/~/linear_0.w", "é '\""):
+            self.assertEqual(self.reshard(self.theirs / "1-0", name).stderr, "")
+            restored = ocp.PyTreeCheckpointer().restore(self.folder / "resharded")
+            self.check_equal(leaves(restored), {name: leaves(tree)[name]})
+            shutil.rmtree(self.folder / "resharded")
 
     def test_each_checkpointer_with_its_defaults(self):
         tree = {"w": sharded(values((8, 6)), "x"), "step": 3}
@@ -264,6 +258,38 @@ class Orbax(unittest.TestCase):
                 self.check_equal(found["arrays"], {name: tree[name] for name in found["arrays"]})
             path.write_bytes(whole)
         self.check(self.theirs, tree)
+
+    def test_trees_go_both_ways(self):
+        def layer(width):
+            return {"w": sharded(values((8, width), "int32"), "x"), "b": values((width,), "int32")}
+
+        def state():
+            counts = {"é 'a'": [values((), "int32")], "mlp/~/b": [values((), "int32")] * 2, "none yet": []}
+            optimizer = [values((), "int32"), {"-1": layer(2), "0": layer(3)}]
+            return {"layers": [layer(width) for width in range(1, 13)], "counts": counts, "optimizer": optimizer}
+
+        trees = [state(), state()]
+        with ocp.CheckpointManager(self.theirs) as manager:
+            for step, tree in enumerate(trees):
+                manager.save(step, args=ocp.args.StandardSave(tree))
+        settings = {"COPY_FROM": str(self.theirs), "COPY_TO": str(self.folder / "ours")}
+        subprocess.run([PROGRAM, "[.trees]"], env=os.environ | settings, check=True)
+        for step, tree in enumerate(trees):
+            for target in (None, trees[1 - step]):
+                restored = ocp.StandardCheckpointer().restore(self.folder / f"ours/step_{step}", target)
+                self.assertEqual(jax.tree.structure(restored), jax.tree.structure(tree))
+                self.check_equal(leaves(restored), leaves(tree))
+
+    def test_hugging_faces_cache(self):
+        tree = {"w": sharded(values((8, 3000)), "x")}
+        path, blobs = self.folder / "model/snapshots/0123/params", self.folder / "model/blobs"
+        save(path, tree)
+        blobs.mkdir()
+        for number, file in enumerate([file for file in path.rglob("*") if file.is_file()]):
+            file.symlink_to(os.path.relpath(file.rename(blobs / str(number)), file.parent))
+        self.check(path, tree)
+        (self.folder / "model/snapshots").rename(self.folder / "model/others")
+        self.check_error(self.folder / "model/others/0123/params", "", "leads out")
 
     def test_orbax_gets_its_tree_back(self):
         keys = np.array([2**40 + 1, -(2**62), 5])

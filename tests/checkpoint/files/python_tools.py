@@ -114,6 +114,7 @@ class Checkpoints(unittest.TestCase):
             add(dtype, values((7, 5), dtype), chunks=(3, 2))
         add("scalar", values(()))
         add("empty", values((0, 3)))
+        add("é 50%: 'a' \"b\" #?", values((2,)))
         add("large", values((700, 300), "float64"))
         add("inner/ragged", values((11, 2, 3)), chunks=(4, 1, 2), compressors=None)
         add("v2_keys", values((7, 5)), chunks=(3, 2), chunk_key_encoding={"name": "v2", "separator": "."})

@@ -114,7 +114,7 @@ std::string item_name(const tree_path& at) {
   return concat(at.call(), at.call().empty() ? "" : ".", at);
 }
 
-checkpoint_items without_trees(const checkpoint_items& items, std::vector<std::string>* ends) {
+checkpoint_items without_trees(const checkpoint_items& items, std::vector<tree_container>* containers) {
   tree_items all;
   for (const checkpoint_item& item : items) {
     const item_state& state = access::state(item);
@@ -124,7 +124,7 @@ checkpoint_items without_trees(const checkpoint_items& items, std::vector<std::s
       all.arrays.push_back(state);
     }
   }
-  if (ends != nullptr) *ends = std::move(all.ends);
+  if (containers != nullptr) *containers = std::move(all.containers);
   checkpoint_items flat;
   flat.reserve(all.arrays.size());
   for (item_state& state : all.arrays) flat.push_back(access::make<checkpoint_item>(std::move(state)));

@@ -48,6 +48,17 @@ std::optional<stored_value> folder_store::find(const std::string& key) const {
 
 void folder_store::reread(const std::string& folder) const { reread_path(where(folder)); }
 
+inline bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  const std::filesystem::path way = path.lexically_relative(folder);
+  return !way.empty() && *way.begin() != "..";
+}
+
+/// Hugging Face's cache has a model in REPOSITORY/snapshots/REVISION, as links into REPOSITORY/blobs.
+inline bool is_blob_of(const std::filesystem::path& target, const std::filesystem::path& root) {
+  const std::filesystem::path blobs = target.parent_path();
+  return blobs.filename() == "blobs" && lies_within(root, blobs.parent_path() / "snapshots");
+}
+
 void folder_store::check_stays_inside(const std::string& key) const {
   const std::filesystem::path relative(key);
   require(relative.is_relative() && std::ranges::count(relative, std::filesystem::path("..")) == 0 &&
@@ -60,9 +71,10 @@ void folder_store::check_stays_inside(const std::string& key) const {
     if (!std::filesystem::is_symlink(path, code)) continue;
     const std::filesystem::path target = std::filesystem::canonical(path, code);
     require(!code, path.native(), " is a broken link: ", code.message());
-    const std::filesystem::path way = target.lexically_relative(std::filesystem::canonical(root_, code));
-    require(!way.empty() && *way.begin() != "..", path.native(), " is a link that leads out of the checkpoint, to ",
-            target.native(), "; if you trust it, copy the folder with cp -rL");
+    const std::filesystem::path root = std::filesystem::canonical(root_, code);
+    require(lies_within(target, root) || is_blob_of(target, root), path.native(),
+            " is a link that leads out of the checkpoint, to ", target.native(),
+            "; if you trust it, copy the folder with cp -rL");
   }
 }
 

@@ -14,9 +14,11 @@ bool within_limit(const dims& shape, std::size_t unit, index_t limit) {
   return true;
 }
 
+inline bool is_control(unsigned char c) { return c < ' ' || c == 0x7f; }
+
 std::string in_quotes(std::string_view text) {
   std::string shown(text.substr(0, max_name_bytes));
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  std::ranges::replace_if(shown, is_control, '?');
   return concat("\"", shown, text.size() > shown.size() ? "...\"" : "\"");
 }
 
@@ -29,12 +31,8 @@ void check_name_stays_inside(std::string_view name, std::string_view where) {
 
 void check_name_to_save(std::string_view name) {
   check_name_stays_inside(name, "save_checkpoint");
-  const auto plain = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-           std::string_view("_-./~").find(c) != std::string_view::npos;
-  };
-  require(name.size() <= max_name_bytes && std::ranges::all_of(name, plain), "save_checkpoint: ", in_quotes(name),
-          " is not an array name: use at most ", max_name_bytes, " ASCII letters, digits and the signs _ - . / ~");
+  require(name.size() <= max_name_bytes && std::ranges::none_of(name, is_control), "save_checkpoint: ", in_quotes(name),
+          " is not an array name: use at most ", max_name_bytes, " bytes, and no control characters");
   const std::string framed = concat("/", name, "/");
   for (const std::string_view reserved : {"/.", "/__", "/zarr.json/", "/manifest.ocdbt/", "/_METADATA/",
                                           "/_CHECKPOINT_METADATA/", "/_sharding/", "/checkpoint/"}) {

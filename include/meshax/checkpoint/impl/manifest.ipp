@@ -26,7 +26,8 @@ manifest_draft::manifest_draft(const manifest& contents) : arrays_(R"({"arrays":
   rest["metadata"] = json_of(contents.metadata);
   rest["tables"] = json::object();
   for (const auto& [name, table] : contents.tables) rest["tables"][name] = json_of(table);
-  rest_ = json_text(rest, "save_checkpoint: the metadata");
+  if (!contents.empty.empty()) rest["empty"] = json_of(contents.empty);
+  rest_ = json_text(rest, "save_checkpoint: the metadata, or a key of a tree,");
   rest_.erase(0, 1);  // the brace that `arrays_` has opened
 }
 
@@ -88,6 +89,7 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
 
   manifest contents{body["step"].count(), parse_text_map(body["metadata"])};
   contents.checksum = static_cast<std::uint32_t>(checksum);
+  if (const std::optional<json_field> empty = body.find("empty")) contents.empty = parse_text_map(*empty);
   for (const json_field& entry : body["arrays"].members()) {
     check_name_stays_inside(entry.key(), where);
     contents.arrays.emplace(entry.key(), parse_manifest_array(entry, version));

@@ -60,8 +60,8 @@ std::string checkpoint::data_type(const std::string& name) const {
 void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
   using detail::device_context;
   const detail::stored_folder& folder = detail::access::state(saved);
-  std::vector<std::string> ends;
-  const checkpoint_items flat = detail::without_trees(items, &ends);
+  std::vector<detail::tree_container> containers;
+  const checkpoint_items flat = detail::without_trees(items, &containers);
   detail::cluster& devices = *detail::devices_of_items(flat, detail::restore_call);
   const detail::operation op{detail::restore_call};
   const auto restorers =
@@ -76,7 +76,11 @@ void restore(const checkpoint& saved, const checkpoint_items& items, const resto
   };
   failure.attempt([&] {
     for (const auto& item : restorers) item->open(folder, options);
-    if (!ends.empty()) detail::stored_tree(folder).require_none_of(ends);
+    if (containers.empty()) return;
+    const detail::stored_tree tree(folder);
+    for (const detail::tree_container& each : containers) {
+      if (each.is_list) tree.require_no_longer(each.name, each.size);
+    }
   });
   attempt_stage(&detail::item_restorer::read);
 

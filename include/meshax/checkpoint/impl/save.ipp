@@ -25,9 +25,11 @@ save_list collect_items(cluster& devices, std::string_view call, index_t step, c
 }
 
 std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options) {
-  const checkpoint_items flat = without_trees(items);
+  std::vector<tree_container> containers;
+  const checkpoint_items flat = without_trees(items, &containers);
   const std::shared_ptr<cluster>& devices = devices_of_items(flat, "save_checkpoint");
-  const save_list list = collect_items(*devices, "save_checkpoint", target.step, flat);
+  save_list list = collect_items(*devices, "save_checkpoint", target.step, flat);
+  list.containers = std::move(containers);
   return std::make_unique<save_task>(devices, list, std::move(target), options);
 }
 

@@ -96,6 +96,7 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
   std::vector<std::size_t> loads(devices);
   for (const array_to_save& array : list.arrays) {
     check_name_to_save(array.name);
+    json_text(array.name, "save_checkpoint: an array's name");
     const array_plan& planned = plan.arrays.emplace_back(plan_array(array, options, loads));
     require(contents.arrays.emplace(array.name, manifest_entry(planned)).second, "save_checkpoint: the name ",
             in_quotes(array.name), " is used twice");
@@ -111,8 +112,12 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
   name_dimensions(plan, options);
   leaf_keys leaves;
   for (const array_to_save& array : list.arrays) leaves.emplace(array.name, array.keys);
-  plan.orbax_file = orbax_metadata_text(leaves);
+  for (const tree_container& each : list.containers) {
+    if (each.size != 0 || each.name.empty() || !leaves.emplace(each.name, each.keys).second) continue;
+    contents.empty.emplace(each.name, each.is_list ? "List" : "Dict");
+  }
   plan.manifest_file = manifest_draft(contents);
+  plan.orbax_file = orbax_metadata_text(leaves, contents.empty);
   check_metadata_size(std::max(plan.manifest_file.longest(), plan.orbax_file.size()),
                       "save_checkpoint: the list of arrays with the caller's metadata");
   return plan;

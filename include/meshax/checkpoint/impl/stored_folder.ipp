@@ -58,6 +58,14 @@ std::vector<std::string> stored_folder::names() const {
   return found;
 }
 
+std::vector<std::string> stored_folder::empty_containers() const {
+  if (!manifest_) return foreign_->empty_containers();
+  std::vector<std::string> found;
+  found.reserve(manifest_->empty.size());
+  for (const auto& entry : manifest_->empty) found.push_back(entry.first);
+  return found;
+}
+
 stored_array stored_folder::describe(const std::string& name) const {
   if (manifest_) return describe_ours(name, *manifest_);
   std::optional<stored_array> array = foreign_->find(name);

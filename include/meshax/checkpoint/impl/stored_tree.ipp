@@ -2,30 +2,50 @@
 
 #include <algorithm>
 #include <charconv>
+#include <span>
 
 #include <meshax/checkpoint/stored_tree.hpp>
 
 namespace meshax::detail {
 
-std::span<const std::string> stored_tree::below(const std::string& name) const {
-  if (name.empty()) return names_;
+inline std::span<const std::string> names_below(const std::vector<std::string>& sorted, const std::string& name) {
+  if (name.empty()) return sorted;
   // The slash is the character after the dot.
-  return {std::lower_bound(names_.begin(), names_.end(), concat(name, ".")),
-          std::lower_bound(names_.begin(), names_.end(), concat(name, "/"))};
+  return {std::ranges::lower_bound(sorted, concat(name, ".")), std::ranges::lower_bound(sorted, concat(name, "/"))};
 }
 
-bool stored_tree::has(const std::string& name) const {
-  return std::binary_search(names_.begin(), names_.end(), name) || !below(name).empty();
+stored_tree::stored_tree(const stored_folder& from)
+    : path_(from.path()), arrays_(from.names()), leaves_(from.empty_containers()) {
+  leaves_.insert(leaves_.end(), arrays_.begin(), arrays_.end());
+  std::ranges::sort(leaves_);
 }
 
-std::vector<std::string> stored_tree::keys_of(const std::string& name, bool of_arrays) const {
+bool stored_tree::is_empty(const std::string& name) const {
+  return std::ranges::binary_search(leaves_, name) && !std::ranges::binary_search(arrays_, name);
+}
+
+std::vector<std::string> stored_tree::keys_of(const std::string& name, children kind) const {
   const std::size_t start = name.empty() ? 0 : name.size() + 1;
   std::vector<std::string> keys;
-  for (const std::string& array : below(name)) {
-    const std::string key = array.substr(start, (of_arrays ? std::string::npos : array.find('.', start)) - start);
+  for (const std::string& leaf : names_below(kind == children::maybe_empty ? leaves_ : arrays_, name)) {
+    const std::string key =
+        leaf.substr(start, (kind == children::arrays ? std::string::npos : leaf.find('.', start)) - start);
     if (keys.empty() || keys.back() != key) keys.push_back(key);
   }
   return keys;
+}
+
+std::size_t stored_tree::length_of(const std::string& name, children kind) const {
+  std::size_t length = 0;
+  for (const std::string& key : keys_of(name, std::max(kind, children::with_arrays))) {
+    std::size_t index = 0;
+    std::from_chars(key.data(), key.data() + key.size(), index);
+    if (concat(index) != key) continue;
+    require(index < max_list_length, "restore: ", in_quotes(name), " in ", path_, " has the index ", key,
+            ", over the limit of ", max_list_length, " elements for a list; restore it into a map");
+    length = std::max(length, index + 1);
+  }
+  return length;
 }
 
 long long stored_tree::number_in(const std::string& name, const std::string& key) const {
@@ -36,15 +56,16 @@ long long stored_tree::number_in(const std::string& name, const std::string& key
   return number;
 }
 
-void stored_tree::require_none_of(const std::vector<std::string>& ends) const {
-  for (const std::string& end : ends) {
-    require(!has(end), "restore: ", path_, " has ", in_quotes(end), ", but the list to restore it into ends before ",
-            "that; restore<Tree>(mesh, saved, name) makes a tree of the saved lengths");
-  }
+void stored_tree::require_no_longer(const std::string& name, std::size_t length) const {
+  const std::size_t saved = length_of(name, children::with_arrays);
+  require(saved <= length, "restore: ", path_, " has ", in_quotes(concat(name, name.empty() ? "" : ".", saved - 1)),
+          ", but the list to restore it into ends before that; restore<Tree>(mesh, saved, name) makes a tree of the "
+          "saved lengths");
 }
 
 void stored_tree::require_all_taken(const std::string& root, std::size_t taken, const std::string& empty) const {
-  require(taken > 0 && taken == below(root).size(), "restore: ", path_, " has no array under ", in_quotes(empty));
+  require(taken > 0 && taken == names_below(arrays_, root).size(), "restore: ", path_, " has no array under ",
+          in_quotes(empty));
 }
 
 }  // namespace meshax::detail

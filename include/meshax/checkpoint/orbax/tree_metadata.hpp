@@ -16,10 +16,12 @@ namespace meshax::detail {
 /// Says that a checkpoint is ours even if its manifest is lost.
 inline constexpr std::string_view our_mark = R"("custom_metadata":{"meshax":)";
 
-/// For each array's name, the keys that end it if it is a tree's leaf.
+/// For each name, the keys that end it if it lies in a tree.
 using leaf_keys = std::map<std::string, std::vector<tree_key>>;
 
-MESHAX_INLINE std::string orbax_metadata_text(const leaf_keys& arrays);
+/// The leaves are arrays, but for those that have the type of a container in `empty`.
+MESHAX_INLINE std::string orbax_metadata_text(const leaf_keys& leaves,
+                                              const std::map<std::string, std::string>& empty = {});
 
 struct orbax_leaf {
   enum class kind { array, other, custom };  // a type with a handler of its own may be stored as an array

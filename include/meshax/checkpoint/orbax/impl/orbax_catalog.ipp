@@ -37,6 +37,14 @@ class orbax_tree_catalog final : public array_catalog {
     return found;
   }
 
+  std::vector<std::string> empty_containers() const override {
+    std::vector<std::string> found;
+    for (const auto& [name, leaf] : tree_.leaves) {
+      if (leaf.type == "List" || leaf.type == "Tuple" || leaf.type == "Dict") found.push_back(name);
+    }
+    return found;
+  }
+
   std::optional<stored_array> find(const std::string& name) const override {
     const auto entry = tree_.leaves.find(name);
     if (entry == tree_.leaves.end()) return std::nullopt;
@@ -121,13 +129,8 @@ class orbax_items_catalog final : public array_catalog {
          "/_METADATA is missing, and no item in it has a tree of arrays");
   }
 
-  std::vector<std::string> names() const override {
-    std::vector<std::string> found;
-    for (const auto& [prefix, item] : items_) {
-      for (const std::string& name : item->names()) found.push_back(prefix + name);
-    }
-    return found;
-  }
+  std::vector<std::string> names() const override { return of_all_items(&array_catalog::names); }
+  std::vector<std::string> empty_containers() const override { return of_all_items(&array_catalog::empty_containers); }
 
   std::optional<stored_array> find(const std::string& name) const override {
     std::optional<stored_array> found;
@@ -142,6 +145,14 @@ class orbax_items_catalog final : public array_catalog {
   }
 
  private:
+  std::vector<std::string> of_all_items(std::vector<std::string> (array_catalog::*list)() const) const {
+    std::vector<std::string> found;
+    for (const auto& [prefix, item] : items_) {
+      for (const std::string& name : (*item.*list)()) found.push_back(prefix + name);
+    }
+    return found;
+  }
+
   /// Orbax has these names for a tree that was given none.
   static std::string prefix_of(const std::string& item) {
     return item == "default" || item == "pytree" ? std::string() : item + ".";

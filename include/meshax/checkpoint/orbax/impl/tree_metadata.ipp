@@ -16,6 +16,13 @@ struct orbax_key {
 };
 using orbax_path = std::vector<orbax_key>;
 
+struct orbax_entry {
+  orbax_path path;
+  std::string_view type;
+};
+
+inline constexpr std::string_view orbax_array_type = "np.ndarray";
+
 /// Orbax joins the keys of a tree with dots. A name that would nest inside another array stays one key.
 inline orbax_path orbax_path_of(const std::string& name, const std::vector<tree_key>& last, const leaf_keys& arrays) {
   std::size_t head = name.size() + 1;
@@ -35,28 +42,33 @@ inline orbax_path orbax_path_of(const std::string& name, const std::vector<tree_
   return path;
 }
 
-inline void add_orbax_leaf(std::string& tree, const orbax_path& path, std::string_view value) {
+inline void add_orbax_leaf(std::string& tree, const orbax_path& path, std::string_view type) {
   std::string tuple;
   std::string list;
   for (const orbax_key& key : path) {
-    tuple += concat(tuple.empty() ? "'" : ", '", key.text, "'");
+    tuple += tuple.empty() ? "'" : ", '";
+    for (const char c : key.text) {
+      if (c == '\'' || c == '\\') tuple += '\\';
+      tuple += c;
+    }
+    tuple += '\'';
     list += concat(list.empty() ? "" : ",", R"({"key":)", json(key.text).dump(), R"(,"key_type":)",
                    key.is_index.value_or(false) ? 1 : 2, "}");
   }
   tree += concat(tree.empty() ? "" : ",", json(concat("(", tuple, path.size() == 1 ? ",)" : ")")).dump(),
-                 R"(:{"key_metadata":[)", list, R"(],"value_metadata":)", value, "}");
+                 R"(:{"key_metadata":[)", list, R"(],"value_metadata":{"value_type":")", type,
+                 R"(","skip_deserialize":)", type == orbax_array_type ? "false" : "true", "}}");
 }
 
-/// `paths` all start with `above`. Orbax needs a list's elements in order, and none left out.
-inline void add_orbax_subtree(std::string& tree, orbax_path& above, const std::vector<const orbax_path*>& paths) {
+/// `entries` all start with `above`. Orbax needs a list's elements in order, and none left out.
+inline void add_orbax_subtree(std::string& tree, orbax_path& above, const std::vector<const orbax_entry*>& entries) {
   const std::size_t depth = above.size();
-  if (paths[0]->size() == depth) {
-    return add_orbax_leaf(tree, above, R"({"value_type":"np.ndarray","skip_deserialize":false})");
-  }
-  std::map<std::string, std::vector<const orbax_path*>> children;
-  for (const orbax_path* path : paths) children[(*path)[depth].text].push_back(path);
-  bool list = std::ranges::none_of(paths, [&](const orbax_path* path) { return (*path)[depth].is_index == false; });
-  if (!std::ranges::all_of(paths, [&](const orbax_path* path) { return (*path)[depth].is_index == true; })) {
+  if (entries[0]->path.size() == depth) return add_orbax_leaf(tree, above, entries[0]->type);
+  std::map<std::string, std::vector<const orbax_entry*>> children;
+  for (const orbax_entry* entry : entries) children[entry->path[depth].text].push_back(entry);
+  const auto is_index = [&](const orbax_entry* entry) { return entry->path[depth].is_index; };
+  bool list = std::ranges::count(entries, std::optional(false), is_index) == 0;
+  if (std::ranges::count(entries, std::optional(true), is_index) < std::ssize(entries)) {
     for (std::size_t i = 0; i < children.size(); ++i) list = list && children.contains(std::to_string(i));
   }
   for (std::size_t i = 0; !children.empty(); ++i) {
@@ -64,17 +76,21 @@ inline void add_orbax_subtree(std::string& tree, orbax_path& above, const std::v
     if (const auto child = children.extract(above.back().text)) {
       add_orbax_subtree(tree, above, child.mapped());
     } else {
-      add_orbax_leaf(tree, above, R"({"value_type":"None","skip_deserialize":true})");
+      add_orbax_leaf(tree, above, "None");
     }
     above.pop_back();
   }
 }
 
-std::string orbax_metadata_text(const leaf_keys& arrays) {
-  std::vector<orbax_path> paths;
-  std::vector<const orbax_path*> all;
-  paths.reserve(arrays.size());
-  for (const auto& [name, last] : arrays) all.push_back(&paths.emplace_back(orbax_path_of(name, last, arrays)));
+std::string orbax_metadata_text(const leaf_keys& leaves, const std::map<std::string, std::string>& empty) {
+  std::vector<orbax_entry> entries;
+  std::vector<const orbax_entry*> all;
+  entries.reserve(leaves.size());
+  for (const auto& [name, last] : leaves) {
+    entries.push_back({orbax_path_of(name, last, leaves), orbax_array_type});
+    if (empty.contains(name)) entries.back().type = empty.at(name);
+    all.push_back(&entries.back());
+  }
   std::string tree;
   orbax_path above;
   if (!all.empty()) add_orbax_subtree(tree, above, all);
@@ -100,7 +116,7 @@ std::optional<orbax_tree> parse_orbax_metadata(std::string_view text, std::strin
     orbax_leaf leaf{orbax_leaf::kind::custom, value.text_or("value_type", "")};
     if (is_set(value, "skip_deserialize") || leaf.type == "string") {
       leaf.is = orbax_leaf::kind::other;
-    } else if (leaf.type == "jax.Array" || leaf.type == "np.ndarray" || leaf.type == "scalar") {
+    } else if (leaf.type == "jax.Array" || leaf.type == orbax_array_type || leaf.type == "scalar") {
       leaf.is = orbax_leaf::kind::array;
     }
     std::string name;

@@ -52,6 +52,10 @@ inline std::string read_safetensors_json(const stored_value& from) {
   const std::string_view start(front.data(), front.size());
   require(start != "version h", where, " is a Git LFS pointer in place of the weights; run git lfs pull");
   const auto length = load_bytes<std::uint64_t>(std::as_bytes(std::span(front)).data());
+  require(
+      (length <= max_safetensors_header_bytes && start.back() == '{') || where.ends_with(".safetensors"), where,
+      " is not a safetensors file, and meshax reads no other kind; for Zarr or Orbax, name a folder, not an archive "
+      "or a file in it");
   require(length <= max_safetensors_header_bytes, where,
           " is not a safetensors file, or is damaged: its header would have ", length, " bytes; the limit is ",
           max_safetensors_header_bytes);

@@ -24,29 +24,6 @@ struct safetensors_source {
   }
 };
 
-/// A model's folder. In Hugging Face's cache it is REPOSITORY/snapshots/REVISION or lies below that, and its files are
-/// links into REPOSITORY/blobs.
-class model_folder {
- public:
-  explicit model_folder(const std::filesystem::path& folder) : store_(std::make_shared<const folder_store>(folder)) {
-    std::error_code code;
-    const std::filesystem::path real = std::filesystem::canonical(folder, code);
-    for (std::filesystem::path above = real.parent_path(); above.has_relative_path(); above = above.parent_path()) {
-      const std::filesystem::path repository = above.parent_path();
-      if (above.filename() != "snapshots" || !is_folder(repository / "blobs")) continue;
-      store_ = std::make_shared<const folder_store>(repository);
-      inner_ = real.lexically_relative(repository);
-      break;
-    }
-  }
-
-  safetensors_source source(const std::string& name) const { return {store_, key_in(inner_, name)}; }
-
- private:
-  std::shared_ptr<const key_store> store_;
-  std::string inner_;
-};
-
 /// One tensor as an array of one chunk. The file is open only while it is read, since a model may have hundreds.
 class tensor_store final : public key_store {
  public:
@@ -83,7 +60,7 @@ class safetensors_catalog final : public array_catalog {
   }
 
   /// A shard that is missing or damaged takes only its own tensors with it.
-  safetensors_catalog(const safetensors_source& index, const model_folder& folder)
+  safetensors_catalog(const safetensors_source& index, const std::shared_ptr<const key_store>& folder)
       : shard_of_(parse_safetensors_index(index.open().text(), index.where())) {
     for (const auto& entry : shard_of_) {
       const std::string& name = entry.second;
@@ -92,7 +69,7 @@ class safetensors_catalog final : public array_catalog {
               ": the shard ", in_quotes(name), " is not the name of a file in the same folder");
       require(shards_.size() < max_safetensors_shards, index.where(), " is over the limit of ", max_safetensors_shards,
               " shards");
-      shard& added = shards_[name] = {folder.source(name)};
+      shard& added = shards_[name] = {{folder, name}};
       try {
         added.header = read_safetensors_header(added.source.open());
       } catch (const error& cause) {
@@ -142,8 +119,10 @@ class safetensors_catalog final : public array_catalog {
 
 inline std::shared_ptr<const array_catalog> open_safetensors(const safetensors_source& source,
                                                              const std::filesystem::path& folder) {
-  if (!source.key.ends_with(".json")) return std::make_shared<const safetensors_catalog>(source);
-  return std::make_shared<const safetensors_catalog>(source, model_folder(folder));
+  if (!source.key.ends_with(".json") || source.key == "zarr.json") {
+    return std::make_shared<const safetensors_catalog>(source);
+  }
+  return std::make_shared<const safetensors_catalog>(source, std::make_shared<const folder_store>(folder));
 }
 
 std::shared_ptr<const array_catalog> open_safetensors_file(const std::filesystem::path& path) {
@@ -169,7 +148,7 @@ std::shared_ptr<const array_catalog> open_safetensors_folder(const std::filesyst
     if (name.ends_with(".safetensors")) (names_safetensors_shard(name) ? a_shard : wholes.emplace_back()) = name;
   }
   const auto open = [&](std::string_view name) {
-    return open_safetensors(model_folder(folder).source(std::string(name)), folder);
+    return open_safetensors({std::make_shared<const folder_store>(folder), std::string(name)}, folder);
   };
   if (std::ranges::count(wholes, safetensors_model) != 0) return open(safetensors_model);
   if (std::ranges::count(indexes, safetensors_index) != 0) return open(safetensors_index);
