@@ -35,16 +35,16 @@ struct totals::state {
   mx::sharded_array<float, mx::spec<x>, mx::mesh<Platform, x>> sums;
 };
 
-inline totals::totals(int size)
+totals::totals(int size)
     : state_(mx::with_devices(2, [&](const auto& devices) { return mx::any_platform<state>(devices, size); })) {}
 
-inline void totals::add(const std::vector<float>& values) {
+void totals::add(const std::vector<float>& values) {
   mx::visit(state_, [&](auto& self) {
     mx::pmap<x>(self.sums.mesh(), cuda::std::plus<float>{})(self.sums, values, mx::into(self.sums));
   });
 }
 
-inline std::vector<float> totals::get() const {
+std::vector<float> totals::get() const {
   return mx::visit(state_, [](const auto& self) { return mx::to_host(self.sums).to_vector(); });
 }
 // [source]
