@@ -3,7 +3,7 @@
 #   #ifdef FAIL_SOMETHING  // both: text
 #
 # adds a mistake, with which the compiler's first error must match `text`. If that starts with "meshax:", the whole
-# output must also fit in 40 lines. "host" or "nvcc" for "both" names one compiler.
+# output must also fit in 50 lines. "host" or "nvcc" for "both" names one compiler.
 # meshax is a system include, as it is once installed, because that hides some of nvcc's diagnostics.
 
 set(includes -DMESHAX_SEPARATE_COMPILATION -isystem ${PROJECT_SOURCE_DIR}/include)

@@ -70,16 +70,15 @@ int main() {
 #ifdef FAIL_FUNCTION_TAKES_GPU_STREAM  // host: meshax: .*the stream
     mx::vmap(mx::on_stream([](auto, auto, CUstream_st*) {}))(a, mx::into(total));
 #endif
-#ifdef FAIL_NUMBER_AS_RESULT  // host: meshax: .*block
-    return mx::psum<x>(device, 1.F);
-#else
     return mx::ppermute<x>(device, total, {{0, 1}});
-#endif
   };
   array = mx::shard_map<by_x>(body)(array, other);
 
 #ifdef FAIL_AXIS_FOR_SPEC  // host: meshax: write shard_map<spec<data, none>>
   mx::shard_map<x>(body)(array, other);
+#endif
+#ifdef FAIL_NUMBER_AS_RESULT  // host: meshax: a shard_map body returns.*a block of rank 0
+  mx::shard_map<mx::spec<>>([](auto& device, auto /*a*/) { return mx::psum<x>(device, 1.F); })(array);
 #endif
 #ifdef FAIL_HOST_ARGUMENTS  // host: meshax: no argument is a sharded_array.*shard
   mx::shard_map<by_x>(body)(host, host);

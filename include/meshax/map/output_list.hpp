@@ -47,7 +47,8 @@ constexpr bool check_outputs() {
   } else {
     static_assert(holds_only<block_leaves, Results>(),
                   "meshax: a shard_map body returns nothing, a block, or a tree of blocks alone: a tuple, a "
-                  "std::vector, a map, or a struct with BOOST_HANA_DEFINE_STRUCT");
+                  "std::vector, a map, or a struct with BOOST_HANA_DEFINE_STRUCT. Keep a number, such as a loss, in a "
+                  "block of rank 0");
   }
   return false;
 }
