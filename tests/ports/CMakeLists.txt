@@ -9,7 +9,7 @@ target_link_libraries(ports_expected PRIVATE nlohmann_json::nlohmann_json meshax
 link_libraries(ports_expected)
 meshax_add_suite(ports SOURCES compare.cpp)
 
-# The programs have a file of their own. In one with the test cases, nvcc 13.0's front end takes over ten times as long.
+# The programs have a file of their own, so a batch build compiles them beside the joined suites, for one architecture.
 set(programs collectives.cpp products.cpp training.cpp named.cpp random.cpp)
 meshax_join_sources(joined programs.cpp ${programs})
 target_sources(test_ports PRIVATE ${joined})
