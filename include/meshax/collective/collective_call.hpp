@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <exception>
 #include <functional>
 #include <optional>
 #include <string_view>
@@ -35,7 +37,7 @@ class collective_call {
   collective_call(const collective_call&) = delete;
   collective_call& operator=(const collective_call&) = delete;
   ~collective_call() {
-    if (deferred_) device.rounds().forget();
+    if (place_ != 0) device.rounds().forget();
   }
 
   MESHAX_INLINE int checked_dimension(int d, int rank) const;
@@ -70,12 +72,8 @@ class collective_call {
   /// Copies within the device. The boxes hold the same elements in the same order.
   MESHAX_INLINE void keep_part(const box& from, const box& to);
 
-  /// Starts the transfers added since the last post.
-  void post() {
-    link().post(group, transfers_);
-    transfers_.clear();
-    has_posted_ = true;
-  }
+  /// Starts the transfers added since the last post. A second post goes in a step.
+  MESHAX_INLINE void post();
 
   /// Says whether the transport took the call. If so, counts the bytes that a ring algorithm moves.
   MESHAX_INLINE bool post_native(const native_collective& native, std::uint64_t sent, std::uint64_t received);
@@ -93,6 +91,9 @@ class collective_call {
 
   /// Says that every member will get the same result, the members being the devices along `over`.
   void replicate_along(const axis_list& over) { equal_along_ = mask_of(over); }
+
+  /// Before the first post, which then need not wait for the rounds of earlier calls.
+  void make_asynchronous() { may_queue_ = device.link().takes_stand_in(); }
 
   /// Keeps other calls off the input and the result for as long as this call lasts.
   MESHAX_INLINE void leave_pending();
@@ -127,7 +128,10 @@ class collective_call {
   std::size_t steps_done_ = 0;
   std::size_t posting_steps_ = 0;  // the steps up to the last that posts
   bool has_posted_ = false;
-  bool deferred_ = false;         // whether those are with the device's later_rounds
+  bool may_queue_ = false;
+  bool queued_ = false;           // whether the first post is still to be made
+  std::uint64_t place_ = 0;       // among the device's later_rounds, if it has one
+  std::exception_ptr failure_;    // of a step, which may have run in another call or on another thread
   std::optional<exchange> link_;  // last, so that it withdraws transfers before their buffers go
 };
 

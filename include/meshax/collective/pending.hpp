@@ -103,6 +103,7 @@ auto run_on_dense(std::string_view name, const device<Mesh>& self, const block_s
   if constexpr (has_option<async_option, Options...>) {
     auto call = std::make_unique<collective_call>(state.context, std::move(group), op, input, target);
     if constexpr (replicates) call->replicate_along(over);
+    call->make_asynchronous();
     start(*call);
     return access::make<pending<Result>>(std::move(call));
   } else {

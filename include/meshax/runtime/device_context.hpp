@@ -94,8 +94,8 @@ class alignas(128) device_context {
     if (running_device() != this && running_device() != nullptr) refuse_foreign(what);
   }
 
-  /// Null unless the device is being traced. A trace takes one thread at a time, so it misses what a stand-in does.
-  trace_hook* tracing() const { return trace_ && !later_rounds::is_stand_in() ? trace_.get() : nullptr; }
+  /// Null unless the device is being traced.
+  trace_hook* tracing() const { return trace_.get(); }
   void trace_to(std::shared_ptr<trace_hook> hook) { trace_ = std::move(hook); }
 
   traffic counters() const { return {sent_.load(), received_.load(), from_host_.load(), to_host_.load()}; }

@@ -23,7 +23,7 @@ class exchange {
   exchange& operator=(exchange&&) = delete;
   ~exchange() {
     if (!open_) return;
-    const auto held = device_->rounds().hold();
+    device_->rounds().forget();  // Their transfers are withdrawn too, which must not pass for their arrival.
     device_->link().abandon();
   }
 

@@ -9,7 +9,7 @@
 
 namespace meshax::detail {
 
-/// What a device tells a trace, on its own thread.
+/// What a device tells a trace, on its own thread or on the one that stands in for it.
 class trace_hook {
  public:
   virtual ~trace_hook() = default;

@@ -110,7 +110,8 @@ class transport {
   /// Orders the compute stream after that post and all earlier ones.
   virtual void join(ticket posted) = 0;
 
-  /// For CPUs: whether another thread may post and join in place of the device's. See later_rounds.
+  /// For CPUs: whether another thread may post and join in place of the device's. See later_rounds. Such a
+  /// transport takes no native collective.
   virtual bool takes_stand_in() const { return false; }
 
   /// For such a thread: moves transfers along, without waiting, and says whether a join would return at once.

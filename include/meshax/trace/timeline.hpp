@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,8 +24,8 @@ struct trace_span {
   std::int64_t ready = 0;  // of a transfer: when the compute stream let it begin
 };
 
-/// What one device did, and when. Only the device's thread uses it. Until `resolved`, the spans of a GPU's streams hold
-/// marks in place of times.
+/// What one device did, and when. Of a stand-in's work it takes only the transfers. Until `resolved`, the spans of a
+/// GPU's streams hold marks in place of times.
 class timeline final : public trace_hook {
  public:
   /// `timer` is null on a CPU.
@@ -32,7 +33,10 @@ class timeline final : public trace_hook {
       : timer_(std::move(timer)), most_spans_(most_spans) {}
 
   bool has_streams() const { return timer_ != nullptr; }
-  std::uint64_t dropped() const { return dropped_; }
+  std::uint64_t dropped() const {
+    const std::lock_guard lock(mutex_);
+    return dropped_;
+  }
 
   MESHAX_INLINE std::size_t open(std::string_view name) override;
   MESHAX_INLINE void close(std::size_t first) noexcept override;
@@ -60,6 +64,7 @@ class timeline final : public trace_hook {
 
   std::unique_ptr<stream_timer> timer_;
   std::size_t most_spans_;
+  mutable std::mutex mutex_;  // guards the rest
   std::uint64_t dropped_ = 0;
   std::deque<trace_span> spans_;
   std::deque<flight> in_flight_;

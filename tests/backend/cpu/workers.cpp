@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <fstream>
 #include <latch>
@@ -67,6 +68,51 @@ TEST_CASE("a device may block on its peers between starting collectives of sever
     return total;
   })(mx::shard<mx::spec<x>>(line(n), std::vector(std::size_t{count} * n, 1)));
   CHECK((values_of(sums) == std::vector(std::size_t{count} * n, n)));
+}
+
+TEST_CASE("an asynchronous call does not wait for the rounds of an earlier one, nor a tree for those of its leaves") {
+  constexpr int count = 100'000;  // Each leaf travels alone.
+  const int n = GENERATE(4, 5);
+  std::latch started(1);
+  const auto sums = mx::shard_map<mx::spec<x>>([&](auto& device, auto ones) {
+    if (device.id() != 0) started.wait();
+    auto both = mx::psum<x>(device, std::vector{ones, ones}, mx::async);
+    auto next = mx::ppermute<x>(device, ones, mx::shift{1}, mx::async);
+    if (device.id() == 0) started.count_down();
+    const auto totals = both.wait();
+    return mx::vmap([](int a, int b, int c) { return a + 10 * b + 100 * c; })(totals[0], totals[1], next.wait());
+  })(mx::shard<mx::spec<x>>(line(n), std::vector(std::size_t{count} * n, 1)));
+  CHECK((values_of(sums) == std::vector(std::size_t{count} * n, 11 * n + 100)));
+}
+
+TEST_CASE("a trace has the rounds that went on while the device was blocked") {
+  const auto mesh = line(4);
+  const mx::trace trace(mesh);
+  std::latch summed(3);
+  mx::shard_map([&](auto& device, auto ones) {
+    auto sum = mx::psum<x>(device, ones, mx::async);
+    if (device.id() == 0) summed.wait();
+    (void)sum.wait();
+    if (device.id() != 0) summed.count_down();
+  })(mx::shard<mx::spec<x>>(mesh, std::vector(200'000, 1)));
+  const std::string json = trace.json();
+  const std::string round = R"("sent":150000,)";
+  int rounds = 0;
+  for (auto at = json.find(round); at != std::string::npos; at = json.find(round, at + 1)) ++rounds;
+  CHECK(rounds == 2 * 4);
+}
+
+TEST_CASE("a reduction whose operator threw during another call gives no result") {
+  std::atomic<int> results = 0;
+  const auto refusing = [](int /*a*/, int /*b*/) -> int { throw std::runtime_error("bad operand"); };
+  const auto reduce = mx::shard_map([&](auto& device, auto ones) {
+    auto total = mx::preduce<x>(device, ones, refusing, mx::async);
+    (void)message_of([&] { (void)mx::psum<x>(device, ones); });
+    (void)total.wait();
+    ++results;
+  });
+  check_mentions(message_of([&] { reduce(mx::shard<mx::spec<x>>(line(4), std::vector(200'000, 1))); }), "bad operand");
+  CHECK(results == 0);
 }
 
 TEST_CASE("a device that throws between the rounds of a sum leaves the mesh usable") {

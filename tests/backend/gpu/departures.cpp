@@ -44,6 +44,24 @@ TEST_CASE("a rank that returns or throws is named by all who need it, without th
   check_clean_but_for_mismatches();
 }
 
+TEST_CASE("ranks go on among themselves after one has left, until an asynchronous call needs it") {
+  const bool needed = GENERATE(false, true);
+  sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 10s});
+  const auto messages = with_meshes(5, {.deadline = 1min}, [&](int rank, const line_mesh& mesh) {
+    read_sum(mesh);
+    if (rank == 0) return;
+    mx::shard_map(mesh, [&](auto& device) {
+      const auto one = mx::to_device(device, std::vector{1});
+      if (rank == 2) std::this_thread::sleep_for(400ms);
+      auto sum = mx::psum<x>(device, one, mx::index_groups{{{0}, {1, 2, 3, 4}}}, mx::async);
+      mx::detail::require(mx::to_host(device, sum.wait())(0) == 4, "a wrong sum");
+      if (needed) (void)mx::to_host(device, mx::psum<x>(device, one, mx::async).wait());
+    })();
+  });
+  for (int rank = 1; rank < 5; ++rank) check_mentions(messages[rank], needed ? "device 0 has left" : nothing_thrown);
+  check_clean_but_for_mismatches();
+}
+
 TEST_CASE("a rank that leaves at once, or before a graph's last launch, is named") {
   const int launches = GENERATE(0, 2);
   sim::reset({.buffered_bytes = GENERATE(0U, 4096U), .patience = 10s});

@@ -134,6 +134,21 @@ TEST_CASE("a process may block in MPI between starting a sum of several rounds a
   CHECK((sums == std::vector(count, 6)));
 }
 
+TEST_CASE("a process starts several sums of several rounds before its peers start any") {
+  const int count = GENERATE(1, 100'000);
+  std::vector<int> sums;
+  on_device(line(4), [&](auto& device) {
+    const auto ids = mx::to_device(device, std::vector(count, device.id()));
+    if (device.id() != 0) MPI_Barrier(MPI_COMM_WORLD);
+    auto most = mx::pmax<x>(device, ids, mx::async);
+    auto sum = mx::psum<x>(device, ids, mx::async);
+    if (device.id() == 0) MPI_Barrier(MPI_COMM_WORLD);
+    (void)most.wait();
+    sums = mx::to_host(device, sum.wait()).to_vector();
+  });
+  CHECK((sums == std::vector(count, 6)));
+}
+
 TEST_CASE("two processes exchange rows that come with their count, and rows that follow it") {
   std::string wrong;
   on_device(line(2), [&](auto& device) {

@@ -100,8 +100,17 @@ void collective_call::keep_part(const box& from, const box& to) {
   input.backend->copy(plan_unpack(dense.data, to));
 }
 
+void collective_call::post() {
+  exchange& rounds = link();
+  has_posted_ = true;
+  queued_ = std::exchange(may_queue_, false) && device.rounds().any_left();
+  if (queued_) return;
+  rounds.post(group, transfers_);
+  transfers_.clear();
+}
+
 bool collective_call::post_native(const native_collective& native, std::uint64_t sent, std::uint64_t received) {
-  if (!link().post_native(group, native)) return false;
+  if (may_queue_ || !link().post_native(group, native)) return false;
   device.count_exchange(sent, received);
   return true;
 }
@@ -122,28 +131,33 @@ void collective_call::then_post(std::function<void()> step) {
 
 void collective_call::leave_pending() {
   use_.emplace(input, result_);
-  if (posting_steps_ == 0) return;
+  may_queue_ = false;
+  if (posting_steps_ == 0 && !queued_) return;
   // A GPU's stream does the waiting.
   if (!input.backend->on_host()) return void(run_steps(posting_steps_));
-  const auto rest = [this](bool waits) {
-    if (waits) deferred_ = false;
-    return run_steps(posting_steps_, waits);
-  };
-  device.rounds().defer(rest, device.link().takes_stand_in());
-  deferred_ = true;
+  const auto rest = [this](bool waits) { return run_steps(posting_steps_, waits); };
+  place_ = device.rounds().defer(rest, device.link().takes_stand_in());
 }
 
 bool collective_call::run_steps(std::size_t until, bool waits) {
-  while (steps_done_ < until) {
-    if (!waits && link_ && !link_->is_over()) return false;
-    join();
-    steps_[steps_done_++]();
+  if (failure_) std::rethrow_exception(failure_);
+  try {
+    if (queued_) post();
+    while (steps_done_ < until) {
+      if (!waits && link_ && !link_->is_over()) return false;
+      join();
+      steps_[steps_done_++]();
+    }
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
   }
   return true;
 }
 
 block_state collective_call::finish() {
-  if (deferred_) device.rounds().catch_up();
+  if (place_ != 0) device.rounds().catch_up(place_);
+  place_ = 0;
   run_steps(steps_.size());
   join();
   if (body_watch* watch = this_body().watch; watch != nullptr && result_.bytes() >= body_watch::vote_bytes)

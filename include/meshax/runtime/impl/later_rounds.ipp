@@ -6,34 +6,42 @@
 
 namespace meshax::detail {
 
-void later_rounds::defer(posts rest, bool with_stand_in) {
+std::uint64_t later_rounds::defer(posts rest, bool with_stand_in) {
   if (with_stand_in && !thread_) thread_ = std::make_unique<progress_thread>([this] { return stand_in(); });
   const std::lock_guard lock(mutex_);
+  queue_.push_back({++places_, std::move(rest)});
   any_ = true;
-  rest_ = std::move(rest);
-  if (!with_stand_in) return;
-  modes_.emplace();
-  thread_->wake();
+  if (with_stand_in) {
+    modes_.emplace();
+    thread_->wake();
+  }
+  return places_;
 }
 
 void later_rounds::forget() noexcept {
   if (!any_) return;
   const std::lock_guard lock(mutex_);
   any_ = false;
-  rest_ = nullptr;
-  failure_ = nullptr;
+  queue_.clear();
   modes_.reset();
 }
 
-void later_rounds::make_rest() {
-  if (is_stand_in()) return;  // It is in the middle of them.
-  std::unique_lock lock(mutex_);
-  const posts rest = std::move(rest_);
-  const std::exception_ptr failure = failure_;
-  forget();
-  lock.unlock();
-  if (failure) std::rethrow_exception(failure);
-  rest(true);
+void later_rounds::make_rest(std::uint64_t place) {
+  const std::lock_guard lock(mutex_);
+  if (advancing_) return;  // This post is one of them.
+  advance(place);
+  if (queue_.empty()) forget();
+}
+
+void later_rounds::advance(std::uint64_t waiting_until) {
+  advancing_ = true;
+  try {
+    while (!queue_.empty() && queue_.front().rest(queue_.front().place <= waiting_until)) queue_.pop_front();
+  } catch (...) {
+    advancing_ = false;
+    throw;
+  }
+  advancing_ = false;
 }
 
 bool later_rounds::stand_in() noexcept {
@@ -43,12 +51,11 @@ bool later_rounds::stand_in() noexcept {
   is_stand_in() = true;
   modes_->adopt();
   try {
-    if (!rest_(false)) return true;
+    advance(0);
   } catch (...) {
-    failure_ = std::current_exception();
+    return false;  // The device's thread will get it too.
   }
-  modes_.reset();
-  return false;
+  return !queue_.empty();
 }
 
 }  // namespace meshax::detail
