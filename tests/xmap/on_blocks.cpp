@@ -136,4 +136,20 @@ SUITE_CASE("xmap reads and writes slices and transposes where they lie") {
   CHECK_ERROR(call(7, 8), "axis j has 8 indices in input 0 and 7 in input 1");
 }
 
+SUITE_CASE("a map in another's body refuses that one's values", "[one-process]") {
+  const auto in = mx::shard<mx::spec<x>>(line(1), std::vector{1, 2, 3, 4});
+  const auto nest = [&](auto combine) {
+    mx::shard_map([&](auto& device, auto block) {
+      mx::vmap<named<i>>([&](auto outer) {
+        const auto total = mx::psum<i>(outer);
+        mx::vmap<named<i>>([&](auto inner) { return combine(inner, total); })(device, block.slice(0, 0, 2));
+        return outer;
+      })(device, block);
+    })(in);
+  };
+  CHECK_ERROR(nest([](auto inner, auto total) { return inner + total; }), "values of two maps");
+  CHECK_ERROR(nest([](auto inner, auto total) { return mx::evaluate(mx::psum<i>(inner)) = total; }),
+              "values of two maps");
+}
+
 }  // namespace test::on_blocks

@@ -10,6 +10,11 @@
 namespace meshax {
 namespace detail {
 
+/// A lazy value is computed with the axes of the map whose expression it joins, so that must be its own.
+inline void require_same_map(const xmap_scope* one, const xmap_scope* other) {
+  require(one == other, "xmap: values of two maps cannot be combined; give one xmap all the inputs");
+}
+
 /// One value for each index of some logical axes, and of its positional dimensions. Valid until the body returns. On
 /// blocks, `Varying` is the set of mesh axes along which it may differ.
 template <class Rules, class Node, class Varying>
@@ -30,6 +35,7 @@ struct xmap_value {
     requires(std::is_constructible_v<Node, stored_node<typename Other::value_type, axes_type>> &&
              same_axes<typename Other::axes_type, axes_type> && is_subset<Fewer, Varying>)
   xmap_value& operator=(const xmap_value<Rules, Other, Fewer>& other) {
+    require_same_map(scope, other.scope);
     node = Node(other.template stored_as<axes_type>());
     positional_extents = other.positional_extents;
     return *this;
@@ -119,9 +125,20 @@ struct node_for {
 template <class X>
 using node_type_of = typename node_for<X>::type;
 
+template <class X>
+const xmap_scope* scope_or([[maybe_unused]] const xmap_scope* other, [[maybe_unused]] const X& x) {
+  if constexpr (named_value<X>) {
+    return x.scope;
+  } else {
+    return other;
+  }
+}
+
+/// The first named operand, whose map must be that of the others.
 template <class First, class... Rest>
 const auto& first_named(const First& first, [[maybe_unused]] const Rest&... rest) {
   if constexpr (named_value<First>) {
+    (require_same_map(first.scope, scope_or(first.scope, rest)), ...);
     return first;
   } else {
     return first_named(rest...);
