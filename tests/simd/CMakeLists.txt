@@ -5,6 +5,12 @@ target_compile_options(test_lanes PRIVATE -O2 -march=native -fno-math-errno)
 add_test(NAME lanes COMMAND test_lanes)
 set_tests_properties(lanes PROPERTIES LABELS cpu TIMEOUT 600)
 
+meshax_add_test_program(test_random_lanes random.cpp)
+target_link_libraries(test_random_lanes PRIVATE meshax::meshax)
+target_compile_options(test_random_lanes PRIVATE -O3 -march=native -fno-math-errno -fno-trapping-math)
+add_test(NAME lanes.random COMMAND test_random_lanes)
+set_tests_properties(lanes.random PROPERTIES LABELS cpu TIMEOUT 600)
+
 # The same CPU code in a file that nvcc compiles. It needs no GPU.
 if(MESHAX_HAS_CUDA)
   meshax_join_sources(joined lanes.cu lanes.cpp)

@@ -9,6 +9,16 @@
 
 namespace meshax::detail {
 
+/// a * b + c, rounded once if the processor can. Left to itself, a compiler fuses other operations in a vectorised
+/// loop than in its tail, and a number would depend on where its block ends.
+MESHAX_HOST_DEVICE inline float multiply_add(float a, float b, float c) {
+#if defined(__CUDA_ARCH__) || defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return std::fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 /// The logarithm of a positive normal float, by the series of atanh. It has no call, so loops around it vectorise.
 MESHAX_HOST_DEVICE inline float plain_log(float x) {
   constexpr std::int32_t root_of_half = 0x3f3504f3;
@@ -17,8 +27,9 @@ MESHAX_HOST_DEVICE inline float plain_log(float x) {
   const auto near_one = same_bits<float>(bits - exponent * (1 << 23));
   const float z = (near_one - 1) / (near_one + 1);
   const float s = z * z;
-  return static_cast<float>(exponent) * 0.69314718F +
-         z * (2 + s * (2.F / 3 + s * (2.F / 5 + s * (2.F / 7 + s * (2.F / 9)))));
+  const float tail = multiply_add(s, multiply_add(s, 2.F / 9, 2.F / 7), 2.F / 5);
+  const float series = multiply_add(s, multiply_add(s, tail, 2.F / 3), 2);
+  return multiply_add(static_cast<float>(exponent), 0.69314718F, z * series);
 }
 
 /// erfinv(x) / x for w = -log(1 - x²) up to 16, from Giles, "Approximating the erfinv function". JAX uses the same.
@@ -26,7 +37,7 @@ MESHAX_HOST_DEVICE inline float inverse_erf_ratio(float w) {
   const bool central = w < 5;
   const float t = central ? w - 2.5F : std::sqrt(w) - 3;
   float sum = central ? 2.81022636e-8F : -2.00214257e-4F;
-  const auto add = [&](float near, float far) { sum = sum * t + (central ? near : far); };
+  const auto add = [&](float near, float far) { sum = multiply_add(sum, t, central ? near : far); };
   add(3.43273939e-7F, 1.00950558e-4F);
   add(-3.5233877e-6F, 1.34934322e-3F);
   add(-4.39150654e-6F, -3.67342844e-3F);
