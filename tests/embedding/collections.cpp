@@ -209,6 +209,17 @@ SUITE_CASE("a collection pools rows of every width, long bags and large batches"
   CHECK(rowwise_error(line(1), config, {.steps = 1, .samples = 1250, .margin = 3}) < 1e-5);
 }
 
+SUITE_CASE("a collection of wide rows takes batches with no samples, no ids or no columns", "[collection]") {
+  if (simulated) return;  // It is for a CPU's loops over parts of rows, whose arrays are then null.
+  model_config config{.tables = {{.name = "wide", .width = 300}},
+                      .features = {{.table = "wide", .pooling = mx::pooling::sequence}, {.table = "wide"}},
+                      .longest = {0, 0}};
+  CHECK(rowwise_error(line(2), config, {.steps = 1}) < 1e-5);
+  config.features.pop_back();
+  config.longest = {1};
+  CHECK(rowwise_error(line(2), config, {.steps = 1, .samples = 260}) < 1e-5);
+}
+
 SUITE_CASE("a collection mixes odd and even widths, with hot keys in every tick", "[collection]") {
   // With the odd table last, and a margin that evens the stride, the others' columns stay aligned.
   const auto [odd_first, margin] = GENERATE(std::pair(true, 0), std::pair(false, 4));

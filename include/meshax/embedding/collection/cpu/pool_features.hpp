@@ -43,6 +43,7 @@ class host_pooling {
   const T* zeros() const { return zeros_.data(); }
 
   void run(const batch_state& batch, row_finder<T> find, const batch_floats<float>& out) {
+    if (batch.samples == 0) return;
     const bag_arrays bags = batch.bags();
     const bool is_large = batch.samples * out.columns * index_t{sizeof(float)} >= index_t{4} << 20;
     for (interval strip{0, 0}; strip.stop < bags.plan.feature_count;) {
@@ -127,6 +128,7 @@ class host_pooling {
                           .stride = stride};
       if (feature.length == 1 && batch.is_one_hot(f)) part.offsets = nullptr;
       if (feature.kind == feature_kind::jagged) {
+        if (ids.size() == 0) continue;
         part.offsets = nullptr;
         part.samples = ids.size();
         part.out = bags.row_in(batch_floats<float>{.sequences = {sequences}}, f, 0, ids.start);

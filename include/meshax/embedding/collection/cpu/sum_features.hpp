@@ -33,7 +33,7 @@ class host_summing {
         const index_t bin = bags.plan.bin_of(slot, owner);
         keys.stop += starts[bin + 1] - starts[bin];
       }
-      tables_.push_back({slot, features, keys});
+      if (keys.size() > 0) tables_.push_back({slot, features, keys});
     };
     for (const bool early : {true, false}) for_each_table(batch, early, list_table);
     // Neighbours in the matrix share the lines of its gradients.
