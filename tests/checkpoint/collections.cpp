@@ -227,4 +227,24 @@ SUITE_CASE("a collection that is a member, and evicts, resumes with its order of
   check_rows(resumed.rows(), unbroken.rows()[0]);
 }
 
+SUITE_CASE("a batch from before a restore brings no keys into the restored collection") {
+  const table_list tables{
+      {.name = "user", .width = 4, .options = {.max_bytes = 1300, .when_full = mx::full_policy::evict}}};
+  model trained(grid(1, count(2)), tables);
+  const folder dir(trained.mesh);
+  trained.train(0, 1);
+  mx::save_checkpoint(dir / "a", 1, {{"layer", trained.layers}});
+  trained.train(1, 2);
+  const floats expected = trained.rows()[0];
+
+  const auto abandoned = mx::per_device(trained.mesh, [&](grid_device& device) {
+    mx::embedding_batch batch = trained.route(device, {21});
+    trained.layers[device].forward(batch);
+    return batch;
+  });
+  mx::restore(mx::checkpoint(dir / "a"), {{"layer", trained.layers}});
+  trained.train(1, 2);
+  check_rows(trained.rows(), expected);
+}
+
 }  // namespace test::saved_collections

@@ -156,6 +156,7 @@ class record_table {
     gauge_->size = 0;
     gauge_->exact = true;
     ++version_;
+    ++clears_;
     placement_ = {};
     rebuild_index();
   }
@@ -234,6 +235,7 @@ class record_table {
 
   table_counters* counters() const { return gauge_->counters.as<table_counters>(); }
   std::uint64_t version() const { return version_; }
+  std::uint64_t clears() const { return clears_; }
 
   /// Whether `count` new keys would fit with none evicted, as far as the host knows.
   bool is_under_cap(index_t count) const { return gauge_->size + count <= most_; }
@@ -319,6 +321,7 @@ class record_table {
   index_t capacity_ = 0;
   index_t erased_slots_ = 0;   // a bound
   std::uint64_t version_ = 1;  // changes when entries move
+  std::uint64_t clears_ = 0;
   std::uint64_t evicted_ = 0;
   std::shared_ptr<table_gauge> gauge_;
   use_order<Platform, Key> order_;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <meshax/embedding/collection/arrivals.hpp>
@@ -105,6 +106,7 @@ class table_set {
   /// Returns whether any table took its keys here.
   bool admit(const batch_state& batch, std::span<const table_growth> growth = {}) {
     bool any_alone = false;
+    release_if_restored();
     ++clock_;
     for_each_hashed([&](index_t slot, auto& records) {
       if (!growth.empty()) records.learn_size(growth[slot].size);
@@ -217,6 +219,13 @@ class table_set {
             {layout, config.options.seed, config.options.initial_range, initial_state(table.hashed->optimizer())}};
   }
 
+  /// Otherwise the batches from before a restore would bring their keys back.
+  void release_if_restored() {
+    std::uint64_t sum = 0;
+    for_each_hashed([&](index_t /*slot*/, auto& records) { sum += records.clears(); });
+    if (std::exchange(clears_, sum) != sum) held_.clear();
+  }
+
   /// A table spares the keys of the call that makes it evict, so those of the held batches join that call.
   void admit_alone(const batch_state& batch, index_t slot) {
     auto& hashed = part(slot).hashed;
@@ -256,6 +265,7 @@ class table_set {
   const collection_plan* plan_;
   std::vector<table_type> tables_;
   std::uint64_t clock_ = 0;  // advances as the evicting tables' do, so that their descriptors stay as they are
+  std::uint64_t clears_ = 0;
   bool was_broken_off_ = false;
   std::vector<std::weak_ptr<const batch_state>> held_;
   std::vector<table_facts<Key, T>> facts_;
