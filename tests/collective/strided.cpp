@@ -139,6 +139,24 @@ SUITE_CASE("uneven pencils are turned, with or without their extents") {
   CHECK(values_of(back) == values);
 }
 
+SUITE_CASE("a part of a sum, or a call on it, that depends on the position is no replica") {
+  const auto mesh = grid(2, 2);
+  const auto values = mx::shard<mx::spec<mx::axes<x, y>>>(mesh, iota<int>(16));
+  const auto choose = mx::shard_map<mx::spec<none>>([](auto& device, auto block, int way, int step) {
+    const int at = step * mx::axis_index<x>(device);
+    const auto along_x = mx::psum<x>(device, block);
+    if (way == 0) return mx::psum<y>(device, along_x).rows(at, at + 2);
+    if (way == 1) return mx::copy(mx::psum<y>(device, along_x).slice(0, at, at + 2));
+    if (way == 2) return mx::psum<y>(device, along_x.rows(at, at + 2));
+    if (way == 3) return mx::pbroadcast<y>(device, along_x, at);
+    return at == 0 ? mx::pmax<y>(device, along_x) : mx::pmin<y>(device, along_x);
+  });
+  const int way = GENERATE(0, 1, 2, 3, 4);
+  CAPTURE(way);
+  CHECK(values_of(choose(values, way, 0))[0] == std::array{24, 24, 24, 8, 16}[way]);
+  CHECK_ERROR(values_of(choose(values, way, 1)), "output 0 is not replicated");
+}
+
 SUITE_CASE("a tiled all_to_all takes ragged blocks, and may cut the dimension that it joins") {
   const auto lists = deal(line(3), std::vector<ints>{{1, 2, 3, 4, 5}, {}, {6, 7}});
   const auto dealt = mx::shard_map<mx::spec<mx::ragged<x>>>(

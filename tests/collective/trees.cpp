@@ -133,9 +133,50 @@ SUITE_CASE("the other collectives give for a tree what they give for its leaves"
   CHECK(agrees([](auto& device, const auto& v) { return mx::precv(mx::psend<x>(device, v, mx::shift{1})); }));
   CHECK(agrees([](auto& device, const auto& v) {
     auto to = mx::tree_map([](const auto& leaf) { return mx::zeros_like(leaf); }, v);
+    return mx::ppermute<x>(device, v, mx::shift{1}, mx::into(to), mx::async).wait();
+  }));
+  CHECK(agrees([](auto& device, const auto& v) {
+    auto to = mx::tree_map([](const auto& leaf) { return mx::zeros_like(leaf); }, v);
     mx::all_to_all<x>(device, v, 0, 0, mx::tiled, mx::into(to));
     return to;
   }));
+}
+
+SUITE_CASE("the collectives that take uneven blocks take trees of them") {
+  const auto mesh = line(3);
+  const lists whole = counting({4, 1, 0}, 1);
+  const auto tree = mx::shard<mx::spec<x>>(mesh, whole);
+  using ragged = mx::spec<mx::ragged<x>>;
+  const auto [gathered, shifted, dealt, stated] =
+      mx::to_host(mx::shard_map<mx::spec<>, ragged, ragged, ragged>([](line_device& device, const auto& mine) {
+        return std::tuple{mx::all_gather_v<x>(device, mine), mx::ppermute_v<x>(device, mine, mx::shift{1}),
+                          mx::all_to_all<x>(device, mine, 0, 0, mx::tiled),
+                          mx::all_to_all<x>(device, std::vector{mine[0]}, 0, 0, mx::tiled, mx::concat_extent{4})};
+      })(tree));
+  CHECK(vectors_of(gathered) == whole);
+  CHECK(vectors_of(shifted) == whole);  // The last device has nothing.
+  CHECK(vectors_of(dealt) == lists{{1, 3, 2, 4}, {11}, {}});
+  CHECK(vectors_of(stated) == lists{{1, 3, 2, 4}});
+}
+
+/// Zero bytes are no fraction: their sum has no denominator.
+struct fraction {
+  int above, below;
+
+  MESHAX_HOST_DEVICE fraction operator+(fraction other) const {
+    const int common = below < other.below ? other.below : below;
+    return {above * (common / below) + other.above * (common / other.below), common};
+  }
+};
+
+SUITE_CASE("a tree's sum gives a caller's operator only the caller's values") {
+  const auto mesh = line(count(2));
+  const auto sums = mx::to_host(mx::shard_map<mx::spec<>>(mesh, [](line_device& device) {
+    return mx::psum<x>(device, mx::to_device(device, std::vector<std::vector<fraction>>{{{1, 2}}, {{1, 4}, {3, 8}}}));
+  })());
+  CHECK(sums[0](0).above == mesh.size());
+  CHECK(sums[1](1).above == 3 * mesh.size());
+  CHECK(sums[1](1).below == 8);
 }
 
 SUITE_CASE("devices whose trees differ disagree") {
@@ -158,13 +199,20 @@ SUITE_CASE("devices whose trees differ disagree") {
   CHECK_NOTHROW(run(usual, usual));
 }
 
-SUITE_CASE("a tree's sum refuses crossed targets, and a choice among its leaves is no replica") {
+SUITE_CASE("a tree's sum refuses crossed or unfinished targets, and a choice among its leaves is no replica") {
   const auto mesh = line(2);
   const auto crossed = mx::shard_map(mesh, [](auto& device) {
     const auto tree = mx::to_device(device, counting({2, 2}, 0));
     mx::psum<x>(device, tree, mx::into(std::vector{tree[1], tree[0]}));
   });
   CHECK_ERROR(crossed(), "psum", "overlaps");
+  const auto early = mx::shard_map(mesh, [](auto& device) {
+    const auto tree = mx::to_device(device, counting({2, 2}, 0));
+    auto started = mx::psum<x>(device, tree, mx::into(tree), mx::async);
+    mx::copy(tree[1]);
+    started.wait();
+  });
+  CHECK_ERROR(early(), "copy", "the result of a pending collective");
   const auto choice = mx::shard_map<mx::spec<mx::none>>(
       mesh, [](auto& device) { return mx::psum<x>(device, mx::to_device(device, counting({2, 2}, 0)))[device.id()]; });
   CHECK_ERROR(mx::to_host(choice()), "output 0 is not replicated");

@@ -84,6 +84,12 @@ class body_watch {
 
   MESHAX_INLINE seal seal_on(const block_state& values) const;
   MESHAX_INLINE void put_seal(const block_state& values, seal what);
+
+  /// There every body of a caller's is watched, since its notes can spare a wait for the GPU.
+  bool is_between_gpu_processes() const {
+    return !self_.mesh.devices->all_local() && !self_.context.backend()->on_host();
+  }
+
   unsigned next_origin() { return ++origins_; }
 
   /// From this size, it takes a CPU longer to hash an output than to ask other processes about it.
@@ -118,8 +124,8 @@ class body_watch {
 // For the calls that write blocks. Outside a watched body, nothing is sealed.
 MESHAX_INLINE seal seal_on(const block_state& values);
 MESHAX_INLINE void put_seal(const block_state& values, seal what);
-/// `input` is the seal on the collective's input, if any.
-MESHAX_INLINE void seal_result(const block_state& values, axis_mask along, seal input);
+/// `input` is the seal on the collective's input, if any, and `call` leaves out the device's group.
+MESHAX_INLINE void seal_result(const block_state& values, axis_mask along, seal input, const operation& call);
 
 [[gnu::cold]] MESHAX_INLINE void hash_doubted(const mesh_state& on, const call_arrays& call,
                                               std::span<const call_output> outputs);

@@ -107,6 +107,7 @@ class collective_call {
 
  private:
   MESHAX_INLINE exchange& link();
+  MESHAX_INLINE operation op_in_group() const;
 
   /// Says whether it got that far, as it does if it `waits`.
   MESHAX_INLINE bool run_steps(std::size_t until, bool waits = true);

@@ -8,10 +8,12 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include <meshax/array/block_use.hpp>
 #include <meshax/array/replica_claims.hpp>
 #include <meshax/core/word.hpp>
 #include <meshax/primitives/for_each.hpp>
@@ -98,11 +100,15 @@ class leaf_pack {
   MESHAX_INLINE void add(block_state input, const block_state* target);
 
   /// What to exchange: the small leaves together, even if there are none, and then each large one. `target_bytes` is
-  /// the size of a target's elements, or zero.
-  MESHAX_INLINE std::vector<piece> pieces(std::size_t element_bytes, std::size_t target_bytes);
+  /// the size of a target's elements, or zero. With `pads`, zeros align the leaves; a caller's operator may not take
+  /// those.
+  MESHAX_INLINE std::vector<piece> pieces(std::size_t element_bytes, std::size_t target_bytes, bool pads);
 
   /// For each piece in turn.
   void expect(std::function<block_state()> result) { results_.push_back(std::move(result)); }
+
+  /// Keeps other calls off the small leaves' targets until finish.
+  MESHAX_INLINE void leave_pending();
 
   MESHAX_INLINE void finish();
 
@@ -122,6 +128,7 @@ class leaf_pack {
   copier copy_;
   std::vector<leaf> leaves_;
   std::vector<std::function<block_state()>> results_;
+  std::vector<std::shared_ptr<pending_use>> uses_;
   std::size_t taken_ = 0;
 };
 

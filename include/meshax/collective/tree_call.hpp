@@ -15,6 +15,7 @@
 #include <meshax/collective/leaf_pack.hpp>
 #include <meshax/collective/pending.hpp>
 #include <meshax/core/tree/tree_map.hpp>
+#include <meshax/primitives/sums.hpp>
 
 namespace meshax {
 
@@ -79,12 +80,13 @@ class tree_survey {
   std::vector<footprint> slices_;
 };
 
+/// A leaf that travels alone shows its own shape, which some collectives let differ.
 template <class Tree, class... Target>
-tree_survey survey_tree(std::string_view call, const Tree& tree, const Target&... target) {
+tree_survey survey_tree(std::string_view call, bool with_shapes, const Tree& tree, const Target&... target) {
   tree_survey survey;
   const auto visit = [&]<class Leaf, class... To>(const tree_path& at, const Leaf& leaf,
                                                   [[maybe_unused]] const To&... to) {
-    survey.add_leaf(at, type_name<typename Leaf::value_type>(), access::state(leaf).shape);
+    survey.add_leaf(at, type_name<typename Leaf::value_type>(), with_shapes ? access::state(leaf).shape : dims{});
     if constexpr ((any_block<To> && ...)) (survey.add_pair(access::state(leaf), access::state(to)), ...);
   };
   map_leaves<whole_tree>(tree_path{call}, visit, tree, target...);
@@ -126,7 +128,7 @@ auto finish_later(Finish finish) {
 template <bool Async, class Tree, class Call, class... Options>
 auto run_leaves(std::string_view name, const Tree& tree, const Call& call, const Options&... options) {
   const auto run = [&](const auto&... target) {
-    const tree_survey survey = survey_tree(name, tree, target...);
+    const tree_survey survey = survey_tree(name, /*with_shapes=*/false, tree, target...);
     const auto start = [&]<class Leaf>(const tree_path& /*at*/, const Leaf& leaf, const auto&... to) {
       const tree_option mark = survey.option_for<typename Leaf::value_type>();
       return call(leaf, into(to)..., mark, into_or(options, mark)...);
@@ -185,7 +187,7 @@ struct packed_call {
   template <class T>
   static void start(leaf_pack& pack, const tree_option& mark, const Call& call, const Options&... options) {
     using result = typename elements<T>::result;
-    for (leaf_pack::piece& piece : pack.pieces(sizeof(T), has_targets ? sizeof(result) : 0)) {
+    for (leaf_pack::piece& piece : pack.pieces(sizeof(T), has_targets ? sizeof(result) : 0, built_in_number<T>)) {
       const auto input = access::make<typename elements<T>::input>(std::move(piece.input));
       const auto target = access::make<fresh_block<result, 1, Mesh>>(std::move(piece.target));
       [[maybe_unused]] const auto to = into(target);
@@ -233,6 +235,7 @@ struct packed_call {
     std::size_t next = 0;
     (start<T>(packs[next++], survey.option_for<T>(), call, options...), ...);
     if constexpr (has_option<async_option, Options...>) {
+      for (leaf_pack& pack : packs) pack.leave_pending();
       return finish_later([types, packs = std::move(packs), tree]() mutable { return finish(types, packs, tree); });
     } else {
       return finish(types, packs, tree);
@@ -253,7 +256,7 @@ auto run_packed(std::string_view name, const device<Mesh>& self, const Tree& tre
     if constexpr ((are_dense(typename tree_leaves<whole_tree, Target>::types{}) && ...)) {
       using engine = packed_call<Over, Outcome, Mesh, Call, Options...>;
       const auto types = engine::element_types(typename tree_leaves<whole_tree, Tree>::types{});
-      const tree_survey survey = survey_tree(name, tree, target...);
+      const tree_survey survey = survey_tree(name, /*with_shapes=*/true, tree, target...);
       return engine::run(types, tree, survey, engine::fill(types, context_of(self), name, tree, target...), call,
                          options...);
     } else {

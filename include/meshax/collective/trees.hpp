@@ -121,7 +121,8 @@ auto psum_scatter(const device<Mesh>& self, const Tree& tree, const Options&... 
   return detail::run_on_each_leaf("psum_scatter", tree, call, options...);
 }
 
-template <axis_selection... Over, device_mesh Mesh, block_tree Tree, collective_option<detail::tiled_option>... Options>
+template <axis_selection... Over, device_mesh Mesh, block_tree Tree,
+          collective_option<detail::tiled_option, concat_extent>... Options>
 auto all_to_all(const device<Mesh>& self, const Tree& tree, int split, int concat, const Options&... options) {
   const auto call = [&](const auto& values, const auto&... given) {
     return all_to_all<Over...>(self, values, split, concat, given...);

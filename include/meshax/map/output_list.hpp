@@ -102,7 +102,7 @@ class output_list {
   std::vector<call_output> all;
 
  private:
-  /// Throws if another device's tree differs.
+  /// Throws if another device's tree differs. Between GPU processes, the next wait does.
   MESHAX_INLINE void agree(const device_state& self, tree_form mine, function_ref<void()> list);
 
   std::mutex mutex_;

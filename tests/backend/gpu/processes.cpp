@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <barrier>
 #include <chrono>
 #include <latch>
+#include <map>
 #include <stdexcept>
 
 #include "backend/gpu/ranks.hpp"
@@ -67,6 +69,55 @@ SUITE_CASE("ranks learn at to_host that their host data differed") {
     values_of(mx::shard<mx::spec<mx::none>>(mesh, std::vector{rank}));
   });
   for (const std::string& message : copies) check_mentions(message, "shard: the host data is not replicated");
+}
+
+TEST_CASE("ranks learn at their next wait that their bodies returned different trees") {
+  const int odd = GENERATE(-1, 1);
+  sim::reset(patient);
+  const auto messages = with_meshes(4, {}, [&](int rank, const line_mesh& mesh) {
+    const auto made = mx::shard_map<mx::spec<x>>(
+        mesh, [&](auto& device) { return std::map{std::pair{rank == odd, mx::zeros<int>(device, 1)}}; })();
+    mesh.synchronize();
+  });
+  for (const std::string& message : messages) {
+    if (odd < 0) {
+      CHECK(message == nothing_thrown);
+    } else {
+      check_mentions(message, "disagree", "trees of the same lengths and keys");
+    }
+  }
+  odd < 0 ? check_clean() : check_clean_but_for_mismatches();
+}
+
+SUITE_CASE("ranks swap the lengths of a tiled all_to_all only if they may differ") {
+  // In the second case the blocks are uneven, and in the third the body makes them so.
+  const auto [length, trims, swaps] =
+      GENERATE(table<int, bool, bool>({{4, false, false}, {3, false, true}, {4, true, true}}));
+  const std::vector<int> expected = trims         ? std::vector{0, 2, 3}
+                                    : length == 3 ? std::vector{0, 2, 1}
+                                                  : std::vector{0, 2, 1, 3};
+  std::barrier together(2);
+  std::int64_t copies = 0;
+  const auto messages = with_meshes(2, {}, [&, n = length, trimmed = trims](int rank, const line_mesh& mesh) {
+    const auto values = mx::shard<mx::spec<x>>(mesh, iota<int>(n));
+    const auto count_copies = [&](int sign) {
+      together.arrive_and_wait();
+      if (rank == 0) copies += sign * sim::device_to_host_copies();
+      together.arrive_and_wait();
+    };
+    using dealt = mx::spec<mx::ragged<x>>;
+    const auto deal_all = mx::shard_map<dealt>(
+        [](auto& device, auto block) { return mx::all_to_all<x>(device, block, 0, 0, mx::tiled); });
+    const auto deal_some = mx::shard_map<dealt>([](auto& device, auto block) {
+      return mx::all_to_all<x>(device, block.rows(0, 1 + mx::axis_index<x>(device)), 0, 0, mx::tiled);
+    });
+    count_copies(-1);
+    const auto result = trimmed ? deal_some(values) : deal_all(values);
+    count_copies(1);
+    mx::detail::require(values_of(result) == expected, "wrong values");
+  });
+  CHECK(messages == std::vector(2, nothing_thrown));
+  CHECK((copies > 0) == swaps);
 }
 
 TEST_CASE("a rank that throws gets its own error, its peers name it, and the caller's communicator survives") {

@@ -12,8 +12,9 @@ namespace meshax::detail {
 body_watch::body_watch(const device_state& self, const call_arrays& call, int i, const mesh_bits& bits)
     : self_(self),
       bits_(bits),
-      active_(call.claims && !self.context.options().checked &&
-              (call.by == claimant::shard_map || !self.mesh.devices->all_local())) {
+      active_((call.claims ? call.by == claimant::shard_map || !self.mesh.devices->all_local()
+                           : call.by == claimant::shard_map && is_between_gpu_processes()) &&
+              !self.context.options().checked) {
   if (!active_) return;
   outer_ = std::exchange(this_body(), {.watch = this});
   if (call.captures && !self.mesh.devices->all_local()) learn(every_axis);
@@ -157,11 +158,12 @@ void put_seal(const block_state& values, seal what) {
   if (body_watch* watch = this_body().watch; watch != nullptr && what.along != 0) watch->put_seal(values, what);
 }
 
-void seal_result(const block_state& values, axis_mask along, seal input) {
+void seal_result(const block_state& values, axis_mask along, seal input, const operation& call) {
   body_watch* watch = this_body().watch;
   if (watch == nullptr || along == 0) return;
-  // The input's axes carry over only if the devices chose the same input.
-  const auto origin = static_cast<unsigned>(fingerprint(watch->next_origin(), input.origin)) | 1U;
+  // The input's axes carry over only if the devices chose the same input, and made the same call on it.
+  const std::uint64_t source = (input.along & ~along) == 0 ? 0 : fingerprint(along, call.fingerprint());
+  const auto origin = static_cast<unsigned>(fingerprint(watch->next_origin(), input.origin + source)) | 1U;
   watch->put_seal(values, {along | input.along, origin});
 }
 

@@ -1,14 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include <meshax/collective/all_to_all.hpp>
 
 namespace meshax::detail {
 
+/// Whether the members' bodies have all run alike so far. A CPU's element function could pass a length out unnoticed.
+inline bool must_be_alike(note_bits over) {
+  const body_notes& notes = this_body();
+  return notes.watch != nullptr && notes.watch->is_between_gpu_processes() && (notes.learnt & over) == 0;
+}
+
 /// Every member's extent of dimension `concat`.
 inline std::vector<index_t> concat_lengths(collective_call& call, int concat, bool is_tiled,
-                                           const concat_extent* stated) {
+                                           const concat_extent* stated, note_bits over) {
   const dims& shape = call.input.shape;
   const int n = call.group.size();
   std::vector<index_t> lengths(n, shape[concat]);
@@ -20,14 +27,19 @@ inline std::vector<index_t> concat_lengths(collective_call& call, int concat, bo
             ", but its block has the shape ", shape);
     call.op.shape = shape.with(concat, stated->extent);
   } else if (is_tiled && n > 1) {
-    if (!call.device.backend()->is_captured()) return call.gather_lengths(concat);
-    call.op.name = "all_to_all (in a graph, uneven blocks need concat_extent)";
+    if (call.device.backend()->is_captured()) {
+      call.op.name = "all_to_all (in a graph, uneven blocks need concat_extent)";
+    } else if (!must_be_alike(over)) {
+      lengths = call.gather_lengths(concat);
+    }
   }
+  // The results may differ along all the call's axes, whichever the blocks did.
+  if (std::ranges::count(lengths, lengths[0]) != n) this_body().learnt |= over;
   return lengths;
 }
 
 void start_all_to_all(collective_call& call, int split_dimension, int concat_dimension, bool is_tiled,
-                      const concat_extent* stated) {
+                      const concat_extent* stated, note_bits over) {
   const dims shape = call.input.shape;
   const int n = call.group.size();
   const int me = call.group.me;
@@ -37,7 +49,7 @@ void start_all_to_all(collective_call& call, int split_dimension, int concat_dim
   call.op.arguments = fingerprint(call.op.arguments, split, concat, is_tiled, stated != nullptr);
 
   const auto part_for = [&](int member) { return slab(shape, split, block_interval(shape[split], n, member)); };
-  const std::vector<index_t> lengths = concat_lengths(call, concat, is_tiled, stated);
+  const std::vector<index_t> lengths = concat_lengths(call, concat, is_tiled, stated, over);
   std::vector<index_t> starts(n + 1);
   for (int i = 0; i < n; ++i) {
     const index_t length = split == concat ? block_interval(lengths[i], n, me).size() : lengths[i];

@@ -18,7 +18,8 @@ std::byte* brief_call::check_and_allocate(const dims& shape, std::size_t element
 void brief_call::prepare_result() {
   const block_state& result = result_ ? *result_ : result_.emplace(*target_);
   break_seal(result);
-  if (target_ == nullptr || !is_exposed(result)) seal_result(result, equal_along_, input_seal_);
+  if (this_body().watch != nullptr && (target_ == nullptr || !is_exposed(result)))
+    seal_result(result, equal_along_, input_seal_, {op.name, op.type, op.shape, op.arguments - group.fingerprint()});
   prepared_ = true;
 }
 

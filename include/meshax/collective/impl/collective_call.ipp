@@ -17,6 +17,7 @@ device_group select_group(const device_group& all, const index_groups& split, st
       require(!seen[index], call, ": index_groups names index ", index, " twice");
       seen[index] = true;
     }
+    if (group.size() != split.groups[0].size()) this_body().learnt = ~note_bits{0};  // from the results' extents
     const auto found = std::ranges::find(group, all.me);
     if (found == group.end()) continue;
     me = static_cast<int>(found - group.begin());
@@ -35,7 +36,6 @@ collective_call::collective_call(device_context& on, device_group members, const
                                  const block_state* target)
     : device(on), group(std::move(members)), op(what), input(std::move(from)) {
   require_on(device, input, op.name);
-  op.arguments += group.fingerprint();
   begin_read(op.name, input);
   input_seal_ = seal_on(input);
   if (target == nullptr) return;
@@ -59,7 +59,7 @@ void collective_call::require_one_each(int d, bool is_tiled) const {
 std::vector<index_t> collective_call::gather_lengths(int d) {
   op.shape.reset();
   op.arguments = fingerprint(op.arguments, d);
-  const std::vector<dims> shapes = device.gather_on_host(op, group, std::span<const dims>(&input.shape, 1));
+  const std::vector<dims> shapes = device.gather_on_host(op_in_group(), group, std::span<const dims>(&input.shape, 1));
   std::vector<index_t> lengths(shapes.size());
   for (int i = 0; i < group.size(); ++i) {
     require(shapes[i].with(d, 0) == input.shape.with(d, 0), op.name, ": device ", device.id(), " has a block of shape ",
@@ -162,10 +162,16 @@ block_state collective_call::finish() {
   join();
   if (body_watch* watch = this_body().watch; watch != nullptr && result_.bytes() >= body_watch::vote_bytes)
     watch->note_large_result(equal_along_);
-  if (!target_ || !is_exposed(result_)) seal_result(result_, equal_along_, input_seal_);
+  if (!target_ || !is_exposed(result_)) seal_result(result_, equal_along_, input_seal_, op);
   return std::move(result_);
 }
 
-exchange& collective_call::link() { return link_ ? *link_ : link_.emplace(device, op); }
+exchange& collective_call::link() { return link_ ? *link_ : link_.emplace(device, op_in_group()); }
+
+operation collective_call::op_in_group() const {
+  operation named = op;
+  named.arguments += group.fingerprint();
+  return named;
+}
 
 }  // namespace meshax::detail

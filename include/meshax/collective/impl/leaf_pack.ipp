@@ -4,7 +4,6 @@
 #include <memory>
 #include <utility>
 
-#include <meshax/array/block_use.hpp>
 #include <meshax/collective/leaf_pack.hpp>
 
 namespace meshax::detail {
@@ -18,12 +17,12 @@ void leaf_pack::add(block_state input, const block_state* target) {
   leaves_.push_back({std::move(input), target != nullptr ? *target : block_state{}, target != nullptr});
 }
 
-std::vector<leaf_pack::piece> leaf_pack::pieces(std::size_t element_bytes, std::size_t target_bytes) {
+std::vector<leaf_pack::piece> leaf_pack::pieces(std::size_t element_bytes, std::size_t target_bytes, bool pads) {
   const std::shared_ptr<device_backend>& backend = device_->backend();
   // Past this, a copy takes longer than another exchange.
   const std::size_t most_packed = backend->on_host() ? 256 << 10 : 4 << 20;
   const auto size = static_cast<index_t>(element_bytes);
-  const index_t most_aligned = greater(1, index_t{allocation_alignment} >> std::countr_zero(element_bytes));
+  const index_t most_aligned = pads ? greater(1, index_t{allocation_alignment} >> std::countr_zero(element_bytes)) : 1;
 
   std::vector<piece> all(1);
   std::vector<copy_segment> segments;
@@ -53,7 +52,14 @@ std::vector<leaf_pack::piece> leaf_pack::pieces(std::size_t element_bytes, std::
   return all;
 }
 
+void leaf_pack::leave_pending() {
+  for (const leaf& one : leaves_) {
+    if (one.start >= 0 && one.has_target) uses_.push_back(std::make_shared<pending_use>(one.input, one.result));
+  }
+}
+
 void leaf_pack::finish() {
+  uses_.clear();
   const block_state together = results_[0]();
   // Each part counts its own references, so that it can become an array without a copy.
   const auto share_of = [](const std::shared_ptr<const buffer>& whole) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <algorithm>
-
 #include <meshax/collective/tree_call.hpp>
 
 namespace meshax::detail {

@@ -1,9 +1,28 @@
 #pragma once
 
+#include <string_view>
+
 #include <meshax/array/replica_check.hpp>
 #include <meshax/map/output_list.hpp>
+#include <meshax/runtime/exchange.hpp>
 
 namespace meshax::detail {
+
+inline constexpr std::string_view tree_check = "a check of shard_map's trees";
+
+/// The link compares the operation of every message, so the host need not wait. Each round doubles the number of
+/// devices that this one has heard of.
+inline void compare_in_stream(device_context& device, const device_group& group, std::uint64_t paths) {
+  const buffer bytes(device.backend(), 2);
+  device.backend()->fill(bytes.data(), 0, bytes.bytes());
+  exchange link(device, {tree_check, {}, {}, paths, "their bodies must return trees of the same lengths and keys"});
+  const int n = group.size();
+  for (int step = 1; step < n; step *= 2) {
+    link.post_uncounted(group, std::array{send_to(group.members[(group.me + step) % n], bytes.data(), 1),
+                                          receive_from(group.members[(group.me + n - step) % n], bytes.data() + 1, 1)});
+    link.finish();
+  }
+}
 
 void output_list::agree(const device_state& self, tree_form mine, function_ref<void()> list) {
   device_context& device = self.context;
@@ -12,12 +31,15 @@ void output_list::agree(const device_state& self, tree_form mine, function_ref<v
             "shard_map: the bodies return trees that differ in their lengths or keys: that ", "of device ", other,
             " has ", theirs.leaves, " blocks, and that of device ", device.id(), " has ", mine.leaves);
   };
-  // A GPU's host would have to wait for its stream.
-  if (!self.mesh.devices->all_local() && (device.backend()->on_host() || device.options().checked)) {
+  if (!self.mesh.devices->all_local()) {
     const device_group& group = self.mesh.devices->everyone(device.id());
-    const std::vector<tree_form> forms =
-        device.gather_on_host({"a check of shard_map's trees"}, group, std::span<const tree_form>(&mine, 1));
-    for (int member = 0; member < group.size(); ++member) compare(group.members[member], forms[member]);
+    if (device.backend()->on_host()) {
+      const std::vector<tree_form> forms =
+          device.gather_on_host({tree_check}, group, std::span<const tree_form>(&mine, 1));
+      for (int member = 0; member < group.size(); ++member) compare(group.members[member], forms[member]);
+    } else {
+      compare_in_stream(device, group, mine.paths);
+    }
   }
   const std::lock_guard lock(mutex_);
   if (first_ >= 0) return compare(first_, form_);
