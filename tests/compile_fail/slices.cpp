@@ -32,6 +32,19 @@ int main() {
 #ifdef FAIL_BARE_DIMENSION  // host: concatenate takes blocks, and then along
     mx::concatenate(block, block, 1);
 #endif
+#ifdef FAIL_PARTS_IN_BRACES  // host: meshax: write concatenate.a, b, along
+    mx::concatenate({block, block}, mx::along{1});
+#endif
+#ifdef FAIL_RESHAPED_SLICE  // host: meshax: .*reshape copy.slice
+    block.transposed().reshaped(4);
+#endif
+#ifdef FAIL_INDEXED_SLICE  // host: meshax: the elements are on a device
+    block.at(1, 0)[0];
+#endif
+#ifdef FAIL_VARYING_SLICE_ASSIGNED  // host: meshax: the value may vary along more axes than the slice
+    auto part = total.transposed();
+    part = block.transposed();
+#endif
 #ifdef FAIL_EXTENT_WITHOUT_TILED  // host: concat_extent is for.*add tiled
     mx::all_to_all<x>(device, block, 1, 0, mx::concat_extent{4});
 #endif

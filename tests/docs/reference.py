@@ -22,6 +22,7 @@ INTERNAL = re.compile(
     r".*::space|ring::other_axes|embedding_table::optional_stream"
     r"|(sgd|adagrad|rowwise_adagrad|adam)::(name|element_state|row_state|rule|initial_state)"
     r"|pack::(width|part|parts|part_type)|mask::(bits|bits_type)"
+    r"|strided_block::reshaped"  # an error that names the fix
 )
 
 QUERIES = [

@@ -90,6 +90,14 @@ auto make_mesh(detail::anything_or_list /*first*/ = {}, detail::anything_or_list
                 "with_devices, cpu::devices or gpu::devices");
 }
 
+template <class... Given>
+auto concatenate(detail::anything_or_list /*first*/, detail::anything_or_list /*second*/ = {},
+                 detail::anything_or_list /*third*/ = {}, detail::anything_or_list /*fourth*/ = {}) {
+  static_assert(detail::never<Given...>,
+                "meshax: write concatenate(a, b, along{1}) in a shard_map body, with blocks, or with one std::vector "
+                "of them");
+}
+
 #define MESHAX_DETAIL_NEEDS_PLACE(name)                                                                            \
   template <class... Given>                                                                                        \
   auto name(detail::anything_or_list, detail::anything_or_list = {}, detail::anything_or_list = {},                \

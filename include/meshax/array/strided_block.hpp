@@ -7,6 +7,7 @@
 
 #include <meshax/array/block_state.hpp>
 #include <meshax/core/axis_algebra.hpp>
+#include <meshax/core/mistake.hpp>
 #include <meshax/core/view.hpp>
 
 namespace meshax {
@@ -38,6 +39,25 @@ class strided_block {
   strided_block(block<U, Rank, Fewer, Platform> other) : state_(std::move(detail::access::state(other))) {
     if constexpr (!std::is_const_v<T> && !std::is_same_v<Fewer, Varying>) detail::note_learnt<Varying>();
   }
+
+  // These turn mistakes into readable errors.
+
+  template <class U, class Other, template <class, std::size_t, class, class> class Kind>
+    requires(!detail::is_subset<Other, Varying>)
+  strided_block& operator=(const Kind<U, Rank, Other, Platform>& /*other*/) {
+    static_assert(detail::never<Other>,
+                  "meshax: the value may vary along more axes than the slice that it is assigned to; give it a "
+                  "variable of its own, or reduce it with psum");
+    return *this;
+  }
+
+  template <std::integral... I>
+  block<T, sizeof...(I), Varying, Platform> reshaped(I... /*extents*/) const {
+    static_assert(detail::never<I...>, "meshax: a slice's elements need not be adjacent; reshape copy(slice)");
+    return detail::stand_in<block<T, sizeof...(I), Varying, Platform>>();
+  }
+
+  MESHAX_DETAIL_NO_INDEXING("take a part with at, slice or rows, compute with vmap, or read to_host(device, slice)")
 
   index_t extent(int d) const { return state_.shape[detail::checked_dimension(d, Rank)]; }
   index_t size() const { return state_.shape.product(); }

@@ -37,7 +37,7 @@
     static_assert(detail::never<Mesh>,                                                                                 \
                   "meshax: write " #name "<axes>(device, block" arguments                                              \
                   "), with a block of this device: pass an array to shard_map as an argument, and wait() for a "       \
-                  "pending result");                                                                                   \
+                  "pending result. A struct of blocks needs BOOST_HANA_DEFINE_STRUCT");                                \
   }
 
 namespace meshax {
