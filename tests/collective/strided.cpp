@@ -15,7 +15,7 @@ using ints = std::vector<int>;
 using line_device = mx::device<line_mesh>;
 
 /// What each device found. Catch's assertions are for one thread.
-std::vector<ints> on_each(const line_mesh& mesh, const std::function<ints(line_device&)>& body) {
+std::vector<ints> found_on_each(const line_mesh& mesh, const std::function<ints(line_device&)>& body) {
   std::vector<ints> found(mesh.size());
   mx::shard_map(mesh, [&](line_device& device) { found[device.id()] = body(device); })();
   return found;
@@ -31,7 +31,7 @@ struct last_wins {
 
 SUITE_CASE("every collective gives for slices what it gives for their copies") {
   const auto mesh = line(3);
-  const auto found = on_each(mesh, [](line_device& device) {
+  const auto found = found_on_each(mesh, [](line_device& device) {
     const auto slice = own_matrix(device, 4, 5).columns(1, 4).transposed();
     const auto dense = mx::copy(slice);
     ints agree;
@@ -65,7 +65,7 @@ SUITE_CASE("every collective gives for slices what it gives for their copies") {
 
 SUITE_CASE("columns of a matrix are exchanged in place") {
   const auto mesh = line(2);
-  const auto found = on_each(mesh, [](line_device& device) {
+  const auto found = found_on_each(mesh, [](line_device& device) {
     const auto values = own_matrix(device, 2, 4);
     auto right = mx::ppermute<x>(device, values.at(1, 2), mx::shift{1}, mx::into(values.at(1, 0)), mx::async);
     auto left = mx::ppermute<x>(device, values.at(1, 1), mx::shift{1}, mx::into(values.at(1, 3)), mx::async);
@@ -80,7 +80,7 @@ SUITE_CASE("columns of a matrix are exchanged in place") {
 
 SUITE_CASE("the slices of a pending collective are kept from other calls") {
   const auto during = [](int read, int written) {
-    on_each(line(2), [&](line_device& device) {
+    found_on_each(line(2), [&](line_device& device) {
       const auto values = own_matrix(device, 2, 4);
       auto sum = mx::psum<x>(device, values.at(1, 0), mx::into(values.at(1, 1)), mx::async);
       mx::copy(values.at(1, read), mx::into(values.at(1, written)));
@@ -97,7 +97,7 @@ SUITE_CASE("the slices of a pending collective are kept from other calls") {
 SUITE_CASE("the slices in a tree may interleave, but one leaf's result may not replace another's input") {
   const auto mesh = line(2);
   const auto sum_into = [&](int first, int second) {
-    return on_each(mesh, [&](line_device& device) {
+    return found_on_each(mesh, [&](line_device& device) {
       const auto values = own_matrix(device, 2, 4);
       mx::psum<x>(device, std::tuple{values.at(1, 0), values.at(1, 1)},
                   mx::into(std::tuple{values.at(1, first), values.at(1, second)}));
@@ -115,11 +115,11 @@ SUITE_CASE("a negative dimension of a gather counts from the end of its result")
     return mx::all_gather<x>(device, block, mx::along{-1});
   })(mx::shard<mx::spec<x>>(line(2), iota<int>(6)));
   CHECK(values_of(stacked) == ints{0, 3, 1, 4, 2, 5});
-  CHECK_ERROR(on_each(line(2),
-                      [](line_device& device) {
-                        mx::all_to_all<x>(device, own_matrix(device, 2, 2), -3, 0);
-                        return ints{};
-                      }),
+  CHECK_ERROR(found_on_each(line(2),
+                            [](line_device& device) {
+                              mx::all_to_all<x>(device, own_matrix(device, 2, 2), -3, 0);
+                              return ints{};
+                            }),
               "dimension -3", "(2, 2)");
 }
 
