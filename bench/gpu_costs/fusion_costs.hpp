@@ -44,7 +44,10 @@ inline std::vector<fused_costs> count_fused() {
   for (const index_t width : {256, 8192}) {
     const index_t rows = (index_t{1} << 16) / width;
     std::vector<float> values(rows * width);
-    for (index_t n = 0; n < rows * width; ++n) values[n] = static_cast<float>(n / width + n % 2 * 2);
+    for (index_t n = 0; n < rows * width; ++n) {
+      const index_t row = n / width;
+      values[n] = static_cast<float>(row + n % 2 * 2);
+    }
     const auto in = mx::shard<mx::spec<data, mx::none>>(mesh, mx::view<const float, 2>(values.data(), rows, width));
     auto out = mx::empty<float, mx::spec<data, mx::none>>(mesh, {rows, width});
 

@@ -67,7 +67,7 @@ bool run(const auto& devices) {
     const int me = mx::axis_index<sequence>(device);
     const mx::index_t rows = q.extent(0);
     const auto state = mx::zeros<progress>(device, rows);
-    const auto out = mx::zeros_like(v);
+    auto out = mx::zeros_like(v);
     const auto fold = [&](int step) {
       // These keys come from `step` devices back. Those that have wrapped round lie in the future.
       if (step > me) return;

@@ -32,7 +32,7 @@ PORT(overlapped_gather_by_rows) {
   const auto product = mx::shard_map<spec<none, x>>([](auto& device, auto a, auto b) {
     const int size = mx::axis_size<x>(device);
     const mx::index_t rows = a.extent(0);
-    const auto out = mx::empty<float>(device, size * rows, b.extent(1));
+    auto out = mx::empty<float>(device, size * rows, b.extent(1));
     for (int step = 0; step < size; ++step) {
       auto next = mx::ppermute<x>(device, a, mx::shift{-1}, mx::async);
       const mx::index_t start = (mx::axis_index<x>(device) + step) % size * rows;

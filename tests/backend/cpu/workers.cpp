@@ -63,7 +63,7 @@ TEST_CASE("a device may block on its peers between starting collectives of sever
     auto sum = mx::psum<x>(device, ones, mx::async);
     (void)next.wait();
     if (device.id() == 0) summed.wait();
-    const auto total = sum.wait();
+    auto total = sum.wait();
     if (device.id() != 0) summed.count_down();
     return total;
   })(mx::shard<mx::spec<x>>(line(n), std::vector(std::size_t{count} * n, 1)));

@@ -185,7 +185,8 @@ class table_set {
   auto& part(index_t slot) { return table_at(slot).state_; }
 
   bool& half_stepped(index_t slot) {
-    return part(slot).hashed ? part(slot).hashed->half_stepped_ : part(slot).half_stepped;
+    auto& held = part(slot);
+    return held.hashed ? held.hashed->half_stepped_ : held.half_stepped;
   }
 
   template <class Value>

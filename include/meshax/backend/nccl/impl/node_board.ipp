@@ -23,6 +23,7 @@ inline struct flock presence_lock(int device) {
 
 /// A device's word, and then its tally.
 inline off_t board_place(int device) { return static_cast<off_t>(sizeof(stamp) + sizeof(tally)) * (device + 1); }
+inline off_t tally_place(int device) { return board_place(device) + off_t{sizeof(stamp)}; }
 
 node_board::node_board() {
   own_.process = getpid();
@@ -68,13 +69,12 @@ std::optional<stamp> node_board::read(int device) const {
 void node_board::put_tally(int device, const tally& latest) const {
   tally sealed = latest;
   sealed.checksum = sealed.summed();
-  if (shared_ >= 0) std::ignore = pwrite(shared_, &sealed, sizeof(tally), board_place(device) + sizeof(stamp));
+  if (shared_ >= 0) std::ignore = pwrite(shared_, &sealed, sizeof(tally), tally_place(device));
 }
 
 std::optional<tally> node_board::tally_of(int device) const {
   tally found;
-  if (shared_ < 0 || pread(shared_, &found, sizeof(tally), board_place(device) + sizeof(stamp)) <= 0)
-    return std::nullopt;
+  if (shared_ < 0 || pread(shared_, &found, sizeof(tally), tally_place(device)) <= 0) return std::nullopt;
   return found.checksum == found.summed() ? std::optional(found) : std::nullopt;
 }
 
