@@ -125,7 +125,7 @@ struct divide_parts_function {
 /// the blocks may differ in length, so each device's count travels with its sums.
 template <class Count, class Names, class Value, class Divide>
 auto mean_named(const Value& value, const Divide& divide) {
-  using T = typename Value::value_type;
+  using T = typename promotion<typename Value::value_type>::type;
   const xmap_scope& scope = *value.scope;
   const index_t count = extent_of(scope, logical_among<Value, Names>{});
   if constexpr (axis_count<mesh_among<Value, Names>> == 0) {

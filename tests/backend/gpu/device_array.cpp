@@ -20,7 +20,8 @@ SUITE_CASE("an array on the default stream is read and freed on its own GPU, whi
   };
   CHECK(mx::to_host(computed_on_gpu_1()).to_vector() == std::vector{false, true, false});
   CHECK(computed_on_gpu_1().extent(0) == 3);
-  for (const int d : {-1, 1}) CHECK_ERROR(computed_on_gpu_1().extent(d), "dimension");
+  CHECK(computed_on_gpu_1().extent(-1) == 3);
+  for (const int d : {-2, 1}) CHECK_ERROR(computed_on_gpu_1().extent(d), "dimension");
   int current = -1;
   REQUIRE(cudaGetDevice(&current) == cudaSuccess);
   CHECK(current == 0);
