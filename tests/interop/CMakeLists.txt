@@ -16,8 +16,6 @@ endif()
 meshax_add_suite(interop SOURCES ${sources} LABELS interop ONE_PROCESS)
 # Thrust's CUDA system is slow to parse.
 target_compile_definitions(test_interop PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-# The preconditions of the mdspans that foreign strides become.
-target_compile_definitions(test_interop PRIVATE CCCL_ENABLE_ASSERTIONS)
 # g++ 12 raises this warning falsely in CUB's scan, system header or not.
 foreach(target IN ITEMS test_interop_gpu test_joined_gpu)
   if(TARGET ${target})
@@ -27,6 +25,14 @@ endforeach()
 if(NOT versioned)
   return()
 endif()
+
+# CCCL checks the preconditions of the mdspans that foreign strides become.
+meshax_add_test_program(test_dlpack_asserting dlpack_in.cpp)
+target_link_libraries(test_dlpack_asserting PRIVATE meshax_compiled_base)
+target_compile_definitions(test_dlpack_asserting PRIVATE CCCL_ENABLE_ASSERTIONS)
+set_target_properties(test_dlpack_asserting PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME dlpack_asserting COMMAND test_dlpack_asserting)
+set_tests_properties(dlpack_asserting PROPERTIES LABELS "cpu;interop" TIMEOUT 300)
 
 # A library that NumPy and JAX exchange tensors with.
 function(add_dlpack_peer name)
@@ -45,7 +51,7 @@ if(MESHAX_SYSTEM_DLPACK_INCLUDE_DIR)
   set_target_properties(dlpack_peer_system_header PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
-foreach(target IN ITEMS test_interop test_interop_gpu dlpack_peer)
+foreach(target IN ITEMS test_interop test_interop_gpu test_dlpack_asserting dlpack_peer)
   if(TARGET ${target})
     target_include_directories(${target} SYSTEM PRIVATE ${MESHAX_DLPACK_INCLUDE_DIR})
   endif()
