@@ -60,10 +60,11 @@
 #include <meshax/embedding/collection/cpu/impl/peer_tables.ipp>
 #include <meshax/embedding/collection/impl/batch_state.ipp>
 #include <meshax/embedding/collection/impl/plan.ipp>
-#include <meshax/embedding/impl/held_batches.ipp>
 #include <meshax/embedding/impl/optimizers.ipp>
 #include <meshax/embedding/impl/records.ipp>
 #include <meshax/embedding/impl/sparse_optimizer.ipp>
+#include <meshax/embedding/table/impl/held_batches.ipp>
+#include <meshax/embedding/table/impl/table_limits.ipp>
 #include <meshax/lookup/cpu/impl/ids_by_key.ipp>
 #include <meshax/lookup/impl/bag_offsets.ipp>
 #include <meshax/lookup/impl/leg.ipp>

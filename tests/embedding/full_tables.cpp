@@ -185,10 +185,10 @@ SUITE_CASE("what a lookup evicts depends neither on its chunks nor on where the 
       std::ranges::reverse(keys);
       mx::ring_lookup(ring, mx::to_device(device, keys), table.inserter());
       mx::ring_lookup(ring, mx::to_device(device, iota<std::int64_t>(500, 5000)), table.inserter());
-      CHECK(table.evicted() == 600);
+      CHECK(table.evicted() == 500);
       kept.push_back(present(device, table, iota<std::int64_t>(3200)));
     }
-    CHECK(kept[0].size() == 2600);
+    CHECK(kept[0].size() == 2700);
     CHECK((kept[0] == kept[1]));
   });
 }

@@ -231,13 +231,13 @@ SUITE_CASE("keys that share an owner are balanced and do not cluster in its tabl
     for (const key_list& keys : {owned[0], owned[7], multiples}) {
       auto table = make_table(device, 1, {.capacity = std::ssize(keys)});
       insert(device, table, keys);
-      auto arrays = mx::detail::access::state(table).arrays();
-      auto slots =
-          mx::to_host(device, mx::borrow(device, mx::view<mx::detail::index_slot, 1>(arrays.slots, arrays.slot_count)));
-      arrays.slots = slots.begin();
+      const mx::detail::index_page page = mx::detail::access::state(table).arrays().index.page_of(0);
+      const auto slots =
+          mx::to_host(device, mx::borrow(device, mx::view<mx::detail::index_slot, 1>(page.slots, page.size)));
       mx::index_t steps = 0;
-      for (const std::int64_t key : keys)
-        steps += (arrays.probe(key).slot - arrays.home(key) + arrays.slot_count) % arrays.slot_count;
+      for (std::uint32_t slot = 0; slot < page.size; ++slot)
+        steps +=
+            slots(slot).entry == mx::detail::no_id ? 0 : (slot + page.size - page.home(slots(slot).hash)) % page.size;
       // Random keys at half load lie 0.5 slots from home on average.
       CHECK(steps < std::ssize(keys) * 2 / 3);
     }

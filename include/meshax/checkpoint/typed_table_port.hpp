@@ -29,30 +29,23 @@ class hashed_port : public table_port {
     return rows_alone() ? 0 : table_.known_steps();
   }
   index_t max_size() const override { return table_.max_size(); }
-  bool evicts() const override { return !rows_alone() && table_.options().when_full == full_policy::evict; }
+  bool evicts() const override { return !rows_alone() && table_.options().when_full != full_policy::report; }
 
   std::vector<table_column> columns() const override {
     return columns_of(data_type_of<key>(), data_type_of<value>(), table_.width(), table_.state_width());
   }
 
   std::vector<block_state> blocks() const override {
-    const index_t size = table_.size();
-    const auto arrays = access::state(table_).arrays();
     const record_layout layout = record_layout::of(table_.width(), sizeof(value), table_.state_width());
-    const auto in_records = [&](index_t offset, std::size_t bytes) {
-      return block_state{backend_, nullptr, size == 0 ? nullptr : arrays.records + offset,
-                         make_dims(size, layout.bytes / static_cast<index_t>(bytes)), bytes};
-    };
-    return {{backend_, nullptr, as_bytes(arrays.keys), make_dims(size), sizeof(key)},
-            in_records(0, sizeof(value)),
-            in_records(layout.state_offset, sizeof(float))};
+    return {
+        gathered(key_column, 0, make_dims(table_.size()), sizeof(key)),
+        gathered(record_column, 0, make_dims(table_.size(), table_.width()), sizeof(value)),
+        gathered(record_column, layout.state_offset, make_dims(table_.size(), table_.state_width()), sizeof(float))};
   }
 
   block_state last_uses() const override {
     const index_t size = table_.size();
-    if (!evicts()) return no_uses(backend_, size);
-    return {backend_, nullptr, as_bytes(access::state(table_).arrays().last_use), make_dims(size),
-            sizeof(std::uint64_t)};
+    return evicts() ? gathered(use_column, 0, make_dims(size), sizeof(std::uint64_t)) : no_uses(backend_, size);
   }
 
   void reserve(index_t entries) override { table_.reserve(entries); }
@@ -74,11 +67,24 @@ class hashed_port : public table_port {
   }
 
   void set_last_uses(const block_state& keys, const block_state& times, std::uint64_t latest) override {
-    access::state(table_).set_last_uses(reinterpret_cast<const key*>(keys.data),
-                                        reinterpret_cast<const std::uint64_t*>(times.data), keys.shape[0], latest);
+    access::state(table_).set_uses(reinterpret_cast<const key*>(keys.data),
+                                   reinterpret_cast<const std::uint64_t*>(times.data), 1, keys.shape[0], latest);
   }
 
  protected:
+  block_state gathered(entry_column column, index_t offset, const dims& shape, std::size_t element_bytes) const {
+    const auto& entries = access::state(table_).entries();
+    block_state all = allocate_block(backend_, shape, element_bytes);
+    const index_t bytes = (shape.rank == 1 ? 1 : shape[1]) * static_cast<index_t>(element_bytes);
+    for (const auto& run : entries.runs({0, shape[0]})) {
+      table_.move({{all.data + run.entries.start * bytes, bytes},
+                   {run.columns[column] + offset, entries.column(column).stride},
+                   run.entries.size(),
+                   bytes});
+    }
+    return all;
+  }
+
   template <class T, std::size_t Rank>
   static view<const T, Rank> view_as(const block_state& values) {
     return make_view<Rank>(reinterpret_cast<const T*>(values.data), values.shape);
@@ -136,8 +142,7 @@ class typed_table_port final : public hashed_port<Table> {
   }
 
   std::optional<std::string> stray_key() const override {
-    const index_t size = table_.size();
-    return find_stray(access::state(ring_), as_bytes(access::state(table_).arrays().keys), {0, size}, group().me);
+    return access::state(table_).stray_key(access::state(ring_));
   }
 
   void reset(std::optional<index_t> steps) override {

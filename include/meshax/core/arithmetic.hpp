@@ -16,8 +16,9 @@ MESHAX_HOST_DEVICE constexpr index_t lesser(index_t a, index_t b) { return a < b
 MESHAX_HOST_DEVICE constexpr index_t greater(index_t a, index_t b) { return a < b ? b : a; }
 
 /// The least i from `first` to `last` for which `holds(i)`, by bisection. It is taken to hold for `last`.
+MESHAX_PICKS_SIDE
 template <class Holds>
-MESHAX_DEVICE index_t first_where(index_t first, index_t last, const Holds& holds) {
+MESHAX_HOST_DEVICE index_t first_where(index_t first, index_t last, const Holds& holds) {
   while (first < last) {
     const index_t middle = (first + last) >> 1;
     if (holds(middle)) {

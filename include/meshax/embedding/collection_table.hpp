@@ -93,6 +93,16 @@ class collection_table {
   /// How many keys this device has evicted so far.
   std::uint64_t evicted() const { return state_.hashed ? state_.hashed->evicted() : 0; }
 
+  /// Of this device's part of a hashed table, and zeros for one with declared rows. Blocks.
+  table_statistics statistics() const { return state_.hashed ? state_.hashed->statistics() : table_statistics{}; }
+
+  /// As an embedding_table's.
+  std::vector<Key> take_evicted() {
+    detail::require(state_.hashed.has_value(), "take_evicted: table \"", config().name,
+                    "\" declares its rows, so it evicts none");
+    return state_.hashed->take_evicted();
+  }
+
   /// Sets rows from host memory, such as pretrained ones. Every device gives the same, and keeps those that it owns. Of
   /// a repeated key, the last row wins. Blocks.
   void assign(std::span<const Key> keys, view<const T, 2> rows) {

@@ -2,12 +2,13 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
-#include <meshax/array/make_block.hpp>
 #include <meshax/core/call_on.hpp>
 #include <meshax/core/function_kind.hpp>
 #include <meshax/embedding/embedding_view.hpp>
-#include <meshax/embedding/record_table.hpp>
+#include <meshax/embedding/table/table_calls.hpp>
+#include <meshax/embedding/table_arguments.hpp>
 #include <meshax/embedding/table_functors.hpp>
 #include <meshax/embedding/update_step.hpp>
 #include <meshax/runtime/with_streams.hpp>
@@ -19,6 +20,8 @@ template <class Table>
 class hashed_port;
 template <class Key, class T, class Platform, class Optimizer>
 class table_set;
+template <class Key, class T, class Platform, class Optimizer>
+class hashed_tables;
 
 inline constexpr std::string_view half_step =
     " may hold part of a step, since an error broke one off; restore it from a checkpoint, or call set_steps on every "
@@ -48,13 +51,19 @@ class embedding_table {
   /// The number of keys. It may block.
   index_t size() const { return state_.size(); }
   index_t capacity() const { return state_.capacity(); }
-  index_t max_size() const { return state_.max_size(); }
+  index_t max_size() const { return state_.limits().most; }
 
-  /// What max_bytes caps: keys, rows, state and index, but not one batch's scratch.
+  /// What max_bytes caps: keys, rows, state, index and the counts for admission, but not one batch's scratch.
   std::size_t memory_bytes() const { return state_.bytes(); }
 
   /// How many keys the table has evicted so far.
   std::uint64_t evicted() const { return state_.evicted(); }
+
+  /// Blocks.
+  table_statistics statistics() const { return state_.statistics(); }
+
+  /// The keys that were evicted or have expired since the last call, in that order. It needs `list_evicted`.
+  std::vector<Key> take_evicted() { return state_.take_evicted(); }
 
   const table_options& options() const { return options_; }
 
@@ -88,17 +97,19 @@ class embedding_table {
   /// Copies each key's row. A missing key gives zeros.
   template <viewable Keys, viewable Rows>
   void find(const Keys& keys, detail::into_argument<Rows> rows, optional_stream stream = {}) const {
-    const auto given = keys_in<const Key>("find", keys);
-    T* out = matrix_in<T>("find", "rows", rows.target, given.count, width());
-    ordered_on(stream, [&] { read_rows(state_.locate(given.first, given.count), out, given.count); });
+    const auto arguments = arguments_of("find");
+    const auto given = arguments.template keys<const Key>(keys);
+    T* out = arguments.template array<T>("rows", rows.target, given.count, width());
+    ordered_on(stream, [&] { read_rows(state_.locate(given.first, given.count, cause::lookup), out, given.count); });
   }
 
-  /// Copies each key's row, after creating those that are missing.
+  /// Copies each key's row, after creating those that are missing and due for admission.
   template <viewable Keys, viewable Rows>
   void find_or_insert(const Keys& keys, detail::into_argument<Rows> rows, optional_stream stream = {}) {
-    const auto given = keys_in<const Key>("find_or_insert", keys);
-    T* out = matrix_in<T>("find_or_insert", "rows", rows.target, given.count, width());
-    ordered_on(stream, [&] { read_rows(admit(given).entries, out, given.count); });
+    const auto arguments = arguments_of("find_or_insert");
+    const auto given = arguments.template keys<const Key>(keys);
+    T* out = arguments.template array<T>("rows", rows.target, given.count, width());
+    ordered_on(stream, [&] { read_rows(admit(given, cause::lookup).entries, out, given.count); });
   }
 
   /// Writes one flag for each key, a bool or another one-byte type. It does not count as a use.
@@ -106,37 +117,40 @@ class embedding_table {
   void contains(const Keys& keys, detail::into_argument<Flags> flags, optional_stream stream = {}) const {
     using flag = typename detail::view_of<Flags>::value_type;
     static_assert(sizeof(flag) == 1, "meshax: contains writes one byte for each key; give it bool or std::uint8_t");
-    const auto given = keys_in<const Key>("contains", keys);
-    const detail::block_state out = checked<flag, 1>("contains", flags.target);
-    require_shape("contains", "flags", out, detail::make_dims(given.count));
+    const auto arguments = arguments_of("contains");
+    const auto given = arguments.template keys<const Key>(keys);
+    flag* out = arguments.template array<flag>("flags", flags.target, given.count);
     ordered_on(stream, [&] {
       detail::for_each_item<Platform>(state_.backend(), given.count,
-                                      detail::contains_step<Key>{state_.arrays(), given.first, out.data});
+                                      detail::contains_step<Key>{state_.arrays(), given.first, detail::as_bytes(out)});
     });
   }
 
-  /// Sets rows, inserting the keys that are missing. The others keep their optimiser state. Of a repeated key, the last
-  /// row wins.
+  /// Sets rows, inserting the keys that are missing, whatever `admit_after` says. The others keep their optimiser
+  /// state. Of a repeated key, the last row wins.
   template <viewable Keys, viewable Rows>
   void assign(const Keys& keys, const Rows& rows, optional_stream stream = {}) {
-    const auto given = keys_in<const Key>("assign", keys);
-    const T* values = matrix_in<const T>("assign", "rows", rows, given.count, width());
+    const auto arguments = arguments_of("assign");
+    const auto given = arguments.template keys<const Key>(keys);
+    const T* values = arguments.template array<const T>("rows", rows, given.count, width());
     ordered_on(stream, [&] { write_records(given, values, nullptr); });
   }
 
   /// The same with the optimiser state, as export_entries gives it.
   template <viewable Keys, viewable Rows, viewable State>
   void assign(const Keys& keys, const Rows& rows, const State& state, optional_stream stream = {}) {
-    const auto given = keys_in<const Key>("assign", keys);
-    const T* values = matrix_in<const T>("assign", "rows", rows, given.count, width());
-    const float* moments = matrix_in<const float>("assign", "state", state, given.count, state_width());
+    const auto arguments = arguments_of("assign");
+    const auto given = arguments.template keys<const Key>(keys);
+    const T* values = arguments.template array<const T>("rows", rows, given.count, width());
+    const float* moments = arguments.template array<const float>("state", state, given.count, state_width());
     ordered_on(stream, [&] { write_records(given, values, moments); });
   }
 
   /// Removes keys, and returns how many were there. Blocks.
   template <viewable Keys>
   index_t erase(const Keys& keys, optional_stream stream = {}) {
-    const auto given = keys_in<const Key>("erase", keys);
+    const auto arguments = arguments_of("erase");
+    const auto given = arguments.template keys<const Key>(keys);
     index_t erased = 0;
     ordered_on(stream, [&] { erased = state_.erase(given.first, given.count); });
     return erased;
@@ -147,8 +161,9 @@ class embedding_table {
   template <viewable Keys, viewable Rows>
   void export_entries(index_t first, detail::into_argument<Keys> keys, detail::into_argument<Rows> rows,
                       optional_stream stream = {}) const {
-    const auto given = keys_in<Key>("export_entries", keys.target);
-    T* values = matrix_in<T>("export_entries", "rows", rows.target, given.count, width());
+    const auto arguments = arguments_of("export_entries");
+    const auto given = arguments.template keys<Key>(keys.target);
+    T* values = arguments.template array<T>("rows", rows.target, given.count, width());
     ordered_on(stream, [&] { read_records(first, given, values, nullptr); });
   }
 
@@ -156,22 +171,25 @@ class embedding_table {
   template <viewable Keys, viewable Rows, viewable State>
   void export_entries(index_t first, detail::into_argument<Keys> keys, detail::into_argument<Rows> rows,
                       detail::into_argument<State> state, optional_stream stream = {}) const {
-    const auto given = keys_in<Key>("export_entries", keys.target);
-    T* values = matrix_in<T>("export_entries", "rows", rows.target, given.count, width());
-    float* moments = matrix_in<float>("export_entries", "state", state.target, given.count, state_width());
+    const auto arguments = arguments_of("export_entries");
+    const auto given = arguments.template keys<Key>(keys.target);
+    T* values = arguments.template array<T>("rows", rows.target, given.count, width());
+    float* moments = arguments.template array<float>("state", state.target, given.count, state_width());
     ordered_on(stream, [&] { read_records(first, given, values, moments); });
   }
 
-  /// One step of the optimiser, with a float gradient for each key. A missing key is created first, and the
-  /// gradients of a repeated key are summed. 16-bit rows are rounded stochastically.
+  /// One step of the optimiser, with a float gradient for each key. A missing key is created first if it is due, and
+  /// the gradients of a repeated key are summed. 16-bit rows are rounded stochastically.
   template <viewable Keys, viewable Gradients>
   void update(const Keys& keys, const Gradients& gradients, optional_stream stream = {}) {
-    const auto given = keys_in<const Key>("update", keys);
-    const float* values = matrix_in<const float>("update", "gradients", gradients, given.count, width());
+    const auto arguments = arguments_of("update");
+    const auto given = arguments.template keys<const Key>(keys);
+    const float* values = arguments.template array<const float>("gradients", gradients, given.count, width());
     ordered_on(stream, [&] {
       state_.agree_on_step(given.first, given.count);
       update_keys(given, values, /*distinct=*/false, detail::gradient_limit(optimizer_));
       ++steps_;
+      state_.finish_step(given.count);
     });
   }
 
@@ -181,11 +199,14 @@ class embedding_table {
   auto updater() { return on_stream(detail::table_updater<embedding_table>(*this)); }
 
  private:
+  using cause = detail::arrival_cause;
+
   friend detail::access;
   template <class Table>
   friend class detail::table_reader;
   friend detail::table_updater<embedding_table>;
   friend detail::table_set<Key, T, Platform, Optimizer>;
+  friend detail::hashed_tables<Key, T, Platform, Optimizer>;
   template <class Table>
   friend class detail::hashed_port;
 
@@ -202,48 +223,9 @@ class embedding_table {
     detail::check_function<Platform>(state_.backend(), next_rule());
   }
 
-  template <class K>
-  struct key_list {
-    K* first;
-    index_t count;
-  };
-
-  template <class Element, std::size_t Rank, class Array>
-  detail::block_state checked(std::string_view call, Array& array) const {
-    using given = detail::view_of<Array>;
-    constexpr bool fits =
-        given::rank() == Rank && std::is_convertible_v<typename given::element_type(*)[], Element(*)[]>;
-    static_assert(fits,
-                  "meshax: an embedding_table takes keys of rank 1 and its key type, rows of rank 2 and its element "
-                  "type, and float state and gradients of rank 2; outputs must be writable");
-    if constexpr (device_block<Array>) detail::require_on(state_.device(), detail::access::state(array), call);
-    if constexpr (fits && detail::check_memory<Platform, Array>()) {
-      return detail::borrow_view(state_.device(), detail::as_view(array));
-    } else {
-      return {};
-    }
-  }
-
-  static void require_shape(std::string_view call, std::string_view what, const detail::block_state& array,
-                            const detail::dims& shape) {
-    detail::require(array.shape == shape, "embedding_table::", call, ": the shape of the ", what, " is ", array.shape,
-                    ", but ", shape[0], " keys need ", shape);
-  }
-
-  template <class K, class Array>
-  key_list<K> keys_in(std::string_view call, Array& keys) const {
+  detail::table_arguments<Platform> arguments_of(std::string_view call) const {
     require_whole();
-    const detail::block_state array = checked<K, 1>(call, keys);
-    detail::require(array.shape[0] <= detail::most_ids, "embedding_table::", call, ": ", array.shape[0],
-                    " keys in one call are over the limit of ", detail::most_ids);
-    return {reinterpret_cast<K*>(array.data), array.shape[0]};
-  }
-
-  template <class Element, class Array>
-  Element* matrix_in(std::string_view call, std::string_view what, Array& values, index_t count, index_t length) const {
-    const detail::block_state array = checked<Element, 2>(call, values);
-    require_shape(call, what, array, detail::make_dims(count, length));
-    return reinterpret_cast<Element*>(array.data);
+    return {state_.device(), call};
   }
 
   void ordered_on([[maybe_unused]] optional_stream stream, detail::function_ref<void()> work) const {
@@ -262,43 +244,52 @@ class embedding_table {
 
   index_t row_bytes() const { return width() * index_t{sizeof(T)}; }
   index_t state_bytes() const { return state_width() * index_t{sizeof(float)}; }
-  std::byte* records() const { return state_.arrays().records; }
+  const detail::segmented_rows& records() const { return state_.entries().column(detail::record_column); }
   void move(const detail::row_move& rows) const { detail::move_rows<Platform>(state_.backend(), rows); }
 
-  detail::key_batch<Key> admit(key_list<const Key> keys, detail::id_index* entries = nullptr) {
+  detail::key_batch<Key> admit(detail::key_list<const Key> keys, cause why, detail::id_index* entries = nullptr) {
     const detail::record_initialiser<T> initialise{layout_, options_.seed, options_.initial_range,
                                                    detail::initial_state(optimizer_)};
-    return state_.admit(keys.first, keys.count, initialise, width(), entries);
+    return state_.admit(keys.first, keys.count, why, initialise, width(), entries);
   }
 
   void read_rows(const detail::id_index* entries, T* rows, index_t count) const {
-    move({{detail::as_bytes(rows), row_bytes()}, {records(), layout_.bytes, entries}, count, row_bytes()});
+    move({{detail::as_bytes(rows), row_bytes()},
+          detail::pick_rows<const std::byte>(records(), entries),
+          count,
+          row_bytes()});
   }
 
-  void write_records(key_list<const Key> keys, const T* rows, const float* state) {
-    const detail::key_batch<Key> batch = admit(keys);
+  void write_records(detail::key_list<const Key> keys, const T* rows, const float* state) {
+    const detail::key_batch<Key> batch = admit(keys, cause::assignment);
     if constexpr (!Platform::on_host) state_.scratch().keep_last(batch, keys.count);
-    move({{records(), layout_.bytes, batch.entries}, {detail::as_bytes(rows), row_bytes()}, keys.count, row_bytes()});
+    move({detail::pick_rows<std::byte>(records(), batch.entries),
+          {detail::as_bytes(rows), row_bytes()},
+          keys.count,
+          row_bytes()});
     if (state == nullptr) return;
-    move({{records() + layout_.state_offset, layout_.bytes, batch.entries},
+    move({detail::pick_rows<std::byte>(records().from_byte(layout_.state_offset), batch.entries),
           {detail::as_bytes(state), state_bytes()},
           keys.count,
           state_bytes()});
   }
 
-  void read_records(index_t first, key_list<Key> keys, T* rows, float* state) const {
+  void read_records(index_t first, detail::key_list<Key> keys, T* rows, float* state) const {
     detail::require(first >= 0 && first <= size() - keys.count, "embedding_table::export_entries: ", keys.count,
                     " entries from number ", first, " on are outside a table of ", size(), " keys");
-    if (keys.count == 0) return;
-    state_.backend().copy_bytes(detail::as_bytes(keys.first), detail::as_bytes(state_.arrays().keys + first),
-                                keys.count * sizeof(Key));
-    const std::byte* start = records() + first * layout_.bytes;
-    move({{detail::as_bytes(rows), row_bytes()}, {start, layout_.bytes}, keys.count, row_bytes()});
-    if (state == nullptr) return;
-    move({{detail::as_bytes(state), state_bytes()},
-          {start + layout_.state_offset, layout_.bytes},
-          keys.count,
-          state_bytes()});
+    for (const auto& run : state_.entries().runs({first, first + keys.count})) {
+      const index_t to = run.entries.start - first;
+      const index_t count = run.entries.size();
+      const std::byte* from = run.columns[detail::record_column];
+      state_.backend().copy_bytes(detail::as_bytes(keys.first + to), run.columns[detail::key_column],
+                                  count * sizeof(Key));
+      move({{detail::as_bytes(rows + to * width()), row_bytes()}, {from, layout_.bytes}, count, row_bytes()});
+      if (state == nullptr) continue;
+      move({{detail::as_bytes(state + to * state_width()), state_bytes()},
+            {from + layout_.state_offset, layout_.bytes},
+            count,
+            state_bytes()});
+    }
   }
 
   void require_whole() const { detail::require(!half_stepped_, "the embedding table", detail::half_step); }
@@ -323,8 +314,8 @@ class embedding_table {
                                                   entries, {next_rule()}, detail::fingerprint(options_.seed, steps_)};
   }
 
-  void update_entries(key_list<const Key> keys, const detail::id_index* entries, const detail::id_index* repeats,
-                      const float* gradients, float limit) {
+  void update_entries(detail::key_list<const Key> keys, const detail::id_index* entries,
+                      const detail::id_index* repeats, const float* gradients, float limit) {
     const detail::host_call_scope scope;
     using update_type = decltype(record_update(keys.first, entries));
     const update_type rule = record_update(keys.first, entries);
@@ -336,9 +327,9 @@ class embedding_table {
     half_stepped_ = false;
   }
 
-  void update_keys(key_list<const Key> keys, const float* gradients, bool distinct, float limit) {
+  void update_keys(detail::key_list<const Key> keys, const float* gradients, bool distinct, float limit) {
     next_rule();  // before any key is inserted
-    const detail::key_batch<Key> batch = admit(keys);
+    const detail::key_batch<Key> batch = admit(keys, cause::update);
     const bool repeats = !distinct && keys.count > 1;
     update_entries(keys, batch.entries, repeats ? state_.scratch().chain_repeats(batch, keys.count) : nullptr,
                    gradients, limit);
@@ -350,8 +341,8 @@ class embedding_table {
   std::int64_t steps_ = 0;
   bool steps_lost_ = false;
   bool half_stepped_ = false;
-  mutable detail::record_table<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
-  detail::buffer joined_keys_;                         // of several legs of a push
+  mutable detail::table_calls<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
+  detail::buffer joined_keys_;                        // of several legs of a push
   detail::buffer joined_sums_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include <meshax/embedding/table_arrays.hpp>
+#include <meshax/embedding/table/table_arrays.hpp>
 #include <meshax/lookup/partitioner.hpp>
 #include <meshax/lookup/summand.hpp>
 #include <meshax/runtime/mesh.hpp>
@@ -22,8 +22,10 @@ class embedding_view {
 
   /// The key's `width()` elements, or null. It counts as a use at the time when the view was made.
   MESHAX_HOST_DEVICE T* find(Key key) const {
-    const detail::id_index entry = state_.use_late(key);
-    return entry == detail::no_id ? nullptr : reinterpret_cast<T*>(state_.record(entry));
+    const detail::id_index entry = state_.find(key);
+    if (entry == detail::no_id) return nullptr;
+    state_.uses.mark_late(entry);
+    return reinterpret_cast<T*>(state_.records[entry]);
   }
 
  private:

@@ -3,7 +3,7 @@
 // What a table's records hold, and how a new one starts.
 
 #include <meshax/embedding/optimizers.hpp>
-#include <meshax/embedding/table_arrays.hpp>
+#include <meshax/embedding/table/table_arrays.hpp>
 
 namespace meshax::detail {
 

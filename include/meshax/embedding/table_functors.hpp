@@ -10,6 +10,7 @@
 #include <meshax/core/into.hpp>
 #include <meshax/core/view.hpp>
 #include <meshax/embedding/optimizers.hpp>
+#include <meshax/embedding/table/admission_filter.hpp>
 #include <meshax/lookup/id_gradients.hpp>
 #include <meshax/lookup/table_push.hpp>
 #include <meshax/primitives/move_rows.hpp>
@@ -52,15 +53,15 @@ class table_reader {
 
   /// The row of each arrival, until the table next changes.
   picked_rows<const std::byte> rows_of(const arrived_keys& arrived, bool afresh) const {
-    const auto find = [&](const typename Table::key_type* keys, index_t count, id_index* entries) {
+    const auto find = [&](const typename Table::key_type* keys, index_t count, arrival_cause cause, id_index* entries) {
       if constexpr (std::is_const_v<Table>) {
-        table_->state_.locate(keys, count, entries);
+        table_->state_.locate(keys, count, cause, entries);
       } else {
-        table_->admit({keys, count}, entries);
+        table_->admit({keys, count}, cause, entries);
       }
     };
     const id_index* entries = table_->state_.entries_of(arrived, !std::is_const_v<Table>, afresh, find);
-    return {table_->records(), table_->layout_.bytes, entries};
+    return pick_rows<const std::byte>(table_->records(), entries);
   }
 
  private:
@@ -134,8 +135,9 @@ class table_updater final : public table_step {
     }
     ++table_->steps_;
     for (const pushed_sums& leg : legs) {
-      if (leg.table == table_) table_->state_.release(leg.arrived.routing->lease);
+      if (leg.table == table_) table_->state_.order().release(leg.arrived.routing->lease);
     }
+    table_->state_.finish_step(count_in(legs, arrivals_of));
   }
 
   void break_off() const override { table_->half_stepped_ = true; }

@@ -14,27 +14,31 @@ namespace meshax::detail {
 template <class Key, class T, class Stepper>
 struct record_update {
   record_layout layout;
-  std::byte* records;
+  segmented_rows records;
   const Key* keys;
   const id_index* entries;
   Stepper stepper;
   std::uint64_t salt;  // from the seed and the step
 
-  MESHAX_HOST_DEVICE id_index locate(index_t i) const { return entries[i]; }
-  MESHAX_HOST_DEVICE std::byte* record(id_index entry) const { return records + entry * layout.bytes; }
+  /// To sum_by_key, no_id would mean a sum that is not yet whole.
+  static constexpr id_index refused = erased_entry;
+
+  MESHAX_HOST_DEVICE id_index locate(index_t i) const { return entries[i] < refused ? entries[i] : refused; }
+  MESHAX_HOST_DEVICE std::byte* record(id_index entry) const { return records[entry]; }
   MESHAX_HOST_DEVICE stepped_row<T> row(index_t i, id_index entry) const {
-    return {reinterpret_cast<T*>(record(entry)), layout.state_in(record(entry)), layout.width,
+    std::byte* start = record(entry);
+    return {reinterpret_cast<T*>(start), layout.state_in(start), layout.width,
             short_float<T> ? rounding_noise<T>(static_cast<std::uint64_t>(keys[i]), salt) : 0};
   }
 
   template <int N>
   MESHAX_HOST_DEVICE columns<T, N> fetch(id_index entry, index_t j) const {
-    return columns<T, N>::load(reinterpret_cast<const T*>(record(entry)) + j);
+    return entry == refused ? columns<T, N>{} : columns<T, N>::load(reinterpret_cast<const T*>(record(entry)) + j);
   }
 
   template <int N>
   MESHAX_HOST_DEVICE void put(index_t i, id_index entry, index_t j, columns<T, N> values, columns<float, N> sum) const {
-    stepper.step_columns(row(i, entry), j, values, sum);
+    if (entry != refused) stepper.step_columns(row(i, entry), j, values, sum);
   }
 };
 

@@ -91,8 +91,8 @@ class key_placement {
   /// Whether the keys have to be checked before `ring` may serve the table.
   MESHAX_INLINE bool in_doubt(const ring_state& ring) const;
 
-  /// Throws unless all the table's keys belong here by the ring's partitioner. Blocks.
-  MESHAX_INLINE void confirm(const ring_state& ring, const std::byte* keys, index_t count);
+  /// Throws if there is a `stray` among the table's `count` keys: one that the ring gives to another device.
+  MESHAX_INLINE void confirm(const ring_state& ring, const std::optional<std::string>& stray, index_t count);
 
   /// The ring is about to insert keys.
   void filled_by(const ring_state& ring) {

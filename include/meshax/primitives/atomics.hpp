@@ -17,9 +17,10 @@ struct step_atomics {
   }
 
   /// Returns what `value` held, which is `expected` if it now holds `desired`.
-  MESHAX_HOST_DEVICE static id_index compare_exchange(id_index& value, id_index expected, id_index desired) {
+  template <class T>
+  MESHAX_HOST_DEVICE static T compare_exchange(T& value, T expected, T desired) {
     if constexpr (Platform::on_host) {
-      const id_index held = value;
+      const T held = value;
       if (held == expected) value = desired;
       return held;
     } else {
@@ -48,8 +49,26 @@ struct step_atomics {
     }
   }
 
-  MESHAX_HOST_DEVICE static void raise(id_index& value, id_index least) {
-    for (id_index held = load(value); held < least;) held = compare_exchange(value, held, least);
+  /// Adds one to a counter that many items share.
+  MESHAX_PICKS_SIDE
+  MESHAX_HOST_DEVICE static void count(std::uint64_t& value) {
+    if constexpr (Platform::on_host) {
+      ++value;
+    } else {
+      Platform::kernels::count(value);
+    }
+  }
+
+  /// Returns what `value` held just before, which is less than `least` if it was replaced.
+  template <class T>
+  MESHAX_HOST_DEVICE static T raise(T& value, T least) {
+    T held = load(value);
+    while (held < least) {
+      const T seen = compare_exchange(value, held, least);
+      if (seen == held) break;
+      held = seen;
+    }
+    return held;
   }
 };
 

@@ -9,6 +9,7 @@
 #include <meshax/core/streaming_stores.hpp>
 #include <meshax/core/word.hpp>
 #include <meshax/primitives/for_each.hpp>
+#include <meshax/primitives/segmented_rows.hpp>
 
 namespace meshax::detail {
 
@@ -18,16 +19,22 @@ struct picked_rows {
   Byte* first;
   index_t stride;
   const id_index* picks = nullptr;
+  const index_t* shifts = nullptr;  // as in segmented_rows, if there are picks
 
   MESHAX_HOST_DEVICE id_index pick(index_t i) const { return picks == nullptr ? static_cast<id_index>(i) : picks[i]; }
-  MESHAX_HOST_DEVICE Byte* row(id_index picked) const { return first + picked * stride; }
+  MESHAX_HOST_DEVICE Byte* row(id_index picked) const { return first + (picked * stride + shift_of(shifts, picked)); }
 
   /// Null where the pick is no_id.
   Byte* operator[](index_t i) const {
     if (picks == nullptr) return first + i * stride;
-    return picks[i] == no_id ? nullptr : first + picks[i] * stride;
+    return picks[i] == no_id ? nullptr : row(picks[i]);
   }
 };
+
+template <class Byte>
+picked_rows<Byte> pick_rows(const segmented_rows& rows, const id_index* picks) {
+  return {rows.first, rows.stride, picks, rows.shifts};
+}
 
 /// The picks in `range` stand for other rows: the first of them for row 0 of `rows`, and so on.
 struct row_detour {

@@ -14,15 +14,19 @@ class buffer {
   explicit buffer(std::shared_ptr<device_backend> backend, std::size_t bytes = 0)
       : backend_(std::move(backend)), data_(bytes == 0 ? nullptr : backend_->allocate(bytes)), bytes_(bytes) {}
 
+  /// See device_backend::allocate_lasting.
+  static MESHAX_INLINE buffer lasting(std::shared_ptr<device_backend> backend, std::size_t bytes);
+
   buffer(buffer&& other) noexcept
       : backend_(std::move(other.backend_)),
         data_(std::exchange(other.data_, nullptr)),
-        bytes_(std::exchange(other.bytes_, 0)) {}
+        bytes_(std::exchange(other.bytes_, 0)),
+        lasting_(other.lasting_) {}
 
   MESHAX_INLINE buffer& operator=(buffer other) noexcept;
 
   ~buffer() {
-    if (data_ != nullptr) backend_->deallocate(data_, bytes_);
+    if (data_ != nullptr) lasting_ ? backend_->deallocate_lasting(data_, bytes_) : backend_->deallocate(data_, bytes_);
   }
 
   const std::shared_ptr<device_backend>& backend() const { return backend_; }
@@ -50,6 +54,7 @@ class buffer {
   std::shared_ptr<device_backend> backend_;
   std::byte* data_;
   std::size_t bytes_;
+  bool lasting_ = false;
 };
 
 }  // namespace meshax::detail

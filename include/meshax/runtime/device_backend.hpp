@@ -42,6 +42,10 @@ class device_backend {
   virtual std::byte* allocate(std::size_t bytes) = 0;
   virtual void deallocate(std::byte* data, std::size_t bytes) noexcept = 0;
 
+  /// The same for a table's storage, which nothing else is likely to reuse. The device's own pool does not keep it.
+  virtual std::byte* allocate_lasting(std::size_t bytes) { return allocate(bytes); }
+  virtual void deallocate_lasting(std::byte* data, std::size_t bytes) noexcept { deallocate(data, bytes); }
+
   /// Frees what the device's own pool keeps for reuse. Blocks.
   virtual void release_unused_memory(watchdog watch) = 0;
 

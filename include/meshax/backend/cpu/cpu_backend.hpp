@@ -19,6 +19,10 @@ class cpu_backend final : public device_backend {
   MESHAX_INLINE void as_current(function_ref<void()> f) override;
   MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
+  std::byte* allocate_lasting(std::size_t bytes) override { return pool_.allocate_lasting(bytes); }
+  void deallocate_lasting(std::byte* data, std::size_t bytes) noexcept override {
+    pool_.deallocate_lasting(data, bytes);
+  }
   void release_unused_memory(watchdog /*watch*/) override { pool_.release_unused(); }
   MESHAX_INLINE void check_pointer(const std::byte* data) const override;
   MESHAX_INLINE void fill(std::byte* data, std::uint8_t value, std::size_t bytes) override;

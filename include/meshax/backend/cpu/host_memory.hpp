@@ -67,6 +67,9 @@ class system_memory final : public host_memory {
  public:
   MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
+
+  /// Before a block is freed: the heap may keep its addresses, but not its pages.
+  static MESHAX_INLINE void drop_pages(std::byte* data, std::size_t bytes) noexcept;
 };
 
 /// A resource of the caller's.

@@ -31,6 +31,11 @@ class memory_pool {
 
   MESHAX_INLINE std::byte* allocate(std::size_t requested);
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t requested) noexcept;
+
+  /// A large block of these is not rounded up to a class, and its pages go back to the system with it.
+  MESHAX_INLINE std::byte* allocate_lasting(std::size_t requested);
+  MESHAX_INLINE void deallocate_lasting(std::byte* data, std::size_t requested) noexcept;
+
   MESHAX_INLINE void release_unused();
 
   /// Whether `data` points into one of the pool's blocks.
@@ -69,6 +74,8 @@ class memory_pool {
     const std::size_t step = std::max(allocation_alignment, caches_ ? std::bit_floor(bytes) / 8 : 0);
     return (bytes + step - 1) / step * step;
   }
+
+  bool bypasses_cache(std::size_t lasting_bytes) const { return caches_ && lasting_bytes >= std::size_t{64} << 10; }
 
   MESHAX_INLINE std::byte* fresh(std::size_t bytes);
   MESHAX_INLINE std::byte* take_cached(std::size_t bytes);

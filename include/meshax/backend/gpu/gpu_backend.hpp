@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -77,6 +78,8 @@ class gpu_backend final : public device_backend {
   MESHAX_INLINE void make_current() override;
   MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
   MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
+  MESHAX_INLINE std::byte* allocate_lasting(std::size_t bytes) override;
+  MESHAX_INLINE void deallocate_lasting(std::byte* data, std::size_t bytes) noexcept override;
   MESHAX_INLINE void release_unused_memory(watchdog watch) override;
   MESHAX_INLINE void refuse_capture(std::string_view what) const override;
   MESHAX_INLINE bool is_captured() const override;
@@ -105,6 +108,7 @@ class gpu_backend final : public device_backend {
   int multiprocessors_ = 0;
   std::vector<int> open_to_;
   bool has_own_pool_;
+  std::atomic<index_t> lasting_dropped_ = 0;  // bytes that the pool keeps of tables that have gone
   std::unique_ptr<gpu_memory> source_;
   owned_stream compute_;
   pinned_memory pinned_;

@@ -41,6 +41,15 @@ struct gpu_kernels {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_block>(value).fetch_add(amount, ::cuda::memory_order_relaxed);
   }
 
+  /// Adds one. The threads of a warp that are here together with one counter make one atomic addition.
+  MESHAX_DEVICE static void count(std::uint64_t& value) {
+    namespace groups = ::cooperative_groups;
+    const groups::coalesced_group here = groups::coalesced_threads();
+    const bool with_first = here.shfl(&value, 0) == &value;
+    const int together = __popc(here.ballot(with_first));
+    if (!with_first || here.thread_rank() == 0) add(value, static_cast<std::uint64_t>(with_first ? together : 1));
+  }
+
   template <class T>
   MESHAX_HOST_DEVICE static void lower(T& value, T most) {
     ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value).fetch_min(most, ::cuda::memory_order_relaxed);

@@ -93,7 +93,7 @@ struct row_server {
 
   MESHAX_HOST_DEVICE const T* row_of(id_index arrival, const table_facts<Key, T>& table) const {
     const bool probes = !has_entries && table.is_hashed();
-    const id_index entry = probes ? table.index.probe(arrivals.keys[arrival]).entry : arrivals.entries[arrival];
+    const id_index entry = probes ? table.arrays.find(arrivals.keys[arrival]) : arrivals.entries[arrival];
     return entry == no_id ? nullptr : table.row(entry);
   }
 };

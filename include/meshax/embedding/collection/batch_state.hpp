@@ -114,6 +114,7 @@ struct batch_state {
 
   buffer arrived;  // see arrival_arrays
   bool is_chained = false;
+  bool was_admitted = false;
   std::optional<std::uint64_t> entries_version;  // of the tables, when the arrivals were given entries
 
   std::optional<buffer> kept_rows;  // from `forward`, for the gradients of weights

@@ -11,6 +11,7 @@
 
 #include <meshax/embedding/collection/cpu/host_loops.hpp>
 #include <meshax/embedding/collection/gpu/kernel_loops.hpp>
+#include <meshax/embedding/collection/hashed_tables.hpp>
 #include <meshax/embedding/collection/table_set.hpp>
 #include <meshax/embedding/collection/weight_gradients.hpp>
 #include <meshax/primitives/mixed_rows.hpp>
@@ -30,6 +31,7 @@ class collection_state {
             on, over, collection_types{type_name<T>(), Optimizer::name, sizeof(Key), sizeof(T), std::is_signed_v<Key>},
             table_list, features, options)),
         tables_(on, *plan_, optimizers),
+        hashed_(*plan_, tables_.hashed()),
         loops_(on.context.backend()),
         rows_(on.context.backend()) {}
 
@@ -51,8 +53,8 @@ class collection_state {
       loops_.announce(*batch, header, /*with_keys=*/header.fault.kind == batch_fault::none && !reads_in_place());
       if (!reads_in_place()) deliver_keys(*batch);
     } else {
-      const id_index* sizes = loops_.announce(*batch, input, header, tables_.facts());
-      tables_.for_each_hashed([&](index_t slot, auto& records) { records.learn_size(sizes[slot]); });
+      const id_index* reports = loops_.announce(*batch, input, header, facts());
+      hashed_.for_each([&](index_t slot, auto& records) { records.gauge()->learn(reports[slot]); });
       deliver_keys(*batch);
     }
     ticket_ = batch->ticket;
@@ -63,8 +65,9 @@ class collection_state {
     begin("forward", *batch, out);
     if (plan_->any_hashed) {
       need_keys(*batch);
-      if (plan_->any_evicts || batch->entries_version != tables_.version()) admit(*batch);
-      tables_.hold(batch);
+      hashed_.release(*batch);
+      admit(*batch, arrival_cause::lookup);
+      hashed_.hold(batch);
     }
     if (!plan_->any_weighted) return look_up("embedding_collection::forward", *batch, out, /*has_entries=*/true);
     need_keys(*batch);
@@ -89,7 +92,8 @@ class collection_state {
     }
     const auto step = tables_.next_step();
     need_keys(batch);
-    if (plan_->any_hashed && batch.entries_version != tables_.version()) admit(batch);
+    if (plan_->any_hashed && batch.entries_version != hashed_.version())
+      admit(batch, batch.was_admitted ? arrival_cause::repeat : arrival_cause::update);
     float* sums = rows_.reserve<float>(batch.elements());
     if constexpr (Platform::on_host) {
       {
@@ -109,13 +113,14 @@ class collection_state {
     const traced span(device().tracing(), "update keys");
     chain(batch);
     try {
-      loops_.template update<Optimizer>(batch, tables_.facts(), step.rules, step.rule_of, sums);
+      loops_.template update<Optimizer>(batch, facts(), step.rules, step.rule_of, sums);
     } catch (...) {
       if (Platform::on_host) tables_.break_off();
       throw;
     }
     tables_.count_step();
-    tables_.release(batch);
+    hashed_.release(batch);
+    hashed_.finish_step(batch);
   }
 
  private:
@@ -159,21 +164,28 @@ class collection_state {
     }
   }
 
-  void admit(batch_state& batch) {
+  const table_facts<Key, T>* facts() { return tables_.facts(hashed_.clock()); }
+
+  void admit(batch_state& batch, arrival_cause cause) {
+    if (!plan_->any_with_policy && batch.entries_version == hashed_.version()) return hashed_.count_hits(batch);
     const traced span(device().tracing(), "find keys");
     batch.entries_version.reset();
-    if (Platform::on_host || batch.arrivals() == 0) {
-      tables_.admit(batch);
-    } else if constexpr (!Platform::on_host) {
-      chain(batch);
-      loops_.list_missing(batch, tables_.facts());
-      // One wait tells which tables have to evict, or are full. Only those take their keys alone.
-      const auto growth =
-          tables_.surely_fit(batch) ? std::vector<table_growth>{} : loops_.growth(batch, tables_.facts());
-      if (tables_.admit(batch, growth)) loops_.list_missing(batch, tables_.facts());
-      loops_.admit_listed(batch, tables_.facts(), tables_.clock());
+    if constexpr (Platform::on_host) {
+      hashed_.admit_each(batch, cause);
+    } else {
+      const bool any_counts = hashed_.start_call(batch, cause);
+      if (batch.arrivals() > 0) {
+        chain(batch);
+        const auto listed = loops_.list_missing(batch, facts(), cause, hashed_.clock());
+        hashed_.make_room(batch,
+                          hashed_.needs_growth(batch) ? loops_.growth(batch, listed) : std::vector<table_growth>{});
+        facts();  // `listed` points to them, and the tables may have grown.
+        loops_.admit_listed(batch, listed, any_counts);
+      }
+      hashed_.finish_call(batch, cause);
     }
-    batch.entries_version = tables_.version();
+    batch.entries_version = hashed_.version();
+    batch.was_admitted = true;
   }
 
   /// A backward that failed on some devices only leaves them a step behind the others.
@@ -185,7 +197,7 @@ class collection_state {
     if constexpr (Platform::on_host) {
       if (reads_in_place()) {
         const traced span(device().tracing(), "pool rows");
-        return loops_.pool_in_place(reading(name, batch), batch, tables_.facts(), has_entries, out);
+        return loops_.pool_in_place(reading(name, batch), batch, facts(), has_entries, out);
       }
     }
     fetch_and_pool(name, batch, out, has_entries, rows_);
@@ -195,7 +207,7 @@ class collection_state {
   void fetch_and_pool(std::string_view name, const batch_state& batch, const batch_floats<float>& out, bool has_entries,
                       buffer& memory) {
     T* rows = memory.reserve<T>(batch.elements());
-    const row_server<Key, T> server{arrival_arrays<Key>::of(batch), tables_.facts(), rows, has_entries};
+    const row_server<Key, T> server{arrival_arrays<Key>::of(batch), facts(), rows, has_entries};
     const index_t row_bytes = plan_->widest * index_t{sizeof(T)};
     const ring_schedule schedule(plan_->ring, plan_->transfers, batch.largest, row_bytes);
     exchange link(device(), reading(name, batch));
@@ -245,6 +257,7 @@ class collection_state {
 
   std::shared_ptr<const collection_plan> plan_;
   table_set<Key, T, Platform, Optimizer> tables_;
+  hashed_tables<Key, T, Platform, Optimizer> hashed_;
   loops_type loops_;
   buffer rows_;  // or keys, or sums, on their way
   std::vector<transfer> transfers_;

@@ -141,7 +141,7 @@ class collection_plan {
   bool fours_are_aligned = true;  // whether the rows of all such features start at one, in the matrix or the sequences
   bool any_declared = false;
   bool any_hashed = false;
-  bool any_evicts = false;
+  bool any_with_policy = false;  // for eviction, expiry or admission
   bool any_weighted = false;
   bool any_mean = false;
   bool any_jagged = false;

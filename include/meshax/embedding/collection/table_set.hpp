@@ -9,8 +9,8 @@
 #include <vector>
 
 #include <meshax/embedding/collection/arrivals.hpp>
-#include <meshax/embedding/collection/device_copy.hpp>
 #include <meshax/embedding/collection_table.hpp>
+#include <meshax/embedding/device_copy.hpp>
 
 namespace meshax::detail {
 
@@ -32,7 +32,7 @@ std::uint64_t fingerprint_of_settings(const Optimizer& given) {
   return all;
 }
 
-/// One device's tables, by slot: their descriptors, their new keys, and the rules of their next step.
+/// One device's tables, by slot: their descriptors, and the rules of their next step.
 template <class Key, class T, class Platform, class Optimizer>
 class table_set {
  public:
@@ -52,8 +52,7 @@ class table_set {
         facts_copy_(on.context.backend()),
         rules_copy_(on.context.backend()),
         rule_of_copy_(on.context.backend()),
-        limits_copy_(on.context.backend()),
-        joined_(on.context.backend()) {
+        limits_copy_(on.context.backend()) {
     require(optimizers.size() == plan.tables.size(), "make_embedding_collection: there are ", optimizers.size(),
             " optimisers for ", plan.tables.size(), " tables");
     tables_.reserve(plan.tables.size());
@@ -68,71 +67,22 @@ class table_set {
 
   std::span<table_type> all() { return tables_; }
 
-  /// Valid until a table next gains keys.
-  const table_facts<Key, T>* facts() {
+  /// For each slot. Null for a table with declared rows.
+  std::vector<embedding_table<Key, T, Platform, Optimizer>*> hashed() {
+    std::vector<embedding_table<Key, T, Platform, Optimizer>*> all(slots());
+    for (index_t slot = 0; slot < slots(); ++slot) {
+      if (auto& table = part(slot).hashed) all[slot] = &*table;
+    }
+    return all;
+  }
+
+  /// Valid until a table next gains keys. They are always at one address.
+  const table_facts<Key, T>* facts(std::uint64_t clock) {
     const bool first_time = facts_.empty();
     facts_.resize(tables_.size());
-    for (index_t slot = 0; slot < slots() && (first_time || plan_->any_hashed); ++slot) facts_[slot] = facts_of(slot);
+    for (index_t slot = 0; slot < slots() && (first_time || plan_->any_hashed); ++slot)
+      facts_[slot] = facts_of(slot, clock);
     return facts_copy_.of(facts_);
-  }
-
-  std::uint64_t clock() const { return clock_; }
-
-  /// Changes when any table's entries move.
-  std::uint64_t version() {
-    std::uint64_t sum = 0;
-    for_each_hashed([&](index_t /*slot*/, auto& records) { sum += records.version(); });
-    return sum;
-  }
-
-  template <class F>
-  void for_each_hashed(const F& f) {
-    for (index_t slot = 0; slot < slots() && plan_->any_hashed; ++slot) {
-      if (auto& hashed = part(slot).hashed) f(slot, hashed->state_);
-    }
-  }
-
-  /// Whether each hashed table would stay under its cap if all its arrivals were new.
-  bool surely_fit(const batch_state& batch) {
-    bool fit = true;
-    for_each_hashed([&](index_t slot, auto& records) {
-      fit = fit && records.is_under_cap(batch.host_pieces.arrivals_of(slot).size());
-    });
-    return fit;
-  }
-
-  /// Gives the arrivals of hashed tables their entries. A GPU only makes room in those that stay under their cap, and
-  /// leaves the rest to kernels that serve them all. `growth` has each slot's, or is empty if the batch surely fits.
-  /// Returns whether any table took its keys here.
-  bool admit(const batch_state& batch, std::span<const table_growth> growth = {}) {
-    bool any_alone = false;
-    release_if_restored();
-    ++clock_;
-    for_each_hashed([&](index_t slot, auto& records) {
-      if (!growth.empty()) records.learn_size(growth[slot].size);
-      const index_t added = growth.empty() ? batch.host_pieces.arrivals_of(slot).size() : growth[slot].added;
-      if (!Platform::on_host && records.is_under_cap(added)) {
-        records.set_aside(added);
-        records.next_use();
-        return;
-      }
-      any_alone = true;
-      try {
-        admit_alone(batch, slot);
-      } catch (const table_full& cause) {
-        throw table_full(concat(cause.what(), " (table \"", part(slot).config.name, "\")"));
-      }
-    });
-    return any_alone;
-  }
-
-  /// No table evicts a held batch's keys.
-  void hold(const std::shared_ptr<batch_state>& batch) {
-    release(*batch);
-    if (plan_->any_evicts) held_.emplace_back(batch);
-  }
-  void release(const batch_state& batch) {
-    std::erase_if(held_, [&](const auto& each) { return each.expired() || each.lock().get() == &batch; });
   }
 
   /// It throws if any table's settings are wrong.
@@ -200,75 +150,28 @@ class table_set {
            same_bytes(a.optimizer(), b.optimizer());
   }
 
-  table_facts<Key, T> facts_of(index_t slot) {
+  table_facts<Key, T> facts_of(index_t slot, std::uint64_t clock) {
     auto& table = part(slot);
     const table_config& config = table.config;
     if (!table.hashed) {
-      return {{.records = table.rows.data(), .record_bytes = config.width * index_t{sizeof(T)}},
+      return {{.records = {table.rows.data(), config.width * index_t{sizeof(T)}}},
               table.state.data(),
               table.state_width() * index_t{sizeof(float)},
-              nullptr,
               {{config.width}, config.options.seed}};
     }
     const record_layout& layout = table.hashed->layout_;
-    table_arrays<Key> index = table.hashed->state_.arrays();
-    index.now = index.last_use == nullptr ? 0 : index.now - clock_;
-    return {index,
-            index.records + layout.state_offset,
+    table_arrays<Key> arrays = table.hashed->state_.arrays();
+    arrays.uses.now = arrays.uses.exist() ? arrays.uses.now - clock : 0;
+    return {arrays,
+            arrays.records.first + layout.state_offset,
             layout.bytes,
-            table.hashed->state_.counters(),
-            {layout, config.options.seed, config.options.initial_range, initial_state(table.hashed->optimizer())}};
-  }
-
-  /// Otherwise the batches from before a restore would bring their keys back.
-  void release_if_restored() {
-    std::uint64_t sum = 0;
-    for_each_hashed([&](index_t /*slot*/, auto& records) { sum += records.clears(); });
-    if (std::exchange(clears_, sum) != sum) held_.clear();
-  }
-
-  /// A table spares the keys of the call that makes it evict, so those of the held batches join that call.
-  void admit_alone(const batch_state& batch, index_t slot) {
-    auto& hashed = part(slot).hashed;
-    if (!hashed) return;
-    const interval own = batch.host_pieces.arrivals_of(slot);
-    const auto arrivals = arrival_arrays<Key>::of(batch);
-    std::vector<std::shared_ptr<const batch_state>> others;
-    index_t count = own.size();
-    if (hashed->options().when_full == full_policy::evict) {
-      for (const auto& each : held_) {
-        if (auto other = each.lock(); other != nullptr && other.get() != &batch)
-          count += others.emplace_back(std::move(other))->host_pieces.arrivals_of(slot).size();
-      }
-    }
-    if (count == own.size()) {
-      hashed->admit({arrivals.keys + own.start, count}, arrivals.entries + own.start);
-      return;
-    }
-    require(count <= most_ids, "embedding_collection: the batches that await their backward bring a table ", count,
-            " keys, over the limit of ", most_ids);
-    device_backend& backend = *joined_.backend();
-    Key* next = joined_.reserve<Key>(count);
-    const auto join = [&](const batch_state& from) {
-      const interval keys = from.host_pieces.arrivals_of(slot);
-      if (keys.size() == 0) return;
-      backend.copy_bytes(as_bytes(next), as_bytes(arrival_arrays<Key>::of(from).keys + keys.start),
-                         keys.size() * sizeof(Key));
-      next += keys.size();
-    };
-    join(batch);
-    for (const auto& other : others) join(*other);
-    const id_index* entries = hashed->admit({joined_.as<Key>(), count}).entries;
-    if (own.size() > 0)
-      backend.copy_bytes(as_bytes(arrivals.entries + own.start), as_bytes(entries), own.size() * sizeof(id_index));
+            {layout, config.options.seed, config.options.initial_range, initial_state(table.hashed->optimizer())},
+            table.hashed->state_.admission().rule_for(arrival_cause::update)};
   }
 
   const collection_plan* plan_;
   std::vector<table_type> tables_;
-  std::uint64_t clock_ = 0;  // advances as the evicting tables' do, so that their descriptors stay as they are
-  std::uint64_t clears_ = 0;
   bool was_broken_off_ = false;
-  std::vector<std::weak_ptr<const batch_state>> held_;
   std::vector<table_facts<Key, T>> facts_;
   std::vector<rule_type> rules_;
   std::vector<id_index> rule_of_;
@@ -277,7 +180,6 @@ class table_set {
   device_copy<Platform> rules_copy_;
   device_copy<Platform> rule_of_copy_;
   device_copy<Platform> limits_copy_;
-  buffer joined_;
 };
 
 }  // namespace meshax::detail

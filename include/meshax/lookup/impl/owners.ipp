@@ -78,9 +78,9 @@ bool key_placement::in_doubt(const ring_state& ring) const {
   return known_[0] != 0 && std::ranges::find(known_, ring.owners) == known_.end();
 }
 
-void key_placement::confirm(const ring_state& ring, const std::byte* keys, index_t count) {
-  if (const auto key = find_stray(ring, keys, {0, count}, ring.group.me)) {
-    fail("the embedding table of device ", ring.device->id(), " holds key ", *key,
+void key_placement::confirm(const ring_state& ring, const std::optional<std::string>& stray, index_t count) {
+  if (stray) {
+    fail("the embedding table of device ", ring.device->id(), " holds key ", *stray,
          ", which this ring's partitioner gives to another device; the table was filled or restored through a ring "
          "with another partitioner, so use one partitioner for its lookups, pushes and checkpoint items");
   }

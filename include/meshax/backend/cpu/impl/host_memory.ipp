@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdlib>
+#include <memory>
 
 #ifdef __linux__
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 
 #include <meshax/backend/cpu/host_memory.hpp>
@@ -23,5 +25,13 @@ std::byte* system_memory::allocate(std::size_t bytes) {
 }
 
 void system_memory::deallocate(std::byte* data, std::size_t /*bytes*/) noexcept { std::free(data); }
+
+void system_memory::drop_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::size_t bytes) noexcept {
+#ifdef __linux__
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* first = data;
+  if (std::align(page, page, first, bytes) != nullptr) madvise(first, bytes / page * page, MADV_DONTNEED);
+#endif
+}
 
 }  // namespace meshax::detail

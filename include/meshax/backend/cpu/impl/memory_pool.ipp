@@ -42,6 +42,20 @@ void memory_pool::deallocate(std::byte* data, std::size_t requested) noexcept {
   trim(peak_bytes_);
 }
 
+std::byte* memory_pool::allocate_lasting(std::size_t requested) {
+  if (!bypasses_cache(requested)) return allocate(requested);
+  const std::lock_guard lock(mutex_);
+  return fresh(requested);
+}
+
+void memory_pool::deallocate_lasting(std::byte* data, std::size_t requested) noexcept {
+  if (!bypasses_cache(requested)) return deallocate(data, requested);
+  const std::lock_guard lock(mutex_);
+  if (any_retired_ && blocks_.find(data)->second.retired) return;
+  system_memory::drop_pages(data, requested);
+  give_back(data, requested);
+}
+
 void memory_pool::release_unused() {
   const std::lock_guard lock(mutex_);
   trim(0);

@@ -42,6 +42,16 @@ std::byte* gpu_backend::allocate(std::size_t bytes) { return memory_.allocate(by
 
 void gpu_backend::deallocate(std::byte* data, std::size_t bytes) noexcept { memory_.release({data, bytes}); }
 
+std::byte* gpu_backend::allocate_lasting(std::size_t bytes) {
+  lasting_dropped_ = greater(0, lasting_dropped_ - static_cast<index_t>(bytes));
+  return allocate(bytes);
+}
+
+void gpu_backend::deallocate_lasting(std::byte* data, std::size_t bytes) noexcept {
+  deallocate(data, bytes);
+  lasting_dropped_ += static_cast<index_t>(bytes);
+}
+
 void gpu_backend::release_unused_memory(watchdog watch) {
   refuse_capture("release_unused_memory");
   // The first wait frees what finished graphs have held, and the second sees those frees done.
@@ -93,8 +103,14 @@ void gpu_backend::download(std::byte* host, const std::byte* from, std::size_t b
 
 void gpu_backend::synchronize(watchdog watch) {
   refuse_capture("a wait for the device, as in synchronize,");
+  // The pool can give the driver only what it has been seen to free.
+  constexpr index_t worth_returning = index_t{32} << 20;
+  const bool returns_memory = lasting_dropped_ >= worth_returning;
   poll_until([&] { return is_idle(stream()); }, watch);
   memory_.collect();
+  if (!returns_memory) return;
+  lasting_dropped_ = 0;
+  source_->release_unused();
 }
 
 std::vector<int> gpu_backend::reaching(int ordinal, std::span<const int> peers) {

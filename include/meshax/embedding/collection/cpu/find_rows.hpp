@@ -39,7 +39,7 @@ class rows_in_place {
     indexes.clear();
     for (index_t slot = 0; slot < plan_.slot_count; ++slot) {
       for (std::uint32_t owner = 0; owner < plan_.shards_of(slot); ++owner)
-        indexes.push_back(shown_by(slot, owner).facts[slot].index);
+        indexes.push_back(shown_by(slot, owner).facts[slot].arrays);
     }
     if (batch.plan->any_hashed) find_numbered(zeros, memory);
   }
@@ -54,7 +54,7 @@ class rows_in_place {
     const id_index* given = batch_.codes.as<id_index>() + ids.start;
     const row_codes codes(spread);
     const std::uint64_t width = feature.width;
-    const auto start_of = [&](std::uint32_t owner) { return reinterpret_cast<const T*>(parts[owner].records); };
+    const auto start_of = [&](std::uint32_t owner) { return reinterpret_cast<const T*>(parts[owner].records.first); };
     const auto list = [&](const auto& start) {
       for (index_t i = 0; i < count; ++i) rows[i] = start(codes.owner(given[i])) + codes.local(given[i]) * width;
     };
@@ -96,13 +96,13 @@ class rows_in_place {
       if (shown_by(slot, 0).admitted == nullptr) {
         find(slot, kept.keys + numbers.start, numbers.size(), zeros, to);
       } else {
-        read_entries(slot, kept.keys + numbers.start, numbers.size(), memory.entries, to);
+        read_entries(slot, kept.keys + numbers.start, numbers.size(), memory.entries, zeros, to);
       }
     }
   }
 
   /// Each owner has just found its share of these keys, in their order.
-  void read_entries(index_t slot, const Key* keys, index_t count, std::vector<const id_index*>& entries,
+  void read_entries(index_t slot, const Key* keys, index_t count, std::vector<const id_index*>& entries, const T* zeros,
                     const T** rows) const {
     const row_spread spread{plan_.shards_of(slot)};
     entries.clear();
@@ -114,7 +114,8 @@ class rows_in_place {
     const id_index** next = entries.data();
     for (index_t k = 0; k < count; ++k) {
       const std::uint32_t owner = owner_of(keys[k], /*declared=*/false, spread);
-      rows[k] = reinterpret_cast<const T*>(parts[owner].record(*next[owner]++));
+      const id_index entry = *next[owner]++;
+      rows[k] = entry == no_id ? zeros : reinterpret_cast<const T*>(parts[owner].records[entry]);
     }
   }
 
@@ -151,23 +152,22 @@ class rows_in_place {
       hashes[i] = index_type::hash_of(keys[i]);
     }
     const index_slot* homes[run];
-    for (index_t i = 0; i < count; ++i) homes[i] = parts[owners[i]].slots + parts[owners[i]].home_of(hashes[i]);
+    for (index_t i = 0; i < count; ++i) homes[i] = parts[owners[i]].index.home_of(hashes[i]);
     for (index_t i = 0; i < lesser(ahead, count); ++i) __builtin_prefetch(homes[i]);
-    const index_t record_bytes = parts[0].record_bytes;
     id_index others[run];
     const index_t left = list_where(count, others, [&](index_t i) {
       __builtin_prefetch(homes[lesser(i + ahead, count - 1)]);
       const index_slot held = *homes[i];
       const auto found = static_cast<id_index>(held.key == static_cast<std::uint64_t>(keys[i])) &
                          static_cast<id_index>(held.entry < erased_entry);
-      rows[i] = reinterpret_cast<const T*>(parts[owners[i]].records + (held.entry & (0 - found)) * record_bytes);
+      rows[i] = reinterpret_cast<const T*>(parts[owners[i]].records[held.entry & (0 - found)]);
       return found == 0;
     });
     for (index_t k = 0; k < left; ++k) {
       const index_t i = others[k];
       const index_type& part = parts[owners[i]];
-      const id_index entry = part.probe(keys[i], part.home_of(hashes[i])).entry;
-      rows[i] = entry == no_id ? zeros : reinterpret_cast<const T*>(part.record(entry));
+      const id_index entry = part.index.find(part.bits_of(keys[i]), hashes[i]);
+      rows[i] = entry == no_id ? zeros : reinterpret_cast<const T*>(part.records[entry]);
     }
   }
 

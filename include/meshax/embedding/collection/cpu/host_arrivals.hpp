@@ -67,7 +67,7 @@ void serve_on_host(const batch_state& batch, const row_server<Key, T> server, in
       const table_facts<Key, T>& table = server.tables[slot];
       keys[i] = {&table, static_cast<id_index>(piece.first + k), server.rows + piece.place + k * piece.width, nullptr};
       if (!server.has_entries && table.is_hashed())
-        __builtin_prefetch(table.index.slots_of(server.arrivals.keys[keys[i].arrival]).first);
+        __builtin_prefetch(table.arrays.slots_of(server.arrivals.keys[keys[i].arrival]).first);
     }
     for (served_key& key : std::span(&keys[0], count)) {
       key.row = server.row_of(key.arrival, *key.table);

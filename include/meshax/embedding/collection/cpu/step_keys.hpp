@@ -37,7 +37,7 @@ class host_stepping {
     const index_t width = table.width();
     auto step = width % 8 == 0 ? step_rows<8, Rule> : width % 4 == 0 ? step_rows<4, Rule> : step_rows<1, Rule>;
     if (width == 4 || width == 8) step = width == 4 ? step_rows<4, Rule, true> : step_rows<8, Rule, true>;
-    step(chain(batch, slot), table, rule, sums, state_width);
+    step(chain(batch, slot, table.arrays.sightings.exist()), table, rule, sums, state_width);
   }
 
  private:
@@ -48,7 +48,8 @@ class host_stepping {
     index_t count;
   };
 
-  chained_keys chain(const batch_state& batch, index_t slot) {
+  /// It leaves out the keys that were refused, if any may have been.
+  chained_keys chain(const batch_state& batch, index_t slot, bool may_refuse) {
     const interval range = batch.host_pieces.arrivals_of(slot);
     const index_t size = range.size();
     auto arrivals = arrival_arrays<Key>::of(batch);
@@ -65,16 +66,18 @@ class host_stepping {
       for (index_t k = 0; k < piece.count; ++k) to[k] = piece.place + k * piece.width;
       has_one_sender = has_one_sender || piece.count == size;
     }
-    if (has_one_sender) {
+    if (has_one_sender && !may_refuse) {
       std::iota(firsts, firsts + size, 0U);
       std::fill_n(next, size, no_id);
       return {arrivals, firsts, size};
     }
     const interval all{0, size};
-    const index_t count =
-        numbers_.number(arrivals.entries, {&all, 1}, nullptr, numbers, key_numbers<id_index>::list_in(firsts), 0);
+    const index_t count = numbers_.number(arrivals.entries, {&all, 1}, may_refuse ? &no_id : nullptr, numbers,
+                                          key_numbers<id_index>::list_in(firsts), 0);
     std::fill_n(firsts, count, no_id);
-    for (index_t a = size; a-- > 0;) next[a] = std::exchange(firsts[numbers[a]], static_cast<id_index>(a));
+    for (index_t a = size; a-- > 0;) {
+      if (numbers[a] != no_id) next[a] = std::exchange(firsts[numbers[a]], static_cast<id_index>(a));
+    }
     return {arrivals, firsts, count};
   }
 

@@ -6,7 +6,7 @@
 #include <meshax/embedding/collection/gpu/route_kernels.hpp>
 #include <meshax/embedding/collection/gpu/sum_kernels.hpp>
 #include <meshax/embedding/collection/gpu/table_kernels.hpp>
-#include <meshax/embedding/table_steps.hpp>
+#include <meshax/embedding/table/table_steps.hpp>
 #include <meshax/primitives/mixed_rows.hpp>
 
 namespace meshax::detail {
@@ -22,7 +22,8 @@ class kernel_loops {
   explicit kernel_loops(const std::shared_ptr<device_backend>& backend)
       : claims_(backend), wide_(backend), lists_(backend), sorting_(backend), partials_(backend) {}
 
-  /// Reads the batch, and swaps the records. It returns the size of each hashed table, which comes with them.
+  /// Reads the batch, and swaps the records. It returns the report of each hashed table's counters, which comes with
+  /// them.
   const id_index* announce(batch_state& batch, const jagged_input& input, const batch_header& header,
                            const facts* tables) {
     const plan_arrays& plan = batch.plan->on_device;
@@ -75,31 +76,38 @@ class kernel_loops {
     items(count, chain_sorted_step{sorted, arrivals.firsts, arrivals.next});
   }
 
-  /// Finds the arrivals of hashed tables, which are chained, and lists the new keys. It changes no table.
-  void list_missing(const batch_state& batch, const facts* tables) {
+  /// Finds the arrivals of hashed tables, which are chained, and lists the new keys. It adds none.
+  admission<Key, T> list_missing(const batch_state& batch, const facts* tables, arrival_cause cause,
+                                 std::uint64_t clock) {
     const index_t count = batch.arrivals();
-    lists_.reserve<id_index>(2 * count + 1 + listing_cells(count));
-    const admission<Key, T> a = listed(batch, tables);
+    auto* lists = lists_.reserve<id_index>(2 * count + 1 + listing_cells(count));
+    auto* sightings = wide_.reserve<std::uint64_t>(batch.plan->any_with_policy ? count : 0);
+    const admission<Key, T> a{
+        batch.pieces, arrival_arrays<Key>::of(batch), tables, lists, lists + count, lists + 2 * count, sightings, cause,
+        clock};
     const bin_counts counts{count, 1, a.total + 1, a.total};
-    count_bins<Platform>(gpu(), counts, bin_of_missing<Key, T>{a});
+    count_bins<Platform>(gpu(), counts, bin_of_missing<Platform, Key, T>{a});
     place_items<Platform>(gpu(), counts, {a.missing}, nullptr, {.items = a.listed});
+    return a;
   }
 
   /// Of each slot, by that list. Blocks.
-  std::vector<table_growth> growth(const batch_state& batch, const facts* tables) {
+  std::vector<table_growth> growth(const batch_state& batch, const admission<Key, T>& a) {
     std::vector<table_growth> all(batch.plan->tables.size());
-    auto* counted = wide_.reserve<table_growth>(std::ssize(all));
-    items(std::ssize(all), count_listed_step<Key, T>{listed(batch, tables), counted});
+    auto* counted = claims_.reserve<table_growth>(std::ssize(all));
+    items(std::ssize(all), count_listed_step<Key, T>{a, counted});
     batch.plan->device->download(as_bytes(all.data()), as_bytes(counted), all.size() * sizeof(table_growth));
     return all;
   }
 
   /// Every hashed table has room for its keys on that list.
-  void admit_listed(const batch_state& batch, const facts* tables, std::uint64_t clock) {
-    const admission<Key, T> a = listed(batch, tables);
+  void admit_listed(const batch_state& batch, const admission<Key, T>& a, bool any_counts) {
+    for (const sighting_pass pass : {sighting_pass::forget, sighting_pass::remember}) {
+      if (any_counts) items(batch.arrivals(), sight_arrivals_step<Platform, Key, T>{a, pass});
+    }
     for_each_mixed_row<Platform>(gpu(), batch.arrivals(), {batch.plan->narrowest, batch.plan->widest},
                                  admit_listed_step<Platform, Key, T>{a}, a.total);
-    items(batch.arrivals(), finish_listed_step<Key, T>{a, clock});
+    items(batch.arrivals(), finish_listed_step<Key, T>{a});
   }
 
   void serve_tick(const batch_state& batch, const row_server<Key, T>& server, const ring_schedule& schedule,
@@ -185,12 +193,6 @@ class kernel_loops {
   template <class Float>
   static bool is_aligned(const collection_plan& plan, const batch_floats<Float>& floats) {
     return !plan.any_in_fours || (plan.fours_are_aligned && floats.is_aligned());
-  }
-
-  admission<Key, T> listed(const batch_state& batch, const facts* tables) const {
-    const index_t count = batch.arrivals();
-    auto* lists = lists_.as<id_index>();
-    return {batch.pieces, arrival_arrays<Key>::of(batch), tables, lists, lists + count, lists + 2 * count};
   }
 
   route_arrays<Key> arrays_for(batch_state& batch, const jagged_input& input, bin_counts& counts) {

@@ -186,7 +186,7 @@ struct write_records_step {
     const index_t slots = a.plan.slot_count;
     if (const index_t k = i - pieces.pieces(); k >= 0) {
       auto* extra = reinterpret_cast<id_index*>(pieces.records + 2 * pieces.bytes_one_way());
-      if (k < slots) extra[k] = tables[k].is_hashed() ? tables[k].counters->size : 0;
+      if (k < slots) extra[k] = tables[k].is_hashed() ? tables[k].arrays.counters->report() : 0;
       if (k >= slots) extra[k] = common.fault.kind == batch_fault::none ? a.offsets[(k - slots) * a.samples] : 0;
       return;
     }

@@ -4,6 +4,7 @@
 
 #include <meshax/embedding/collection/arrivals.hpp>
 #include <meshax/embedding/collection/gpu/row_part.hpp>
+#include <meshax/embedding/table/table_steps.hpp>
 
 namespace meshax::detail {
 
@@ -44,6 +45,9 @@ struct admission {
   id_index* missing;  // 0 at the first arrival of a new key, and otherwise no_id
   id_index* listed;   // those arrivals
   id_index* total;
+  std::uint64_t* sightings;  // as in key_batch, if any table has a policy
+  arrival_cause cause;
+  std::uint64_t clock;
 
   MESHAX_DEVICE index_t listed_before(index_t arrival) const {
     return first_where(0, *total, [&](index_t j) { return listed[j] >= arrival; });
@@ -53,7 +57,7 @@ struct admission {
   }
 };
 
-template <class Key, class T>
+template <class Platform, class Key, class T>
 struct bin_of_missing {
   admission<Key, T> a;
 
@@ -61,8 +65,16 @@ struct bin_of_missing {
   MESHAX_DEVICE id_index place(index_t arrival, id_index slot) const {
     const table_facts<Key, T>& table = a.tables[slot];
     if (!table.is_hashed()) return a.missing[arrival] = no_id;
-    const id_index entry = a.arrivals.entries[arrival] = table.index.probe(a.arrivals.keys[arrival]).entry;
-    return a.missing[arrival] = entry == no_id && a.arrivals.firsts[arrival] != no_id ? 0 : no_id;
+    const Key key = a.arrivals.keys[arrival];
+    id_index entry = table.arrays.find(key);
+    if (entry != no_id) table.arrays.uses.mark(entry, table.arrays.uses.now + a.clock);
+    if (entry == no_id && a.cause == arrival_cause::lookup) Platform::kernels::count(table.arrays.counters->misses);
+    const newcomer_rule rule = table.rule_for(a.cause);
+    if (rule == newcomer_rule::count)
+      take_sighting<Platform>(table.arrays, sighting_pass::read, key, entry, a.sightings[arrival]);
+    a.arrivals.entries[arrival] = entry;
+    const bool is_new = entry == no_id && rule != newcomer_rule::refuse && a.arrivals.firsts[arrival] != no_id;
+    return a.missing[arrival] = is_new ? 0 : no_id;
   }
 };
 
@@ -73,7 +85,21 @@ struct count_listed_step {
 
   MESHAX_DEVICE void operator()(index_t slot) const {
     const table_facts<Key, T>& table = a.tables[slot];
-    growth[slot] = {table.is_hashed() ? table.counters->size : 0, a.listed_among(a.pieces.arrivals_of(slot))};
+    growth[slot] = {table.is_hashed() ? table.arrays.counters->report() : 0,
+                    a.listed_among(a.pieces.arrivals_of(slot))};
+  }
+};
+
+template <class Platform, class Key, class T>
+struct sight_arrivals_step {
+  admission<Key, T> a;
+  sighting_pass pass;
+
+  MESHAX_DEVICE void operator()(index_t arrival) const {
+    const table_facts<Key, T>& table = a.tables[a.arrivals.slots[arrival]];
+    if (table.rule_for(a.cause) != newcomer_rule::count) return;
+    take_sighting<Platform>(table.arrays, pass, a.arrivals.keys[arrival], a.arrivals.entries[arrival],
+                            a.sightings[arrival]);
   }
 };
 
@@ -93,33 +119,29 @@ struct admit_listed_step {
     const id_index arrival = a.listed[j];
     const id_index slot = a.arrivals.slots[arrival];
     const index_t before = j - a.listed_before(a.pieces.arrivals_of(slot).start);
-    return {a.arrivals.keys[arrival], slot, static_cast<id_index>(a.tables[slot].counters->size + before)};
+    return {a.arrivals.keys[arrival], slot, a.tables[slot].arrays.counters->new_entry(before)};
   }
 
   template <class Team>
   MESHAX_DEVICE void operator()(const new_key& added, const Team& team) const {
-    const table_facts<Key, T> table = a.tables[added.slot];
-    table.initialise(static_cast<std::uint64_t>(added.key), table.index.record(added.entry), team.rank(), team.size());
-    if (team.rank() != 0) return;
-    table.index.keys[added.entry] = added.key;
-    table.index.template link<Platform>(added.key, added.entry);
+    const table_arrays<Key>& table = a.tables[added.slot].arrays;
+    const record_initialiser<T> initialise = a.tables[added.slot].initialise;
+    initialise(table.bits_of(added.key), table.records[added.entry], team.rank(), team.size());
+    if (team.rank() == 0) table.template link<Platform>(added.key, added.entry, table.uses.now + a.clock);
   }
 };
 
 template <class Key, class T>
 struct finish_listed_step {
   admission<Key, T> a;
-  std::uint64_t clock;
 
   MESHAX_DEVICE void operator()(index_t arrival) const {
     const id_index slot = a.arrivals.slots[arrival];
     const table_facts<Key, T>& table = a.tables[slot];
     if (!table.is_hashed()) return;
-    id_index entry = a.arrivals.entries[arrival];
-    if (entry == no_id) entry = a.arrivals.entries[arrival] = table.index.probe(a.arrivals.keys[arrival]).entry;
-    table.index.mark_used(entry, table.index.now + clock);
+    if (a.arrivals.entries[arrival] == no_id) a.arrivals.entries[arrival] = table.arrays.find(a.arrivals.keys[arrival]);
     if (const interval all = a.pieces.arrivals_of(slot); arrival == all.start)
-      table.counters->size += a.listed_among(all);
+      table.arrays.counters->count_new_keys(a.listed_among(all));
   }
 };
 
@@ -181,7 +203,9 @@ struct update_arrivals_step {
 
   MESHAX_DEVICE id_index parts(index_t arrival) const {
     const id_index width = slots[arrivals.slots[arrival]].width;
-    return arrivals.firsts[arrival] == no_id ? 0 : width % N == 0 ? width / N : width;
+    return arrivals.firsts[arrival] == no_id || arrivals.entries[arrival] == no_id ? 0
+           : width % N == 0                                                        ? width / N
+                                                                                   : width;
   }
 
   template <class Team>

@@ -68,8 +68,10 @@ void collection_plan::place_table(index_t t, const collection_options& options) 
           widest_row);
   require(table.rows >= 0 && table.rows <= most_declared_rows, prefix, "declares ", table.rows, " rows; give 1 to ",
           most_declared_rows, ", or 0 for a hashed table");
-  const bool evicts = table.options.when_full == full_policy::evict;
-  require(table.rows == 0 || !evicts, prefix, "declares its rows, so it cannot evict; give 0 rows for a hashed table");
+  const bool evicts = table.options.when_full != full_policy::report;
+  const bool changes_keys = evicts || table.options.expire_after != 0 || table.options.admit_after != 1;
+  require(table.rows == 0 || !changes_keys, prefix, "declares its rows, so it cannot ",
+          evicts ? "evict" : "expire or refuse keys", "; give 0 rows for a hashed table");
   if (table.padding_id && types.key_bytes == 4) {
     require(types.signed_keys ? std::in_range<std::int32_t>(*table.padding_id)
                               : std::in_range<std::uint32_t>(*table.padding_id),
@@ -87,7 +89,7 @@ void collection_plan::place_table(index_t t, const collection_options& options) 
   if (table.width % 4 != 0) widest_odd = greater(widest_odd, table.width);
   any_declared = any_declared || table.rows != 0;
   any_hashed = any_hashed || table.rows == 0;
-  any_evicts = any_evicts || evicts;
+  any_with_policy = any_with_policy || changes_keys;
 }
 
 void collection_plan::add_feature(index_t f, std::span<const id_index> slot_of_table) {

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <meshax/embedding/table_steps.hpp>
+#include <algorithm>
+
+#include <meshax/embedding/table/table_steps.hpp>
 #include <meshax/primitives/first_keys.hpp>
 
 namespace meshax::detail {
@@ -13,26 +15,46 @@ class batch_scratch {
 
   id_index* entries_for(index_t count) { return memory_.reserve<id_index>(count); }
 
-  /// Locates the keys and lists each missing one's first position. The entries go to `entries` unless that is null.
-  key_batch<Key> list_missing(const table_arrays<Key>& table, const Key* keys, index_t count, id_index* entries,
-                              table_counters* counters) {
+  /// The entries go to `entries` unless that is null.
+  key_batch<Key> batch_of(const Key* keys, index_t count, id_index* entries, newcomer_rule rule) {
     const index_t cells = claim_cells(count);
-    auto* lists = memory_.reserve<id_index>(2 * count + cells + (Platform::on_host ? 0 : count + listing_cells(count)));
-    const key_batch<Key> batch{keys,    entries == nullptr ? lists : entries, lists + count, lists + 2 * count, cells,
-                               counters};
-    if (count == 0) return batch;
-    clear_claims(batch);
+    const index_t sighted = rule == newcomer_rule::count ? 2 * count : 0;
+    auto* first =
+        memory_.reserve<id_index>(sighted + 2 * count + cells + (Platform::on_host ? 0 : count + listing_cells(count)));
+    id_index* lists = first + sighted;
+    return {keys,          entries == nullptr ? lists : entries,
+            lists + count, lists + 2 * count,
+            cells,         sighted == 0 ? nullptr : memory_.as<std::uint64_t>()};
+  }
+
+  /// Lists the first position of each key that was not found and is due. The table stays as it is, in case they do not
+  /// fit. There is at least one key.
+  void list_missing(const table_arrays<Key>& table, const key_batch<Key>& batch, index_t count) {
+    sight(table, batch, count, sighting_pass::read);
     if constexpr (Platform::on_host) {
-      counters->listed = 0;
-      for_each_item<Platform>(backend(), count, list_missing_step<Platform, Key>{table, batch});
+      id_index missing = 0;
+      for (id_index i = 0; i < count; ++i) {
+        batch.listed[missing] = i;
+        missing += batch.entries[i] == no_id ? 1 : 0;
+      }
+      const index_t cells = claim_cells(missing);
+      std::fill_n(batch.claims, cells, no_id);
+      const id_index* stop = std::remove_if(batch.listed, batch.listed + missing, [&](id_index i) {
+        return claim_key<Platform>(batch.claims, cells, batch.keys, i).holder != i;
+      });
+      table.counters->listed = static_cast<id_index>(stop - batch.listed);
     } else {
       const first_positions firsts = firsts_of(batch);
-      for_each_item<Platform>(backend(), count, locate_step<Key>{table, keys, batch.entries});
-      claim_firsts<Platform>(backend(), keys, count, firsts, batch.entries);
+      clear_claims(batch);
+      claim_firsts<Platform>(backend(), batch.keys, count, firsts, batch.entries);
       list_firsts<Platform>(backend(), firsts, count, firsts.cells + count, firsts.cells, batch.listed,
-                            &counters->listed);
+                            &table.counters->listed);
     }
-    return batch;
+  }
+
+  /// Once the listed keys are known to fit.
+  void note_sightings(const table_arrays<Key>& table, const key_batch<Key>& batch, index_t count) {
+    for (const sighting_pass pass : {sighting_pass::forget, sighting_pass::remember}) sight(table, batch, count, pass);
   }
 
   /// Leaves an entry only at each key's last position.
@@ -60,6 +82,10 @@ class batch_scratch {
  private:
   device_backend& backend() const { return *memory_.backend(); }
   static first_positions firsts_of(const key_batch<Key>& batch) { return {batch.claims, batch.claims + batch.cells}; }
+  void sight(const table_arrays<Key>& table, const key_batch<Key>& batch, index_t count, sighting_pass pass) {
+    if (batch.sightings != nullptr)
+      for_each_item<Platform>(backend(), count, sighting_step<Platform, Key>{table, batch, pass});
+  }
   void clear_claims(const key_batch<Key>& batch) {
     backend().fill(as_bytes(batch.claims), 0xff, batch.cells * sizeof(id_index));
   }

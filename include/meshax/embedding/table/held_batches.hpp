@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include <meshax/lookup/served_batch.hpp>
@@ -14,6 +16,7 @@ class held_batches {
     std::weak_ptr<char> lease;
     buffer keys;
     index_t count = 0;
+    std::uint64_t protected_in = 0;  // the latest call that has dated its keys
   };
 
   /// Copies the batch's keys, unless it is held already. The result is valid until the next call.
@@ -26,6 +29,18 @@ class held_batches {
   /// A bound on the distinct keys.
   MESHAX_INLINE index_t key_count() const;
 
+  /// The call at `time` has dated all of this batch's keys itself.
+  MESHAX_INLINE void note_protected(const served_batch& served, std::uint64_t time);
+
+  /// Visits each batch once in the call at `time`.
+  template <class F>
+  void for_each_unprotected(std::uint64_t time, const F& f) {
+    for (batch& each : batches_) {
+      if (!each.lease.expired() && std::exchange(each.protected_in, time) != time) f(each);
+    }
+  }
+
+ private:
   template <class F>
   void for_each(const F& f) const {
     for (const batch& each : batches_) {
@@ -33,12 +48,11 @@ class held_batches {
     }
   }
 
- private:
   std::vector<batch> batches_;  // one that has expired keeps its memory for the next
 };
 
 }  // namespace meshax::detail
 
 #ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/embedding/impl/held_batches.ipp>
+#include <meshax/embedding/table/impl/held_batches.ipp>
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <meshax/embedding/held_batches.hpp>
+#include <meshax/embedding/table/held_batches.hpp>
 
 namespace meshax::detail {
 
@@ -14,6 +14,7 @@ const held_batches::batch& held_batches::hold(const served_batch& served) {
   spare->count = served.key_count();
   served.copy_keys(spare->keys.reserve<std::byte>(spare->count * served.ring.key_bytes));
   spare->lease = served.lease();
+  spare->protected_in = 0;
   return *spare;
 }
 
@@ -21,6 +22,12 @@ bool held_batches::holds(const served_batch& served) const {
   bool found = false;
   for_each([&](const batch& each) { found = found || each.lease.lock() == served.routing.lease; });
   return found;
+}
+
+void held_batches::note_protected(const served_batch& served, std::uint64_t time) {
+  for (batch& each : batches_) {
+    if (each.lease.lock() == served.lease()) each.protected_in = time;
+  }
 }
 
 void held_batches::release(const batch_lease& lease) {

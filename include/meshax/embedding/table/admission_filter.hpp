@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <meshax/embedding/table/sightings.hpp>
+#include <meshax/runtime/buffer.hpp>
+
+namespace meshax::detail {
+
+/// Why keys come to a table that may insert them.
+enum class arrival_cause : std::uint8_t {
+  lookup,
+  update,
+  repeat,  // a batch that has come before, since when entries have moved
+  assignment,
+};
+
+/// The memory and the clock of a table's sighting_counts.
+class admission_filter {
+ public:
+  /// With no bytes, it admits every key.
+  admission_filter(const std::shared_ptr<device_backend>& backend, index_t bytes, int needed)
+      : cells_(buffer::lasting(backend, bytes)), needed_(needed) {
+    clear();
+  }
+
+  struct clock_type {
+    std::uint64_t arrivals = 0;   // keys of the calls that counted
+    std::uint64_t looked_up = 0;  // 1 if a lookup has counted since the last step
+  } clock;
+
+  const buffer& cells() const { return cells_; }
+
+  sighting_counts view() const {
+    return {cells_.as<std::uint64_t>(), static_cast<std::uint32_t>(cell_count() / sighting_counts::ways),
+            static_cast<std::uint32_t>(needed_), date()};
+  }
+
+  /// A step's keys count once: in its lookup if it has one, and otherwise in its update.
+  newcomer_rule rule_for(arrival_cause cause) const {
+    if (cells_.bytes() == 0 || cause == arrival_cause::assignment) return newcomer_rule::insert;
+    const bool counts = cause == arrival_cause::lookup || (cause == arrival_cause::update && clock.looked_up == 0);
+    return counts ? newcomer_rule::count : newcomer_rule::refuse;
+  }
+
+  /// After a call has counted its `count` keys.
+  void advance(arrival_cause cause, index_t count) {
+    if (rule_for(cause) != newcomer_rule::count) return;
+    if (cause == arrival_cause::lookup) clock.looked_up = 1;
+    clock.arrivals += count;
+    if (date() >= sighting_counts::dates) clear();
+  }
+
+  void end_step() { clock.looked_up = 0; }
+
+  void clear() {
+    if (cells_.bytes() != 0) cells_.backend()->fill(cells_.data(), 0, cells_.bytes());
+    clock = {};
+  }
+
+ private:
+  std::uint64_t cell_count() const { return cells_.bytes() / sizeof(std::uint64_t); }
+
+  /// It advances before new keys can replace more than a quarter of the cells.
+  std::uint64_t date() const { return cells_.bytes() == 0 ? 0 : clock.arrivals / (cell_count() / 4); }
+
+  buffer cells_;
+  int needed_;
+};
+
+}  // namespace meshax::detail
