@@ -1,32 +1,27 @@
 // embedding_table::find beside an Abseil map, and lookup plus update on two CPU devices beside PyTorch and TorchRec.
-// Times are medians. With --no-peers, it leaves the Python peers out.
+// Times are medians. Then come the streams of stream.hpp. --no-peers leaves the Python peers out, and --no-streams
+// those.
 
 #include <absl/container/flat_hash_map.h>
-#include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 #include <stdexcept>
 
 #include <meshax/embedding.hpp>
 #include <meshax/meshax.hpp>
 
 #include "lookup/workload.hpp"
+#include "stream.hpp"
 #include "timing.hpp"
 
 namespace mx = meshax;
 using namespace bench::lookup;
+using bench::stream::resident_bytes;
 
 namespace {
 
 struct x : mx::axis<"x"> {};
 using figure_map = std::map<std::string, double>;
-
-double resident_bytes() {
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
 
 /// Gives the table `count` keys, in batches. Every column of `key_of(i)`'s row is `value_of(i)`.
 template <class Table, class KeyOf, class ValueOf>
@@ -124,13 +119,17 @@ double measure_step(const Optimizer& optimizer) {
 
 int main(int argc, char** argv) {
   figure_map figures;
-  if (argc < 2 || std::string(argv[1]) != "--no-peers") {
+  const auto has_flag = [&](std::string_view flag) { return std::find(argv + 1, argv + argc, flag) != argv + argc; };
+  if (!has_flag("--no-peers")) {
     for (const char* peer : {"torch", "torchrec"})
       figures.merge(bench::run_peer(bench::peer_python() + " '" TORCH_PEER "' " + peer));
   }
   figures["sgd_step_ms"] = measure_step(mx::sgd{0.01});
   figures["adagrad_step_ms"] = measure_step(mx::adagrad{});
-  mx::shard_map(mx::make_mesh<x>(mx::cpu::devices(1)), [&](auto& device) { measure_find(device, figures); })();
+  mx::shard_map(mx::make_mesh<x>(mx::cpu::devices(1)), [&](auto& device) {
+    measure_find(device, figures);
+    if (!has_flag("--no-streams")) bench::stream::measure(device);
+  })();
 
   for (const auto& [name, value] : figures) bench::report(name, value);
   for (const std::string peer : {"torch", "torchrec"}) {

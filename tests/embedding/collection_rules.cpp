@@ -166,7 +166,12 @@ SUITE_CASE("a collection evicts no key of a batch that awaits its backward", "[c
     CHECK(present(device, layer) == key_list{1, 2, 5, 6});
     CHECK_THROWS_WITH(train(device, layer, {7, 8, 9}), Contains("is full") && Contains("table \"few\""));
 
-    // Its entries have moved, and its own rows still take the step.
+    const floats pretrained{1, 1};
+    layer.table("few").assign(key_list{8, 9}, mx::view<const float, 2>(pretrained.data(), 2, 1));
+    CHECK(present(device, layer) == key_list{1, 2, 8, 9});
+    for (const std::int64_t key : {5, 6}) train(device, layer, {key});
+
+    // Other keys have gone, and its own rows still take the step.
     const floats before = evaluate(device, layer, {1, 2, 5, 6});
     layer.backward(waiting, rows);
     const floats after = evaluate(device, layer, {1, 2, 5, 6});

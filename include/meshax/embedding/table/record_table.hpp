@@ -158,7 +158,7 @@ class record_table {
     for (index_t i = 0; lists_evicted_ && i < job.found; ++i)
       evicted_keys_.push_back(static_cast<Key>(chosen[job.first + i].key));
     if (lists_evicted_) std::sort(evicted_keys_.end() - job.found, evicted_keys_.end());
-    order_.note(job);
+    order_.note(job, limits().most);
     (job.life != 0 ? expirations_ : evictions_) += job.found;
     note_erased(job.found);
   }

@@ -93,12 +93,12 @@ class use_order {
     return removal<Key>{table, size, quota, window, life_};
   }
 
-  /// Those keys are going.
-  void note(const removal<Key>& job) {
+  /// Those keys are going, from a table that holds `most`.
+  void note(const removal<Key>& job, index_t most) {
     (job.life != 0 ? clocks.expiry_hand : clocks.eviction_hand) = job.window.next_hand();
     if (!by_frequency_ || job.life != 0) return;
     clocks.evicted_in_era += job.found;
-    if (clocks.evicted_in_era < turnovers_an_era * job.size) return;
+    if (clocks.evicted_in_era < turnovers_an_era * most) return;
     clocks.evicted_in_era = 0;
     ++clocks.era;
   }
