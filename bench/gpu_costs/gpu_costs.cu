@@ -33,6 +33,7 @@ void report_models() {
   report_counts("model_260_features", bench::model::count_step({.copies = 10}));
   report_counts("model_hashed", bench::model::count_step({.hashed = true}));
   report_counts("model_near_cap", bench::model::count_step({.hashed = true, .near_cap = true}));
+  report_counts("model_evicting", bench::model::count_step({.hashed = true, .near_cap = true, .evicts = true}));
 }
 
 void report_steps() {

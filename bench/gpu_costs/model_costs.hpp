@@ -26,6 +26,7 @@ struct workload {
   int copies = 1;  ///< of the 26 features of mixed.cfg, each with tables of its own
   bool hashed = false;
   bool near_cap = false;  ///< whether each hashed table has room for just the keys that any device has
+  bool evicts = false;    ///< whether the counted step, near the cap, brings ids that were evicted
 
   /// On each device. With 32 for one copy, the sorts take as many passes as with 8,192.
   std::int64_t samples = 32 / copies;
@@ -73,17 +74,18 @@ struct scaled_model {
   std::vector<mx::table_config> tables;
   std::vector<mx::feature_config> features;
   std::vector<std::vector<std::int64_t>> ids;  // of each device
+  std::vector<std::vector<std::int64_t>> later_ids;
   std::vector<std::vector<std::int64_t>> offsets;
   mx::collection_options options;
 
   explicit scaled_model(const workload& work)
-      : ids(work.gpus), offsets(work.gpus, {0}), pieces_(work.gpus * std::size_t(work.gpus)) {
+      : ids(work.gpus), later_ids(work.gpus), offsets(work.gpus, {0}), pieces_(work.gpus * std::size_t(work.gpus)) {
     for (int copy = 0; copy < work.copies; ++copy) {
       for (const table_line& table : mixed) add(work, table);
     }
     for (std::size_t t = 0; t < tables.size() && work.near_cap; ++t) {
       std::size_t most = 1;
-      for (int owner = 0; owner < work.gpus; ++owner) most = std::max(most, held_[{t, owner}].size());
+      for (int owner = 0; owner < 2 * work.gpus; ++owner) most = std::max(most, held_[{t, owner}].size());
       // A key's slots in the index, the key, its last use, its row, and its state.
       tables[t].options.max_bytes = most * (32 + 8 + 8 + tables[t].width * sizeof(float) + 16);
       tables[t].options.when_full = mx::full_policy::evict;
@@ -120,6 +122,8 @@ struct scaled_model {
           ids[d].push_back(id);
           const auto owner = static_cast<int>(mx::detail::owner_of(id, !work.hashed, spread));
           held_[{tables.size() - 1, owner}].insert(id);
+          const std::int64_t later = later_ids[d].emplace_back(work.evicts ? ~id : id);
+          held_[{tables.size() - 1, work.gpus + mx::detail::owner_of(later, !work.hashed, spread)}].insert(later);
           if (owner != d && tables.back().placement == mx::table_placement::sharded)
             pieces_[d * work.gpus + owner].emplace(tables.size(), id);
         }
@@ -129,7 +133,7 @@ struct scaled_model {
   }
 
   std::vector<std::set<std::pair<std::size_t, std::int64_t>>> pieces_;  // what each device asks of each other
-  std::map<std::pair<std::size_t, int>, std::set<std::int64_t>> held_;  // of each table, by each device
+  std::map<std::pair<std::size_t, int>, std::set<std::int64_t>> held_;  // by table and device, then the later ones
 };
 
 inline sim::costs run_and_count(const workload& work) {
@@ -139,9 +143,11 @@ inline sim::costs run_and_count(const workload& work) {
     return mx::make_embedding_collection<std::int64_t, float, x>(device, model.tables, model.features,
                                                                  mx::rowwise_adagrad{}, model.options);
   });
-  const auto ids = mx::per_device(mesh, [&](auto& device) { return mx::to_device(device, model.ids[device.id()]); });
-  const auto offsets =
-      mx::per_device(mesh, [&](auto& device) { return mx::to_device(device, model.offsets[device.id()]); });
+  const auto placed = [&](const auto& lists) {
+    return mx::per_device(mesh, [&](auto& device) { return mx::to_device(device, lists[device.id()]); });
+  };
+  auto ids = placed(model.ids);
+  const auto offsets = placed(model.offsets);
   const std::int64_t columns = layers[0].columns();
   const std::vector ones(work.samples * columns, 1.0F);
   const auto rows = mx::per_device(mesh, [&](auto& device) { return mx::empty<float>(device, work.samples, columns); });
@@ -156,10 +162,19 @@ inline sim::costs run_and_count(const workload& work) {
 
   // Hashed tables have their keys after one step, and after two the room for a batch of new ones.
   for (int i = 0; i < (work.hashed ? 2 : 1); ++i) step();
+  if (work.evicts) {  // Then they have grown to their caps.
+    ids = placed(model.later_ids);
+    step();
+    ids = placed(model.ids);
+  }
+  const std::uint64_t evicted = layers[0].tables()[0].evicted();
   mx::shard_map(mesh, [](mx::device<line>& device) { device.synchronize(); })();
   sim::reset_counts();
   step();
   const sim::costs counted = sim::counts();
+  if ((layers[0].tables()[0].evicted() != evicted) != work.evicts)
+    throw mx::error("the model's step evicted the wrong keys");
+  if (work.evicts) step();
   mx::shard_map(mesh, [&](mx::device<line>& device) {
     const auto found = mx::to_host(device, rows[device]);
     for (std::int64_t b = 0; b < work.samples; ++b) {

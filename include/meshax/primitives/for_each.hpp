@@ -37,7 +37,8 @@ auto loop_on_host(index_t count, const Step step, Lanes... /*lanes*/) {
   if constexpr (requires { step.needs(count); }) {
     if (count == 0) return;
     // Far enough to keep about 64 cache lines on their way.
-    const index_t ahead = step.needs(0).bytes <= 64 ? 64 : 16;
+    const index_t bytes = step.needs(0).bytes;
+    const index_t ahead = bytes <= 64 ? 64 : bytes <= 128 ? 32 : 16;
     for (index_t i = -ahead; i < count; ++i) {
       if (i + ahead < count) {
         const upcoming next = step.needs(i + ahead);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <utility>
 
 #include <meshax/core/layout.hpp>
 #include <meshax/core/streaming_stores.hpp>
@@ -94,30 +95,37 @@ struct move_rows_kernel {
   }
 };
 
+/// It finds a row's addresses once, some rows ahead, and prefetches the one that is picked.
 template <class Copy>
-struct move_row_step {
-  row_move move;
-  Copy copy;
-
-  upcoming needs(index_t i) const {
-    const std::byte* far = move.from.picks != nullptr ? move.from[i] : move.to[i];
-    return {far == nullptr ? move.from.first : far, move.bytes};
+void copy_rows_on_host(const row_move move, Copy copy) {
+  constexpr std::size_t ring = 64;
+  const index_t ahead = move.bytes <= 128 ? 48 : 16;
+  std::pair<std::byte*, const std::byte*> rows[ring];
+  for (index_t i = -ahead; i < move.count; ++i) {
+    if (const index_t later = i + ahead; later < move.count) {
+      const auto [to, from] = rows[later % ring] = {move.to[later], move.from[later]};
+      if (const std::byte* far = move.from.picks != nullptr ? from : to) prefetch_bytes(far, move.bytes);
+    }
+    if (i < 0) continue;
+    const auto [to, from] = rows[i % ring];
+    if (to != nullptr && from != nullptr) copy(to, from, move.bytes);
+    if (to != nullptr && from == nullptr) std::memset(to, 0, move.bytes);
   }
-  void operator()(index_t i) const {
-    std::byte* to = move.to[i];
-    if (to == nullptr) return;
-    if (const std::byte* from = move.from[i]; from != nullptr) return copy(to, from, move.bytes);
-    std::memset(to, 0, move.bytes);
-  }
-};
+}
 
 inline void move_rows_on_host(const row_move& move) {
-  const auto run = [&]<class Copy>(Copy copy) { loop_on_host(move.count, move_row_step<Copy>{move, copy}); };
   if (move.to.picks == nullptr && move.to.stride == move.bytes && streams_rows(move.to.first, move.count, move.bytes)) {
-    run([](std::byte* to, const std::byte* from, index_t bytes) { stream_lines(to, from, bytes); });
+    copy_rows_on_host(move, [](std::byte* to, const std::byte* from, index_t bytes) { stream_lines(to, from, bytes); });
     return finish_streaming();
   }
-  run([](std::byte* to, const std::byte* from, index_t bytes) { std::memcpy(to, from, bytes); });
+  // A call would cost more than the copy.
+  if (move.bytes >= 32 && move.bytes <= 64) {
+    return copy_rows_on_host(move, [](std::byte* to, const std::byte* from, index_t bytes) {
+      std::memcpy(to, from, 32);
+      std::memcpy(to + bytes - 32, from + bytes - 32, 32);
+    });
+  }
+  copy_rows_on_host(move, [](std::byte* to, const std::byte* from, index_t bytes) { std::memcpy(to, from, bytes); });
 }
 
 template <class Platform>

@@ -29,4 +29,13 @@ TEST_CASE("tables near their cap cost a collection one more launch and wait, how
   CHECK(full.host_waits == 2);
 }
 
+TEST_CASE("a collection's tables evict with the same launches and waits, however many they are") {
+  for (const int copies : {1, 4}) {
+    const sim::costs counted = bench::model::count_step(
+        {.gpus = 2, .copies = copies, .hashed = true, .near_cap = true, .evicts = true, .samples = 4});
+    CHECK(counted.launches <= 60);
+    CHECK(counted.host_waits == 3);
+  }
+}
+
 }  // namespace test::model_budgets

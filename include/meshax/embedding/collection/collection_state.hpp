@@ -164,12 +164,13 @@ class collection_state {
     }
   }
 
-  const table_facts<Key, T>* facts() { return tables_.facts(hashed_.clock()); }
+  const table_facts<Key, T>* facts() { return tables_.facts(hashed_.clock(), cause_); }
 
   void admit(batch_state& batch, arrival_cause cause) {
     if (!plan_->any_with_policy && batch.entries_version == hashed_.version()) return hashed_.count_hits(batch);
     const traced span(device().tracing(), "find keys");
     batch.entries_version.reset();
+    cause_ = cause;
     if constexpr (Platform::on_host) {
       hashed_.admit_each(batch, cause);
     } else {
@@ -262,6 +263,7 @@ class collection_state {
   buffer rows_;  // or keys, or sums, on their way
   std::vector<transfer> transfers_;
   std::uint64_t ticket_ = 0;
+  arrival_cause cause_ = arrival_cause::lookup;  // of the latest call that could insert
 };
 
 }  // namespace meshax::detail

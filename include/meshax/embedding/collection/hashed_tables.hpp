@@ -43,7 +43,7 @@ class hashed_tables {
   }
 
   /// It advances as the tables' clocks do, so that their descriptors stay as they are.
-  std::uint64_t clock() const { return clock_; }
+  use_interval clock() const { return clock_; }
 
   /// Changes when any table's entries move.
   std::uint64_t version() {
@@ -81,7 +81,7 @@ class hashed_tables {
   /// Returns whether any table counts its new keys for admission.
   bool start_call(const batch_state& batch, arrival_cause cause) {
     bool any_counts = false;
-    ++clock_;
+    ++clock_.calls;
     for_each([&](index_t slot, auto& records) {
       records.next_use();
       if (cause == arrival_cause::lookup) records.count_asked(count_in(batch, slot));
@@ -126,7 +126,10 @@ class hashed_tables {
   void finish_step(const batch_state& batch) {
     if (!plan_->any_with_policy) return;
     start_removal();
+    ++clock_.calls;
+    ++clock_.steps;
     for_each([&](index_t slot, auto& records) {
+      if (!records.order().expires()) records.next_use();  // as the others do
       if (const auto job = records.end_step(count_in(batch, slot))) add_job(slot, *job);
     });
     remove();
@@ -167,7 +170,7 @@ class hashed_tables {
   const collection_plan* plan_;
   std::vector<table_type*> tables_;
   std::shared_ptr<batch_list> held_;
-  std::uint64_t clock_ = 0;
+  use_interval clock_;
   key_remover<Platform, Key> remover_;
   std::vector<index_t> job_slots_;
 };

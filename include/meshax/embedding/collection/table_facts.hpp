@@ -6,7 +6,6 @@
 
 #include <meshax/embedding/collection/row_spread.hpp>
 #include <meshax/embedding/records.hpp>
-#include <meshax/embedding/table/admission_filter.hpp>
 #include <meshax/lookup/partitioner.hpp>
 
 namespace meshax::detail {
@@ -20,25 +19,18 @@ MESHAX_HOST_DEVICE std::uint32_t owner_of(Key key, bool declared, row_spread spr
 
 template <class Key, class T>
 struct table_facts {
-  /// A declared table has only the records, which are its rows. `uses.now` is ahead of the collection's clock by this
-  /// much.
+  /// A declared table has only the records, which are its rows. The clocks of `uses` leave out the collection's.
   table_arrays<Key> arrays;
   std::byte* state;  // with the records' shifts
   index_t state_stride;
   record_initialiser<T> initialise;
-  newcomer_rule on_update = newcomer_rule::insert;
+  newcomer_rule newcomers = newcomer_rule::insert;  // in the latest call that could insert
 
   MESHAX_HOST_DEVICE bool is_hashed() const { return arrays.counters != nullptr; }
   MESHAX_HOST_DEVICE index_t width() const { return initialise.layout.width; }
   MESHAX_HOST_DEVICE T* row(id_index entry) const { return reinterpret_cast<T*>(arrays.records[entry]); }
   MESHAX_HOST_DEVICE float* state_of(id_index entry) const {
     return reinterpret_cast<float*>(state + (entry * state_stride + shift_of(arrays.records.shifts, entry)));
-  }
-
-  /// As admission_filter has it.
-  MESHAX_HOST_DEVICE newcomer_rule rule_for(arrival_cause cause) const {
-    if (!arrays.sightings.exist() || cause == arrival_cause::update) return on_update;
-    return cause == arrival_cause::lookup ? newcomer_rule::count : newcomer_rule::refuse;
   }
 };
 

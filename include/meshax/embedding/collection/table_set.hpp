@@ -9,8 +9,8 @@
 #include <vector>
 
 #include <meshax/embedding/collection/arrivals.hpp>
+#include <meshax/embedding/collection/device_copy.hpp>
 #include <meshax/embedding/collection_table.hpp>
-#include <meshax/embedding/device_copy.hpp>
 
 namespace meshax::detail {
 
@@ -77,11 +77,11 @@ class table_set {
   }
 
   /// Valid until a table next gains keys. They are always at one address.
-  const table_facts<Key, T>* facts(std::uint64_t clock) {
+  const table_facts<Key, T>* facts(use_interval clock, arrival_cause cause) {
     const bool first_time = facts_.empty();
     facts_.resize(tables_.size());
     for (index_t slot = 0; slot < slots() && (first_time || plan_->any_hashed); ++slot)
-      facts_[slot] = facts_of(slot, clock);
+      facts_[slot] = facts_of(slot, clock, cause);
     return facts_copy_.of(facts_);
   }
 
@@ -150,7 +150,7 @@ class table_set {
            same_bytes(a.optimizer(), b.optimizer());
   }
 
-  table_facts<Key, T> facts_of(index_t slot, std::uint64_t clock) {
+  table_facts<Key, T> facts_of(index_t slot, use_interval clock, arrival_cause cause) {
     auto& table = part(slot);
     const table_config& config = table.config;
     if (!table.hashed) {
@@ -161,12 +161,13 @@ class table_set {
     }
     const record_layout& layout = table.hashed->layout_;
     table_arrays<Key> arrays = table.hashed->state_.arrays();
-    arrays.uses.now = arrays.uses.exist() ? arrays.uses.now - clock : 0;
+    arrays.uses.now = arrays.uses.exist() ? arrays.uses.now - clock.calls : 0;
+    arrays.uses.step = arrays.uses.have_tallies() ? arrays.uses.step - clock.steps : 0;
     return {arrays,
             arrays.records.first + layout.state_offset,
             layout.bytes,
             {layout, config.options.seed, config.options.initial_range, initial_state(table.hashed->optimizer())},
-            table.hashed->state_.admission().rule_for(arrival_cause::update)};
+            table.hashed->state_.admission().rule_for(cause)};
   }
 
   const collection_plan* plan_;

@@ -4,7 +4,8 @@
 #include <span>
 #include <vector>
 
-#include <meshax/embedding/device_copy.hpp>
+#include <meshax/embedding/table/choose_keys_kernel.hpp>
+#include <meshax/embedding/table/host_choice.hpp>
 #include <meshax/embedding/table/removal_steps.hpp>
 #include <meshax/embedding/table/table_steps.hpp>
 #include <meshax/primitives/read_back.hpp>
@@ -59,7 +60,7 @@ class key_remover {
     make_room_to_compact();
     auto* listed = keys_.reserve<leaving_key>(places());
     id_index* found = zeroed<id_index>();
-    for_each_item<Platform>(backend(), count, find_step<Key>{table, keys, entries});
+    find_entries<Platform>(backend(), table, keys, count, entries);
     for_each_item<Platform>(backend(), count, list_erased_step<Platform, Key>{table, keys, entries, listed, found});
     jobs[0].found = read_back<Platform>(*device_, found);
     if (jobs[0].found != 0) compact(unlink(unlink_pass::elect));
@@ -70,6 +71,17 @@ class key_remover {
   device_backend& backend() const { return *device_->backend(); }
   index_t places() const { return jobs.back().first + jobs.back().quota; }
   index_t taken_places() const { return jobs.back().first + jobs.back().found; }
+
+  /// In the device's memory. A GPU has just been waited for, or is about to be, so the copy costs no further wait.
+  const removal<Key>* shown_jobs() {
+    if constexpr (Platform::on_host) {
+      return jobs.data();
+    } else {
+      auto* copied = copy_.reserve<removal<Key>>(std::ssize(jobs));
+      device_->upload(as_bytes(copied), as_bytes(jobs.data()), jobs.size() * sizeof(removal<Key>));
+      return copied;
+    }
+  }
 
   /// One for each job.
   template <class Count>
@@ -94,7 +106,7 @@ class key_remover {
       id_index* counted = zeroed<id_index>();
       Platform::kernels::of(backend()).launch(
           {static_cast<int>(groups), body::bins, sizeof(typename body::shared_state)},
-          body{copy_.of(jobs), std::ssize(jobs), listed, counted});
+          body{shown_jobs(), std::ssize(jobs), listed, counted});
       std::vector<id_index> found(jobs.size());
       device_->download(as_bytes(found.data()), as_bytes(counted), found.size() * sizeof(id_index));
       for (std::size_t j = 0; j < jobs.size(); ++j) jobs[j].found = found[j];
@@ -108,7 +120,11 @@ class key_remover {
   }
 
   removal_list<Key> unlink(unlink_pass from) {
-    const removal_list<Key> list{copy_.of(jobs), std::ssize(jobs), keys_.as<leaving_key>()};
+    const removal_list<Key> list{shown_jobs(), std::ssize(jobs), keys_.as<leaving_key>()};
+    if (Platform::on_host && from == unlink_pass::mark) {
+      for (const removal<Key>& job : jobs) unlink_on_host<Platform>(job, list.keys + job.first);
+      return list;
+    }
     for (const unlink_pass pass : {unlink_pass::mark, unlink_pass::elect, unlink_pass::close}) {
       if (pass >= from) for_each_item<Platform>(backend(), taken_places(), unlink_step<Platform, Key>{list, pass});
     }
@@ -127,7 +143,7 @@ class key_remover {
   buffer keys_;
   buffer counts_;
   buffer movers_;
-  device_copy<Platform> copy_;
+  buffer copy_;
   host_choice<Key> on_host_;
 };
 

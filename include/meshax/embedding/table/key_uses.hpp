@@ -34,6 +34,11 @@ struct key_tally {
   }
 };
 
+struct use_interval {
+  std::uint64_t calls = 0;
+  std::uint32_t steps = 0;
+};
+
 struct key_uses {
   using word = ::cuda::atomic_ref<std::uint64_t, ::cuda::thread_scope_device>;
 
@@ -48,29 +53,32 @@ struct key_uses {
   MESHAX_HOST_DEVICE bool exist() const { return rows.stride != 0; }
   MESHAX_HOST_DEVICE bool have_tallies() const { return rows.stride > index_t{sizeof(std::uint64_t)}; }
 
+  /// The same some calls and steps later. The numbers wrap round.
+  MESHAX_HOST_DEVICE key_uses later(use_interval by) const { return {rows, now + by.calls, step + by.steps, era}; }
+
   /// The time, and then the tally's bits.
   MESHAX_HOST_DEVICE std::uint64_t* words(id_index entry) const { return &rows.at<std::uint64_t>(entry); }
 
-  MESHAX_HOST_DEVICE void start(id_index entry, std::uint64_t time) const {
-    if (exist()) words(entry)[0] = time;
-    if (have_tallies()) words(entry)[1] = key_tally::of(1, era, time, step).bits;
+  MESHAX_HOST_DEVICE void start(id_index entry) const {
+    if (exist()) words(entry)[0] = now;
+    if (have_tallies()) words(entry)[1] = key_tally::of(1, era, now, step).bits;
   }
 
   /// A call counts once, however often it has the key.
-  MESHAX_HOST_DEVICE void mark(id_index entry, std::uint64_t time) const {
+  MESHAX_HOST_DEVICE void mark(id_index entry) const {
     if (!exist()) return;
     std::uint64_t* use = words(entry);
-    word(use[0]).store(time, ::cuda::memory_order_relaxed);
+    word(use[0]).store(now, ::cuda::memory_order_relaxed);
     if (!have_tallies()) return;
     const key_tally old{word(use[1]).load(::cuda::memory_order_relaxed)};
     const std::uint64_t calls = old.calls(era);
-    const bool counts = !old.has_counted(time) && calls < key_tally::most_calls;
-    word(use[1]).store(key_tally::of(calls + (counts ? 1 : 0), era, time, step).bits, ::cuda::memory_order_relaxed);
+    const bool counts = !old.has_counted(now) && calls < key_tally::most_calls;
+    word(use[1]).store(key_tally::of(calls + (counts ? 1 : 0), era, now, step).bits, ::cuda::memory_order_relaxed);
   }
 
   /// The same for a view, whose `now` may be earlier than the key's last use.
   MESHAX_HOST_DEVICE void mark_late(id_index entry) const {
-    if (exist() && word(words(entry)[0]).load(::cuda::memory_order_relaxed) < now) mark(entry, now);
+    if (exist() && word(words(entry)[0]).load(::cuda::memory_order_relaxed) < now) mark(entry);
   }
 };
 

@@ -171,8 +171,8 @@ class record_table {
   /// Ends a step of `count` keys. Returns the removal of those that have expired, if any can have. It may block.
   std::optional<removal<Key>> end_step(index_t count) {
     admission_.end_step();
-    if (!order_.expires()) return std::nullopt;
     ++order_.clocks.step;
+    if (!order_.expires()) return std::nullopt;
     const index_t keys = size();
     return order_.expiry(next_use(), keys, count);
   }

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include <meshax/embedding/table/choose_keys.hpp>
+#include <meshax/embedding/table/removal.hpp>
 
 namespace meshax::detail {
 
@@ -46,6 +46,18 @@ struct removal_list {
   }
 };
 
+/// Frees the erased slots from `first` to the end of its run, and moves the other keys up.
+MESHAX_HOST_DEVICE inline void close_gaps(const index_page& page, std::uint32_t first) {
+  for (std::uint32_t slot = first; page.slots[slot].entry != no_id; slot = page.after(slot)) {
+    const index_slot held = page.slots[slot];
+    page.slots[slot].entry = no_id;
+    if (held.entry == erased_entry) continue;
+    std::uint32_t to = page.home(held.hash);
+    while (page.slots[to].entry != no_id) to = page.after(to);
+    page.slots[to] = held;
+  }
+}
+
 /// An erased slot is free again within the call, so a table that runs for months gathers none. A run of slots between
 /// two free ones holds all that its keys' probes see, so one thread closes all its gaps: that of the first.
 enum class unlink_pass : std::uint8_t { mark, elect, close };
@@ -74,23 +86,25 @@ struct unlink_step {
       if (page.slots[slot].entry == erased_entry) key.slot = no_id;
     } else {
       if (key.slot != no_id) close_gaps(page, key.slot);
-      if (place != job->first) return;
-      job->table.counters->freed = static_cast<id_index>(job->found);
-      job->table.counters->evicted = &key;
-    }
-  }
-
-  MESHAX_HOST_DEVICE static void close_gaps(const index_page& page, std::uint32_t first) {
-    for (std::uint32_t slot = first; page.slots[slot].entry != no_id; slot = page.after(slot)) {
-      const index_slot held = page.slots[slot];
-      page.slots[slot].entry = no_id;
-      if (held.entry == erased_entry) continue;
-      std::uint32_t to = page.home(held.hash);
-      while (page.slots[to].entry != no_id) to = page.after(to);
-      page.slots[to] = held;
+      if (place == job->first) job->table.counters->free_entries(&key, job->found);
     }
   }
 };
+
+/// A CPU takes one key at a time through all the passes.
+template <class Platform, class Key>
+void unlink_on_host(const removal<Key>& job, const leaving_key* keys) {
+  constexpr index_t ahead = 24;
+  const key_index index = job.table.index;
+  for (index_t i = -ahead; i < job.found; ++i) {
+    if (i + ahead < job.found) __builtin_prefetch(index.home_of(index_hash(keys[i + ahead].key)));
+    if (i < 0) continue;
+    const index_slot held{keys[i].key, keys[i].entry, index_hash(keys[i].key)};
+    const index_page page = index.page_of(held.hash);
+    close_gaps(page, page.erase<Platform>(held));
+  }
+  job.table.counters->free_entries(keys, job.found);
+}
 
 /// Where no new keys take the freed entries, as many entries live on past the new size as there are holes below it.
 struct compaction {

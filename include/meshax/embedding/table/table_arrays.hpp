@@ -36,6 +36,11 @@ struct table_counters {
   /// The first two members in one number.
   MESHAX_HOST_DEVICE id_index report() const { return size | overflowed << 31; }
 
+  MESHAX_HOST_DEVICE void free_entries(const leaving_key* keys, index_t count) {
+    evicted = keys;
+    freed = static_cast<id_index>(count);
+  }
+
   /// For a call's j-th new key.
   MESHAX_HOST_DEVICE id_index new_entry(index_t j) const {
     return j < freed ? evicted[j].entry : static_cast<id_index>(size + j - freed);
@@ -67,9 +72,9 @@ struct table_arrays {
 
   /// Gives a key that the table lacks an entry, all but its record. No step that does this also probes.
   template <class Platform>
-  MESHAX_HOST_DEVICE void link(Key key, id_index entry, std::uint64_t time) const {
+  MESHAX_HOST_DEVICE void link(Key key, id_index entry, use_interval since = {}) const {
     keys.at<Key>(entry) = key;
-    uses.start(entry, time);
+    uses.later(since).start(entry);
     const std::uint32_t hash = hash_of(key);
     if (!index.page_of(hash).template link<Platform>({bits_of(key), entry, hash}))
       step_atomics<Platform>::raise(counters->overflowed, id_index{1});

@@ -72,7 +72,7 @@ class table_calls : public record_table<Platform, Key> {
     const newcomer_rule rule = this->admission().rule_for(arrival_cause::update);
     if (count == 0 || has_room_for(count) || rule == newcomer_rule::refuse) return;
     const key_batch<Key> batch = scratch_.batch_of(keys, count, nullptr, rule);
-    for_each_item<Platform>(backend(), count, find_step<Key>{next_use(), keys, batch.entries});
+    find_entries<Platform>(backend(), next_use(), keys, count, batch.entries);
     if (this->tracks_use()) protect<Platform>(backend(), arrays(), keys, count);
     scratch_.list_missing(arrays(), batch, count);
     const index_t added = this->read_counters().listed;
@@ -141,7 +141,10 @@ class table_calls : public record_table<Platform, Key> {
   }
 
   /// A call that uses these entries.
-  void use_entries(const id_index* entries, index_t count) { mark_entries(next_use().uses, entries, count); }
+  void use_entries(const id_index* entries, index_t count) {
+    const key_uses uses = next_use().uses;
+    if (uses.exist()) for_each_item<Platform>(backend(), count, mark_entries_step{uses, entries});
+  }
 
   /// Returns how many keys it removed.
   index_t erase(const Key* keys, index_t count) {
@@ -177,14 +180,9 @@ class table_calls : public record_table<Platform, Key> {
 
   void use_keys(const Key* keys, index_t count, arrival_cause cause, id_index* entries) {
     const bool is_lookup = cause == arrival_cause::lookup;
-    const table_arrays<Key> table = next_use();
-    for_each_item<Platform>(backend(), count, locate_step<Platform, Key>{table, keys, entries, is_lookup});
-    if constexpr (Platform::on_host) mark_entries(table.uses, entries, count);
+    find_entries<Platform>(backend(), next_use(), keys, count, entries,
+                           is_lookup ? search_trace::uses_and_misses : search_trace::uses);
     if (is_lookup) this->count_asked(count);
-  }
-
-  void mark_entries(const key_uses& uses, const id_index* entries, index_t count) {
-    if (uses.exist()) for_each_item<Platform>(backend(), count, mark_entries_step{uses, entries});
   }
 
   /// Lists the new keys, and returns their number or a bound on it.

@@ -3,8 +3,10 @@
 // The steps of a table's batched operations. Each has finished everywhere before the next starts, so no thread ever
 // waits for another.
 
+#include <algorithm>
 #include <utility>
 
+#include <meshax/embedding/table/host_probes.hpp>
 #include <meshax/embedding/table/table_arrays.hpp>
 #include <meshax/primitives/counting_sort.hpp>
 
@@ -21,45 +23,50 @@ struct key_batch {
   std::uint64_t* sightings;  // if the call counts for admission: each missing key's next cell, and zero for the others
 };
 
-/// It leaves no trace in the table.
-template <class Key>
-struct find_step {
-  table_arrays<Key> table;
-  const Key* keys;
-  id_index* entries;
-
-  upcoming needs(index_t i) const { return table.slots_of(keys[i]); }
-  MESHAX_HOST_DEVICE void operator()(index_t i) const { entries[i] = table.find(keys[i]); }
-};
-
-/// A GPU also marks the entries as used. A CPU does that in a loop of its own, which can prefetch them.
-template <class Platform, class Key>
-struct locate_step {
-  table_arrays<Key> table;
-  const Key* keys;
-  id_index* entries;
-  bool counts_misses;
-
-  upcoming needs(index_t i) const { return table.slots_of(keys[i]); }
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    const id_index entry = entries[i] = table.find(keys[i]);
-    if (entry == no_id) {
-      if (counts_misses) step_atomics<Platform>::count(table.counters->misses);
-    } else if constexpr (!Platform::on_host) {
-      table.uses.mark(entry, table.uses.now);
-    }
-  }
-};
-
 struct mark_entries_step {
   key_uses uses;
   const id_index* entries;
 
   upcoming needs(index_t i) const { return {uses.words(entries[i] == no_id ? 0 : entries[i]), 1}; }
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    if (entries[i] != no_id) uses.mark(entries[i], uses.now);
+    if (entries[i] != no_id) uses.mark(entries[i]);
   }
 };
+
+/// What a search leaves in the table.
+enum class search_trace : std::uint8_t { none, uses, uses_and_misses };
+
+template <class Platform, class Key>
+struct find_step {
+  table_arrays<Key> table;
+  const Key* keys;
+  id_index* entries;
+  search_trace trace;
+
+  MESHAX_DEVICE void operator()(index_t i) const {
+    const id_index entry = entries[i] = table.find(keys[i]);
+    if (entry != no_id && trace != search_trace::none) table.uses.mark(entry);
+    if (entry == no_id && trace == search_trace::uses_and_misses) Platform::kernels::count(table.counters->misses);
+  }
+};
+
+/// Writes each key's entry, or no_id.
+template <class Platform, class Key>
+void find_entries(device_backend& backend, const table_arrays<Key>& table, const Key* keys, index_t count,
+                  id_index* entries, search_trace trace = search_trace::none) {
+  if constexpr (Platform::on_host) {
+    const key_index index = table.index;
+    for (index_t first = 0; first < count; first += probes_at_once) {
+      find_on_host(
+          keys + first, lesser(probes_at_once, count - first), [&](index_t /*i*/) -> const key_index& { return index; },
+          entries + first);
+    }
+    if (trace != search_trace::none && table.uses.exist()) loop_on_host(count, mark_entries_step{table.uses, entries});
+    if (trace == search_trace::uses_and_misses) table.counters->misses += std::count(entries, entries + count, no_id);
+  } else {
+    for_each_item<Platform>(backend, count, find_step<Platform, Key>{table, keys, entries, trace});
+  }
+}
 
 enum class protection : std::uint8_t { date_now, spare, stop_sparing };
 
@@ -98,7 +105,9 @@ struct set_uses_step {
   MESHAX_HOST_DEVICE void operator()(index_t i) const {
     const id_index entry = table.find(keys[i]);
     if (entry == no_id) return;
-    table.uses.start(entry, words[i * width]);
+    key_uses then = table.uses;
+    then.now = words[i * width];
+    then.start(entry);
     if (width > 1 && table.uses.have_tallies()) table.uses.words(entry)[1] = words[i * width + 1];
   }
 };
@@ -169,7 +178,7 @@ struct admit_step {
     initialise(table.bits_of(key), table.records[entry], lane, lanes);
     if (lane != 0) return;
     batch.entries[batch.listed[j]] = entry;
-    table.template link<Platform>(key, entry, table.uses.now);
+    table.template link<Platform>(key, entry);
   }
 };
 

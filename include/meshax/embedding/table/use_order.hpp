@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include <meshax/embedding/table/choose_keys.hpp>
 #include <meshax/embedding/table/held_batches.hpp>
+#include <meshax/embedding/table/removal.hpp>
 #include <meshax/embedding/table/table_steps.hpp>
 #include <meshax/embedding/table_options.hpp>
 #include <meshax/lookup/table_push.hpp>

@@ -11,6 +11,7 @@
 #include <meshax/embedding/collection/cpu/list_where.hpp>
 #include <meshax/embedding/collection/cpu/number_keys.hpp>
 #include <meshax/embedding/collection/table_facts.hpp>
+#include <meshax/embedding/table/host_probes.hpp>
 
 namespace meshax::detail {
 
@@ -72,7 +73,7 @@ class rows_in_place {
   }
 
  private:
-  static constexpr index_t run = most_listed;
+  static constexpr index_t run = probes_at_once;
 
   const shown_tables<Key, T>& shown_by(index_t slot, std::uint32_t owner) const {
     return *static_cast<const shown_tables<Key, T>*>(tables_[slot < plan_.sharded ? owner : plan_.position]);
@@ -140,35 +141,14 @@ class rows_in_place {
       probe(parts_of(slot), {plan_.shards_of(slot)}, keys + first, lesser(run, count - first), zeros, rows + first);
   }
 
-  /// The hashes have a loop of their own, which vectorises. Few keys are past their home slot, and those wait for a
-  /// last loop, so that the others take no branch.
-  static void probe(const index_type* __restrict parts, row_spread spread, const Key* __restrict keys, index_t count,
+  static void probe(const index_type* parts, row_spread spread, const Key* __restrict keys, index_t count,
                     const T* zeros, const T** __restrict rows) {
-    constexpr index_t ahead = 32;
     std::uint32_t owners[run];
-    std::uint32_t hashes[run];
-    for (index_t i = 0; i < count; ++i) {
-      owners[i] = owner_of(keys[i], /*declared=*/false, spread);
-      hashes[i] = index_type::hash_of(keys[i]);
-    }
-    const index_slot* homes[run];
-    for (index_t i = 0; i < count; ++i) homes[i] = parts[owners[i]].index.home_of(hashes[i]);
-    for (index_t i = 0; i < lesser(ahead, count); ++i) __builtin_prefetch(homes[i]);
-    id_index others[run];
-    const index_t left = list_where(count, others, [&](index_t i) {
-      __builtin_prefetch(homes[lesser(i + ahead, count - 1)]);
-      const index_slot held = *homes[i];
-      const auto found = static_cast<id_index>(held.key == static_cast<std::uint64_t>(keys[i])) &
-                         static_cast<id_index>(held.entry < erased_entry);
-      rows[i] = reinterpret_cast<const T*>(parts[owners[i]].records[held.entry & (0 - found)]);
-      return found == 0;
-    });
-    for (index_t k = 0; k < left; ++k) {
-      const index_t i = others[k];
-      const index_type& part = parts[owners[i]];
-      const id_index entry = part.index.find(part.bits_of(keys[i]), hashes[i]);
-      rows[i] = entry == no_id ? zeros : reinterpret_cast<const T*>(part.records[entry]);
-    }
+    for (index_t i = 0; i < count; ++i) owners[i] = owner_of(keys[i], /*declared=*/false, spread);
+    id_index entries[run];
+    find_on_host(keys, count, [&](index_t i) -> const key_index& { return parts[owners[i]].index; }, &entries[0]);
+    for (index_t i = 0; i < count; ++i)
+      rows[i] = entries[i] == no_id ? zeros : reinterpret_cast<const T*>(parts[owners[i]].records[entries[i]]);
   }
 
   const batch_state& batch_;

@@ -6,6 +6,7 @@
 #include <meshax/embedding/collection/gpu/route_kernels.hpp>
 #include <meshax/embedding/collection/gpu/sum_kernels.hpp>
 #include <meshax/embedding/collection/gpu/table_kernels.hpp>
+#include <meshax/embedding/table/admission_filter.hpp>
 #include <meshax/embedding/table/table_steps.hpp>
 #include <meshax/primitives/mixed_rows.hpp>
 
@@ -78,13 +79,13 @@ class kernel_loops {
 
   /// Finds the arrivals of hashed tables, which are chained, and lists the new keys. It adds none.
   admission<Key, T> list_missing(const batch_state& batch, const facts* tables, arrival_cause cause,
-                                 std::uint64_t clock) {
+                                 use_interval clock) {
     const index_t count = batch.arrivals();
     auto* lists = lists_.reserve<id_index>(2 * count + 1 + listing_cells(count));
     auto* sightings = wide_.reserve<std::uint64_t>(batch.plan->any_with_policy ? count : 0);
     const admission<Key, T> a{
-        batch.pieces, arrival_arrays<Key>::of(batch), tables, lists, lists + count, lists + 2 * count, sightings, cause,
-        clock};
+        batch.pieces, arrival_arrays<Key>::of(batch), tables, lists, lists + count, lists + 2 * count,
+        sightings,    cause == arrival_cause::lookup, clock};
     const bin_counts counts{count, 1, a.total + 1, a.total};
     count_bins<Platform>(gpu(), counts, bin_of_missing<Platform, Key, T>{a});
     place_items<Platform>(gpu(), counts, {a.missing}, nullptr, {.items = a.listed});

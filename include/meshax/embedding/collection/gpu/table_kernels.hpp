@@ -46,8 +46,8 @@ struct admission {
   id_index* listed;   // those arrivals
   id_index* total;
   std::uint64_t* sightings;  // as in key_batch, if any table has a policy
-  arrival_cause cause;
-  std::uint64_t clock;
+  bool counts_misses;
+  use_interval clock;
 
   MESHAX_DEVICE index_t listed_before(index_t arrival) const {
     return first_where(0, *total, [&](index_t j) { return listed[j] >= arrival; });
@@ -67,9 +67,9 @@ struct bin_of_missing {
     if (!table.is_hashed()) return a.missing[arrival] = no_id;
     const Key key = a.arrivals.keys[arrival];
     id_index entry = table.arrays.find(key);
-    if (entry != no_id) table.arrays.uses.mark(entry, table.arrays.uses.now + a.clock);
-    if (entry == no_id && a.cause == arrival_cause::lookup) Platform::kernels::count(table.arrays.counters->misses);
-    const newcomer_rule rule = table.rule_for(a.cause);
+    if (entry != no_id) table.arrays.uses.later(a.clock).mark(entry);
+    if (entry == no_id && a.counts_misses) Platform::kernels::count(table.arrays.counters->misses);
+    const newcomer_rule rule = table.newcomers;
     if (rule == newcomer_rule::count)
       take_sighting<Platform>(table.arrays, sighting_pass::read, key, entry, a.sightings[arrival]);
     a.arrivals.entries[arrival] = entry;
@@ -97,7 +97,7 @@ struct sight_arrivals_step {
 
   MESHAX_DEVICE void operator()(index_t arrival) const {
     const table_facts<Key, T>& table = a.tables[a.arrivals.slots[arrival]];
-    if (table.rule_for(a.cause) != newcomer_rule::count) return;
+    if (table.newcomers != newcomer_rule::count) return;
     take_sighting<Platform>(table.arrays, pass, a.arrivals.keys[arrival], a.arrivals.entries[arrival],
                             a.sightings[arrival]);
   }
@@ -127,7 +127,7 @@ struct admit_listed_step {
     const table_arrays<Key>& table = a.tables[added.slot].arrays;
     const record_initialiser<T> initialise = a.tables[added.slot].initialise;
     initialise(table.bits_of(added.key), table.records[added.entry], team.rank(), team.size());
-    if (team.rank() == 0) table.template link<Platform>(added.key, added.entry, table.uses.now + a.clock);
+    if (team.rank() == 0) table.template link<Platform>(added.key, added.entry, a.clock);
   }
 };
 
