@@ -243,6 +243,25 @@ TEST_CASE("training") {
     CHECK(mx::to_host(look_up(all_ids), {0, 2}).to_vector() == std::vector<float>{-1, -0.25});
   }
 
+  SECTION("a long-running table") {
+    std::vector<std::uint64_t> refused(mesh.size());
+    mx::shard_map(mesh, [&](auto& device) {
+      // [long_running]
+      auto table = mx::make_embedding_table<std::int64_t, float>(
+          device, 16, mx::sgd{},
+          {.max_bytes = 64 << 20,
+           .when_full = mx::full_policy::evict,  // the keys that were used longest ago
+           .expire_after = 1000,                 // steps without a use
+           .admit_after = 2});                   // a key that comes only once gets no row
+      // [long_running]
+      const auto rows = mx::empty<float>(device, 1, 16);
+      for (const std::int64_t key : {7, 8, 7})
+        table.find_or_insert(mx::to_device(device, std::vector{key}), mx::into(rows));
+      refused[device.id()] = table.statistics().refusals;
+    })();
+    CHECK(refused[0] == 2);
+  }
+
   SECTION("legs") {
     mx::shard_map([&](auto& device, auto user_ids) {
       auto& user_ring = rings[device];

@@ -11,7 +11,7 @@ namespace meshax::detail {
 
 inline constexpr index_t probes_at_once = 512;
 
-/// Writes the entries, or no_id, of at most probes_at_once keys. `index_of(i)` is the index that has key i.
+/// Writes the entries, or no_id, of at most probes_at_once keys. `index_of(i)` points to the index that has key i.
 template <class Key, class IndexOf>
 void find_on_host(const Key* __restrict keys, index_t count, const IndexOf& index_of, id_index* __restrict entries) {
   constexpr index_t ahead = 48;
@@ -24,7 +24,7 @@ void find_on_host(const Key* __restrict keys, index_t count, const IndexOf& inde
       {0, erased_entry}, {0, erased_entry}, {0, erased_entry}, {0, erased_entry}};
   const index_slot* homes[probes_at_once];
   const auto prepare = [&](index_t i) {
-    const index_page page = index_of(i).page_of(hashes[i]);
+    const index_page page = index_of(i)->page_of(hashes[i]);
     const std::uint32_t home = page.home(hashes[i]);
     homes[i] = home + rounds <= page.size ? page.slots + home : &nowhere[0];
     __builtin_prefetch(homes[i]);
@@ -50,7 +50,7 @@ void find_on_host(const Key* __restrict keys, index_t count, const IndexOf& inde
   }
   for (index_t k = 0; k < left; ++k) {
     const index_t i = open[k];
-    entries[i] = index_of(i).find(static_cast<std::uint64_t>(keys[i]), hashes[i]);
+    entries[i] = index_of(i)->find(static_cast<std::uint64_t>(keys[i]), hashes[i]);
   }
 }
 

@@ -152,17 +152,19 @@ struct key_index {
       const std::uint64_t page_stop = first_hash_of(level.number_of(low) + 1, level.count);
       first = page_stop < stop ? page_stop : stop;
       const auto high = static_cast<std::uint32_t>(first - 1);
-      const auto look_at = [&](index_t slot) {
-        const index_slot held = page.slots[slot];
-        visit(held,
-              (static_cast<int>(held.entry < erased_entry) & static_cast<int>(held.hash - low <= high - low)) != 0);
-      };
       const std::uint32_t start = page.home(low);
       std::uint32_t last = page.home(high);
-      for (index_t slot = start + lane; slot <= last; slot += lanes) look_at(slot);
+      for (index_t slot = start + lane; slot <= last; slot += lanes) look_at(page.slots[slot], low, high, visit);
       for (; lane == 0 && page.slots[last].entry != no_id && page.after(last) != start; last = page.after(last))
-        look_at(page.after(last));
+        look_at(page.slots[page.after(last)], low, high, visit);
     }
+  }
+
+  MESHAX_PICKS_SIDE
+  template <class Visit>
+  MESHAX_HOST_DEVICE static void look_at(const index_slot held, std::uint32_t low, std::uint32_t high,
+                                         const Visit& visit) {
+    visit(held, (static_cast<int>(held.entry < erased_entry) & static_cast<int>(held.hash - low <= high - low)) != 0);
   }
 };
 

@@ -146,7 +146,7 @@ class rows_in_place {
     std::uint32_t owners[run];
     for (index_t i = 0; i < count; ++i) owners[i] = owner_of(keys[i], /*declared=*/false, spread);
     id_index entries[run];
-    find_on_host(keys, count, [&](index_t i) -> const key_index& { return parts[owners[i]].index; }, &entries[0]);
+    find_on_host(keys, count, [&](index_t i) { return &parts[owners[i]].index; }, &entries[0]);
     for (index_t i = 0; i < count; ++i)
       rows[i] = entries[i] == no_id ? zeros : reinterpret_cast<const T*>(parts[owners[i]].records[entries[i]]);
   }
