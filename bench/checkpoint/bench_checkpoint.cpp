@@ -1,10 +1,10 @@
-// Durable saves of replicated arrays on two CPU devices, beside plain writes and Orbax; and restores of other tools'
-// files, beside their own readers.
+// Durable saves of replicated arrays on two CPU devices, beside plain writes and Orbax; restores of other tools' files,
+// beside their own readers; and an embedding table's saves, deltas and restores.
 //
-//   bench_checkpoint [--sweep | --restores] [FOLDER]
+//   bench_checkpoint [--sweep | --restores | --tables] [FOLDER]
 //
-// It writes below FOLDER, by default the current one. --sweep times the options' alternatives instead, and --restores
-// only the other tools' files.
+// It writes below FOLDER, by default the current one. --sweep times the options' alternatives instead, --restores only
+// the other tools' files, and --tables only the table.
 
 #include <cstdlib>
 #include <functional>
@@ -17,6 +17,7 @@
 
 #include "orbax_restore.hpp"
 #include "safetensors_restore.hpp"
+#include "table_deltas.hpp"
 #include "timing.hpp"
 
 namespace mx = meshax;
@@ -161,14 +162,18 @@ int main(int argc, char** argv) try {
   const std::string_view flag = argc > 1 ? argv[1] : "";
   const bool sweeping = flag == "--sweep";
   const bool restoring = flag == "--restores";
-  const fs::path folder = fs::absolute(argc > (sweeping || restoring ? 2 : 1) ? argv[argc - 1] : ".") /
+  const bool tables_only = flag == "--tables";
+  const fs::path folder = fs::absolute(argc > (sweeping || restoring || tables_only ? 2 : 1) ? argv[argc - 1] : ".") /
                           mx::detail::concat("bench_checkpoint-", getpid());
   fs::create_directory(folder);
 
   figures results;
-  if (!sweeping) results = safetensors_restore::measure(folder, python());
-  if (!sweeping) orbax_restore::measure(folder, python(), results);
-  if (!restoring) time_saves(folder, sweeping, results);
+  if (!sweeping && !restoring) table_deltas::measure(folder);
+  if (!sweeping && !tables_only) {
+    results = safetensors_restore::measure(folder, python());
+    orbax_restore::measure(folder, python(), results);
+  }
+  if (!restoring && !tables_only) time_saves(folder, sweeping, results);
   fs::remove_all(folder);
   for (const auto& [name, value] : results) bench::report(name, value);
 } catch (const std::exception& cause) {

@@ -167,25 +167,30 @@
 #endif
 
 #if defined(MESHAX_COMPILE_CHECKPOINT) && MESHAX_COMPILE_CHECKPOINT
+#include <meshax/checkpoint/impl/chain.ipp>
 #include <meshax/checkpoint/impl/collection_item.ipp>
 #include <meshax/checkpoint/impl/conversion.ipp>
+#include <meshax/checkpoint/impl/delta_save.ipp>
 #include <meshax/checkpoint/impl/device_numbers.ipp>
 #include <meshax/checkpoint/impl/entry_exchange.ipp>
+#include <meshax/checkpoint/impl/entry_stream.ipp>
 #include <meshax/checkpoint/impl/file.ipp>
 #include <meshax/checkpoint/impl/first_failure.ipp>
 #include <meshax/checkpoint/impl/host_read.ipp>
 #include <meshax/checkpoint/impl/item.ipp>
 #include <meshax/checkpoint/impl/joint_save.ipp>
 #include <meshax/checkpoint/impl/json.ipp>
+#include <meshax/checkpoint/impl/key_ledger.ipp>
 #include <meshax/checkpoint/impl/key_store.ipp>
 #include <meshax/checkpoint/impl/limits.ipp>
 #include <meshax/checkpoint/impl/manifest.ipp>
 #include <meshax/checkpoint/impl/replica_slices.ipp>
 #include <meshax/checkpoint/impl/restore.ipp>
 #include <meshax/checkpoint/impl/restore_array.ipp>
-#include <meshax/checkpoint/impl/restored_keys.ipp>
+#include <meshax/checkpoint/impl/restore_table.ipp>
 #include <meshax/checkpoint/impl/save.ipp>
 #include <meshax/checkpoint/impl/save_plan.ipp>
+#include <meshax/checkpoint/impl/save_table.ipp>
 #include <meshax/checkpoint/impl/save_task.ipp>
 #include <meshax/checkpoint/impl/series.ipp>
 #include <meshax/checkpoint/impl/series_lock.ipp>
@@ -193,9 +198,15 @@
 #include <meshax/checkpoint/impl/shared_folder.ipp>
 #include <meshax/checkpoint/impl/staging.ipp>
 #include <meshax/checkpoint/impl/stored_folder.ipp>
+#include <meshax/checkpoint/impl/stored_table.ipp>
 #include <meshax/checkpoint/impl/stored_tree.ipp>
 #include <meshax/checkpoint/impl/survey.ipp>
+#include <meshax/checkpoint/impl/table_baseline.ipp>
+#include <meshax/checkpoint/impl/table_check.ipp>
+#include <meshax/checkpoint/impl/table_clocks.ipp>
+#include <meshax/checkpoint/impl/table_fill.ipp>
 #include <meshax/checkpoint/impl/table_item.ipp>
+#include <meshax/checkpoint/impl/table_port.ipp>
 #include <meshax/checkpoint/impl/table_sets.ipp>
 #include <meshax/checkpoint/impl/tiles.ipp>
 #include <meshax/checkpoint/impl/unheard_save.ipp>
@@ -219,6 +230,7 @@
 #include <meshax/checkpoint/zarr/impl/codec_list.ipp>
 #include <meshax/checkpoint/zarr/impl/decompressor.ipp>
 #include <meshax/checkpoint/zarr/impl/fill_value.ipp>
+#include <meshax/checkpoint/zarr/impl/row_stream.ipp>
 #include <meshax/checkpoint/zarr/impl/slab_placer.ipp>
 #include <meshax/checkpoint/zarr/impl/stored_array.ipp>
 #include <meshax/checkpoint/zarr/impl/zarr_catalog.ipp>

@@ -148,4 +148,29 @@ SUITE_CASE("sets of tables that differ only in their order of use are both saved
   CHECK(mx::checkpoint(dir / "apart").names().size() == 6);
 }
 
+SUITE_CASE("deltas follow sets of tables that come apart, and keys that change their owners") {
+  const auto mesh = grid(2, 2);
+  const folder dir(mesh);
+  const mx::checkpoint_series series(dir.path(), {.full_every = 9});
+  auto rings = rings_of(mesh, 1);
+  auto tables = tables_of(mesh);
+  mx::index_t step = 0;
+  const auto saves_delta = [&](const floats& amounts) {
+    train(mesh, rings, tables, amounts);
+    series.save(++step, {{"t", tables, rings}});
+    const mx::checkpoint saved(series.path_of(step));
+    auto restored = tables_of(mesh);
+    mx::restore(saved, {{"t", restored, rings}});
+    CHECK(rows_of(mesh, rings, restored) == rows_of(mesh, rings, tables));
+    return saved.base_step().has_value();
+  };
+  CHECK(!saves_delta({1, 1}));
+  CHECK(saves_delta({1, 1}));
+  CHECK(!saves_delta({0, 9}));
+  CHECK(saves_delta({0, 1}));
+  rings = rings_of(mesh, 2);
+  mx::restore(mx::checkpoint(series.path_of(step)), {{"t", tables, rings}});
+  CHECK(saves_delta({0, 0}));
+}
+
 }  // namespace test::table_owners

@@ -217,6 +217,35 @@ TEST_CASE("training") {
     CHECK(mx::to_host(look_up(all_ids)).to_vector() == std::vector<float>{-12, -3, -12, -3, -12, -3, -12, -3});
   }
 
+  SECTION("deltas") {
+    const mx::checkpoint_items state{{"users", tables, rings}};
+    // [deltas]
+    const mx::checkpoint_series run(folder.path, {.keep = 3, .full_every = 10});
+    for (mx::index_t step = 1; step <= 4; ++step) {
+      train(all_ids);
+      run.save(step, state);  // Step 1 is full, and the next nine are deltas.
+    }
+    // [deltas]
+    const std::vector<float> trained = mx::to_host(look_up(all_ids)).to_vector();
+    train(all_ids);
+    const mx::checkpoint_items& serving = state;
+    mx::index_t served = 0;
+    // [apply_delta]
+    for (const mx::index_t step : run.steps()) {
+      if (step <= served) continue;
+      const mx::checkpoint next(run.path_of(step));
+      if (next.base_step() == served) {
+        mx::apply_delta(next, serving);  // reads only the changes
+      } else {
+        mx::restore(next, serving);  // a full save, or a delta after steps that were missed
+      }
+      served = step;
+    }
+    // [apply_delta]
+    CHECK(run.latest().value().base_step() == 3);
+    CHECK(mx::to_host(look_up(all_ids)).to_vector() == trained);
+  }
+
   SECTION("safetensors") {
     using by_rows = mx::spec<all, mx::none>;
     const auto weights = mx::zeros<mx::bfloat16, by_rows>(mesh, {8, 2});

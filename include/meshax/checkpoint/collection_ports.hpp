@@ -3,6 +3,7 @@
 // The ports of an embedding_collection's tables. A table with declared rows is saved as a hashed one is, with its ids
 // as keys, so either kind restores into the other, whatever the placement.
 
+#include <array>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -11,7 +12,7 @@
 
 #include <meshax/checkpoint/collection_item.hpp>
 #include <meshax/checkpoint/typed_table_port.hpp>
-#include <meshax/embedding/collection/row_spread.hpp>
+#include <meshax/embedding/collection_table.hpp>
 
 namespace meshax::detail {
 
@@ -25,11 +26,10 @@ template <class Key>
 struct list_ids_step {
   row_spread spread;
   std::uint32_t position;
+  const id_index* rows;
   Key* ids;
 
-  MESHAX_HOST_DEVICE void operator()(index_t i) const {
-    ids[i] = static_cast<Key>(spread.id_at(static_cast<std::uint32_t>(i), position));
-  }
+  MESHAX_HOST_DEVICE void operator()(index_t i) const { ids[i] = static_cast<Key>(spread.id_at(rows[i], position)); }
 };
 
 template <class Key>
@@ -43,73 +43,97 @@ struct place_ids_step {
 
 /// All but where the keys live, for a table with declared rows.
 template <class Collection>
-class declared_port : public table_port {
+class declared_port : public platform_port<typename Collection::platform_type> {
   using key = typename Collection::key_type;
   using value = typename Collection::value_type;
   using platform_type = typename Collection::platform_type;
   using optimizer_type = typename Collection::optimizer_type;
 
  public:
-  declared_port(typename Collection::table_type& table, std::shared_ptr<device_backend> backend)
-      : table_(table), backend_(std::move(backend)) {}
+  declared_port(typename Collection::table_type& table, device_context& device)
+      : platform_port<platform_type>(device), table_(table) {}
 
   std::string_view optimizer() const override { return optimizer_type::name; }
   index_t max_size() const override { return std::numeric_limits<index_t>::max(); }
-  bool evicts() const override { return false; }
+  index_t size() const override { return table_.size(); }
 
   index_t steps() const override {
     require(!part().half_stepped, "table ", in_quotes(part().config.name), half_step);
-    require(rows_alone() || !part().steps_lost, "table ", in_quotes(part().config.name),
+    require(this->rows_alone() || !part().steps_lost, "table ", in_quotes(part().config.name),
             " was restored without the count of steps that its optimiser depends on; call its set_steps");
-    return rows_alone() ? 0 : table_.steps();
+    return this->rows_alone() ? 0 : table_.steps();
   }
 
-  std::vector<table_column> columns() const override {
-    return columns_of(data_type_of<key>(), data_type_of<value>(), part().config.width, part().state_width());
+  table_columns columns() const override {
+    return this->columns_of(data_type_of<key>(), data_type_of<value>(), part().config.width, part().state_width());
   }
 
-  std::vector<block_state> blocks() const override {
-    const index_t size = table_.size();
-    const block_state ids = allocate_block(backend_, make_dims(size), sizeof(key));
-    for_each_item<platform_type>(*backend_, size,
-                                 list_ids_step<key>{part().spread(), static_cast<std::uint32_t>(part().position),
-                                                    reinterpret_cast<key*>(ids.data)});
-    return {ids,
-            {backend_, nullptr, part().rows.data(), make_dims(size, part().config.width), sizeof(value)},
-            {backend_, nullptr, part().state.data(), make_dims(size, part().state_width()), sizeof(float)}};
+  void contains(const block_state& /*keys*/, const block_state& flags) const override {
+    this->backend().fill(flags.data, 1, flags.bytes());
   }
 
-  block_state last_uses() const override { return no_uses(backend_, table_.size()); }
-  void set_last_uses(const block_state& /*keys*/, const block_state& /*times*/, std::uint64_t /*latest*/) override {}
+  restore_mark& mark() const override { return part().restored; }
+  std::uint64_t wear() const override { return fingerprint(table_.steps(), part().half_stepped); }
   void reserve(index_t /*entries*/) override {}
+  void clear() override { part().initialise(); }
 
-  /// The rows and state that the checkpoint lacks are as in a new table.
-  void reset(std::optional<index_t> steps) override {
-    part().initialise();
+  void set_steps(std::optional<index_t> steps) override {
     table_.set_steps(steps.value_or(0));
     part().steps_lost = !steps && counts_steps<optimizer_type>;
   }
 
   void assign(const std::vector<block_state>& blocks) override {
     const index_t count = blocks[0].shape[0];
-    const buffer places(backend_, count * sizeof(id_index));
+    const buffer places(this->device().backend(), count * sizeof(id_index));
     for_each_item<platform_type>(
-        *backend_, count,
+        this->backend(), count,
         place_ids_step<key>{part().spread(), reinterpret_cast<const key*>(blocks[0].data), places.as<id_index>()});
-    const auto scatter = [&](const block_state& from, const buffer& to) {
-      const auto bytes = static_cast<index_t>(from.shape[1] * from.element_bytes);
-      move_rows<platform_type>(*backend_,
-                               {{to.data(), bytes, places.as<id_index>()}, {from.data, bytes}, count, bytes});
-    };
-    scatter(blocks[1], part().rows);
-    if (!rows_alone() && part().state_width() != 0) scatter(blocks[2], part().state);
+    for (std::size_t c = 1; c < blocks.size(); ++c) {
+      const segmented_rows to = rows_of(c == 1 ? entry_part::row : entry_part::state);
+      move_rows<platform_type>(
+          this->backend(),
+          {pick_rows<std::byte>(to, places.as<id_index>()), {blocks[c].data, to.stride}, count, to.stride});
+    }
+  }
+
+  /// Those rows start again, as they would in a restore that lacked them.
+  void erase(const block_state& keys) override {
+    const table_config& config = part().config;
+    std::vector<key> ids(keys.shape[0]);
+    this->device().download(as_bytes(ids.data()), keys.data, keys.bytes());
+    const record_initialiser<value> initialise{{config.width}, config.options.seed, config.options.initial_range, 0};
+    const table_columns all = columns();
+    const index_t piece = greater(1, (index_t{1} << 18) / config.width);
+    for (index_t first = 0; first < std::ssize(ids); first += piece) {
+      const auto some = std::span(ids).subspan(first, lesser(piece, std::ssize(ids) - first));
+      std::vector<value> rows(some.size() * config.width);
+      for (std::size_t i = 0; i < some.size(); ++i)
+        initialise(static_cast<std::uint64_t>(some[i]), as_bytes(&rows[i * config.width]), 0, 1);
+      const std::vector<float> state(some.size() * part().state_width(), initial_state(part().optimizer));
+      const std::array values{std::as_bytes(some), std::as_bytes(std::span(rows)), std::as_bytes(std::span(state))};
+      std::vector<block_state> blocks;
+      for (std::size_t c = 0; c < all.size(); ++c) blocks.push_back(this->upload(all[c], values[c]));
+      assign(blocks);
+    }
+  }
+
+ protected:
+  segmented_rows rows_of(entry_part which) const override {
+    if (which == entry_part::row) return {part().rows.data(), part().config.width * index_t{sizeof(value)}};
+    return {part().state.data(), part().state_width() * index_t{sizeof(float)}};
+  }
+
+  void copy_out(const table_column& column, const id_index* entries, index_t count, std::byte* to) const override {
+    if (column.part != entry_part::key) return platform_port<platform_type>::copy_out(column, entries, count, to);
+    for_each_item<platform_type>(this->backend(), count,
+                                 list_ids_step<key>{part().spread(), static_cast<std::uint32_t>(part().position),
+                                                    entries, reinterpret_cast<key*>(to)});
   }
 
  private:
   auto& part() const { return access::state(table_); }
 
   typename Collection::table_type& table_;
-  std::shared_ptr<device_backend> backend_;
 };
 
 /// Adds where the keys live to a hashed_port or a declared_port.
@@ -119,11 +143,12 @@ class collection_port final : public Base {
 
  public:
   template <class Stored>
-  collection_port(Stored& stored, const typename Collection::table_type& table, const device_context& device,
-                  const device_group& ring, bool alone)
-      : Base(stored, device.backend()),
+  collection_port(Stored& stored, Collection& collection, const typename Collection::table_type& table,
+                  device_context& device, bool alone)
+      : Base(stored, device),
+        collection_(collection),
         placed_(table),
-        group_(access::state(table).shards == 1 ? device_group{{device.id()}} : ring),
+        group_(access::state(table).shards == 1 ? device_group{{device.id()}} : access::state(collection).plan().ring),
         alone_(alone) {}
 
   const device_group& group() const override { return group_; }
@@ -131,7 +156,9 @@ class collection_port final : public Base {
   bool trains_as_one() const override { return true; }
   std::optional<std::string> stray_key() const override { return std::nullopt; }
 
-  void find_owners(device_context& /*device*/, const std::byte* keys, std::span<index_t> owners) const override {
+  void break_off() override { access::state(collection_).break_off(); }
+
+  void find_owners(const std::byte* keys, std::span<index_t> owners) const override {
     const auto& part = access::state(placed_);
     const index_t rows = part.config.rows;
     for (index_t& owner : owners) {
@@ -146,6 +173,7 @@ class collection_port final : public Base {
   }
 
  private:
+  Collection& collection_;
   const typename Collection::table_type& placed_;
   device_group group_;
   bool alone_;
@@ -153,8 +181,7 @@ class collection_port final : public Base {
 
 /// Adds one more local device's ports to `all`.
 template <class Collection>
-void collect_tables(Collection& collection, const device_context& device, bool alone,
-                    std::vector<collected_table>& all) {
+void collect_tables(Collection& collection, device_context& device, bool alone, std::vector<collected_table>& all) {
   const auto& plan = access::state(collection).plan();
   require(plan.device == &device, "a checkpoint item gives a device the collection of another device");
   if (all.empty()) {
@@ -166,10 +193,10 @@ void collect_tables(Collection& collection, const device_context& device, bool a
     auto& hashed = access::state(table).hashed;
     if (hashed) {
       using port = collection_port<Collection, hashed_port<std::remove_reference_t<decltype(*hashed)>>>;
-      all[t].ports.push_back(std::make_shared<port>(*hashed, table, device, plan.ring, alone));
+      all[t].ports.push_back(std::make_shared<port>(*hashed, collection, table, device, alone));
     } else {
       using port = collection_port<Collection, declared_port<Collection>>;
-      all[t].ports.push_back(std::make_shared<port>(table, table, device, plan.ring, alone));
+      all[t].ports.push_back(std::make_shared<port>(table, collection, table, device, alone));
     }
     all[t].steps.push_back(table.steps());
     same = table.config().name == all[t].name && table.config().rows == all[t].declared_rows &&

@@ -29,6 +29,7 @@ class device_numbers {
   /// For one device in each process, where no list has more than `longest` bytes. Collective.
   MESHAX_INLINE device_numbers(cluster& devices, const operation& op, const number_list& mine, std::size_t longest);
 
+  int devices() const { return static_cast<int>(next_.size()); }
   MESHAX_INLINE index_t next(int device);
 
  private:

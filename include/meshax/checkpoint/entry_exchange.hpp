@@ -10,19 +10,17 @@
 
 namespace meshax::detail {
 
-/// One device's entries of one table, in host memory: a key, its row and its state, then the next.
+/// One column of some of a table's entries, in host memory.
 struct routed_entries {
   const device_group* ring = nullptr;
-  std::vector<std::vector<std::byte>> lists;  // for each position on the ring
-
-  /// Whether any belongs to another device.
-  MESHAX_INLINE bool must_move() const;
+  std::vector<std::vector<std::byte>*> lists{};  // for each position on the ring
 };
 
 /// Sends each list to its position, and leaves in its place what came from there. After one exchange of counts, only
-/// devices that have entries for each other talk. Collective.
-MESHAX_INLINE void exchange_entries(device_context& device, const operation& op, const device_group& everyone,
-                                    std::span<routed_entries* const> tables);
+/// devices that have entries for each other talk. If any device has `failed`, none does, and it returns false.
+/// Collective.
+MESHAX_INLINE bool exchange_entries(device_context& device, const operation& op, const device_group& everyone,
+                                    std::span<const routed_entries> columns, bool failed);
 
 }  // namespace meshax::detail
 

@@ -7,13 +7,15 @@
 #include <cstdint>
 #include <vector>
 
+#include <meshax/checkpoint/chain.hpp>
 #include <meshax/checkpoint/device_numbers.hpp>
-#include <meshax/checkpoint/entry_exchange.hpp>
 #include <meshax/checkpoint/restore_options.hpp>
 #include <meshax/checkpoint/save_plan.hpp>
-#include <meshax/checkpoint/stored_folder.hpp>
 
 namespace meshax::detail {
+
+class delta_save;
+class table_restorer;
 
 class surveyed_item {
  public:
@@ -30,24 +32,32 @@ class surveyed_item {
 
 class item_saver : public surveyed_item {
  public:
+  /// Before the survey, if the save may be a delta.
+  virtual void follow(delta_save& /*series*/) {}
+
   virtual void collect(save_list& list) = 0;
+};
+
+struct restore_source {
+  checkpoint_chain chain;
+  restore_options options;
+  bool applies;  // whether a delta changes the tables as they are, without its chain
+
+  const stored_folder& last() { return chain.at(0); }
 };
 
 class item_restorer : public surveyed_item {
  public:
-  virtual void open(const stored_folder& from, const restore_options& options) = 0;
+  virtual void open(restore_source& source) = 0;
 
-  /// Into host memory.
+  /// An array goes into host memory.
   virtual void read(int i, device_context& device) = 0;
 
-  /// Adds what `read` has sorted by owner, for each of the item's tables.
-  virtual void list_entries(int /*i*/, std::vector<routed_entries*>& /*all*/) {}
+  /// Tables are too large for that, and go through table_restores.
+  virtual void list_tables(std::vector<table_restorer*>& /*all*/) {}
 
-  /// Once the entries are with their owners.
-  virtual void verify(int /*i*/, device_context& /*device*/) {}
-
-  /// The only stage that changes the caller's data.
-  virtual void commit(int i, device_context& device) = 0;
+  /// Overwrites an array.
+  virtual void commit(int /*i*/, device_context& /*device*/) {}
 };
 
 }  // namespace meshax::detail

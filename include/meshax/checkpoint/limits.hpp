@@ -16,6 +16,7 @@ inline constexpr int checkpoint_format_version = 2;
 inline constexpr index_t max_array_bytes = index_t{1} << 46;
 inline constexpr index_t max_chunk_bytes = index_t{1} << 40;
 inline constexpr index_t max_chunk_files = index_t{1} << 24;
+inline constexpr int max_chain_length = 1000;
 inline constexpr index_t max_chunks_in_shard = index_t{1} << 22;
 inline constexpr std::size_t max_metadata_bytes = std::size_t{64} << 20;
 inline constexpr std::size_t max_array_metadata_bytes = max_metadata_bytes + 8 * max_chunk_files;  // with the checksums

@@ -23,13 +23,24 @@ struct manifest_array {
   std::optional<std::uint32_t> chunks_crc32c;  // of the array's list of checksums; none in version 1
 };
 
+/// Tells a save from any other, also of the same step. The checksum covers every chunk's, and that of a delta's base.
+struct save_identity {
+  index_t step = 0;
+  std::uint32_t checksum = 0;
+
+  friend bool operator==(const save_identity&, const save_identity&) = default;
+};
+
 struct manifest {
   index_t step = 0;
   text_map metadata;
   std::map<std::string, manifest_array> arrays;
   std::map<std::string, text_map> tables;
   text_map empty{};            // the trees' empty containers, each a "List" or a "Dict"
-  std::uint32_t checksum = 0;  // once it is parsed
+  std::uint32_t checksum = 0;  // once it is parsed or finished
+  std::optional<save_identity> base{};  // of a delta
+
+  save_identity identity() const { return {step, checksum}; }
 };
 
 inline constexpr std::string_view plain_group_text = "{\"zarr_format\":3,\"node_type\":\"group\"}\n";
@@ -43,8 +54,8 @@ class manifest_draft {
   /// The most bytes that the file can have.
   MESHAX_INLINE std::size_t longest() const;
 
-  /// Takes `chunks_crc32c` of each array, and nothing else, from `contents`.
-  MESHAX_INLINE std::string finish(const manifest& contents) const;
+  /// Takes `chunks_crc32c` of each array, and nothing else, from `contents`, and sets its checksum.
+  MESHAX_INLINE std::string finish(manifest& contents) const;
 
  private:
   static constexpr std::string_view head = R"({"zarr_format":3,"node_type":"group","attributes":{"meshax":)";

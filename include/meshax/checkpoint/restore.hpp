@@ -29,6 +29,9 @@ class checkpoint {
   /// Nothing unless meshax wrote the checkpoint, or it is a step of Orbax's.
   std::optional<index_t> step() const { return state_.step(); }
 
+  /// If it is a delta, the step that it has the changes since.
+  MESHAX_INLINE std::optional<index_t> base_step() const;
+
   MESHAX_INLINE std::map<std::string, std::string> metadata() const;
   MESHAX_INLINE std::vector<std::string> names() const;
   MESHAX_INLINE std::vector<index_t> extents(const std::string& name) const;
@@ -59,10 +62,16 @@ sharded_array<T, Spec, Mesh> restore(const Mesh& on, const checkpoint& saved, co
   return meshax::restore<T, Spec>(on, saved, name, restore_options{}, lengths...);
 }
 
-/// Overwrites existing arrays of the saved types and shapes, and replaces the contents of tables. All of it is read
-/// into host memory and verified first, so an error leaves every item as it was. Processes agree as often for a
-/// thousand items as for one. Collective; blocks.
+/// Overwrites existing arrays of the saved types and shapes, and replaces the contents of tables. A delta needs the
+/// steps that it builds on beside it. Everything is read and verified first, so an error there leaves every item as it
+/// was. Tables are then read again, and refuse use if that fails. Processes agree as often for a thousand items as for
+/// one. Collective; blocks.
 MESHAX_INLINE void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options = {});
+
+/// The same, but of a delta it reads only the changes, and makes them to the tables as they are. It throws, and changes
+/// nothing, unless a restore or an earlier call has left them at the delta's base. Collective; blocks.
+MESHAX_INLINE void apply_delta(const checkpoint& saved, const checkpoint_items& items,
+                               const restore_options& options = {});
 
 }  // namespace meshax
 

@@ -24,7 +24,6 @@ MESHAX_INLINE void check_fits_in_memory(std::size_t bytes, std::string_view wher
 
 MESHAX_INLINE void check_fits_in_memory(const cluster& devices, const placement& where, const data_type& type,
                                         std::string_view path);
-MESHAX_INLINE host_bytes read_to_host(const stored_array& array, const box& part);
 
 /// The largest tile of at most `most_bytes` in which `part` can be read without decoding anything twice. Nothing if
 /// even one chunk is larger.

@@ -41,10 +41,10 @@ namespace detail {
 
 /// Collective.
 MESHAX_INLINE save_list collect_items(cluster& devices, std::string_view call, index_t step,
-                                      const checkpoint_items& items);
+                                      const checkpoint_items& items, delta_save* series = nullptr);
 
 MESHAX_INLINE std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items,
-                                                    const save_options& options);
+                                                    const save_options& options, delta_save* series = nullptr);
 
 inline pending_save continue_in_background(std::unique_ptr<save_task> task) {
   task->start();

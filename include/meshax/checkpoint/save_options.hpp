@@ -26,6 +26,9 @@ struct save_options {
 
   /// The names of some arrays' dimensions. xarray needs them for all, so the others then get NAME_dim_0 and so on.
   std::map<std::string, std::vector<std::string>> dimension_names{};
+
+  /// In a series that saves deltas, makes this save a full one. Across processes, that of device 0 decides.
+  bool full = false;
 };
 
 }  // namespace meshax

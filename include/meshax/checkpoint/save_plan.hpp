@@ -3,6 +3,7 @@
 // From named arrays to everything that a save will write. It touches no file.
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -21,6 +22,13 @@ struct array_to_save {
 
   /// Of a tree's leaf, the steps from the root of its item; `name` is the item's, and then a dot before each of these.
   std::vector<tree_key> keys{};
+
+  /// If `state` has no memory, one for each local device.
+  std::vector<row_reader> readers{};
+
+  array_writer writer(const array_plan& plan, int i, device_context& device) const {
+    return {plan, device, state.locals[i], readers.empty() ? row_reader{} : readers[i]};
+  }
 };
 
 /// A vector or a map in a tree.
@@ -35,6 +43,7 @@ struct save_list {
   std::vector<array_to_save> arrays;
   std::map<std::string, text_map> tables;
   std::vector<tree_container> containers{};
+  std::optional<save_identity> base{};  // if any table has only its changes
 };
 
 struct save_plan {

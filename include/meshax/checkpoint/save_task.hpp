@@ -23,7 +23,7 @@ struct save_target {
 
   // The leading process calls these, if they are set. It keeps the first one's result until the save has ended.
   std::function<std::shared_ptr<const index_t>()> admit;
-  std::function<void()> after_commit;
+  std::function<void(const save_identity&)> after_commit;
 };
 
 class save_task : joint_save {

@@ -52,6 +52,9 @@ class series_lock {
   /// After take. The step counts as being saved while the result lives.
   MESHAX_INLINE std::shared_ptr<const index_t> announce(index_t step);
 
+  /// Blocks until this process is saving no step there.
+  static MESHAX_INLINE void await_saves(const std::filesystem::path& folder);
+
  private:
   struct held {
     lock_file lock;

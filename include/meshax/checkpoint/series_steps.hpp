@@ -38,6 +38,7 @@ MESHAX_INLINE std::optional<manifest> try_manifest(const std::filesystem::path& 
 MESHAX_INLINE bool holds_only_ours(const std::string& root, const std::string& prefix, const manifest& contents);
 
 /// A link, and a checkpoint that does not open or was moved here from another step, is neither counted nor deleted.
+/// Nor is a step deleted that one which stays builds on. Deltas go before their bases, so a crash breaks no chain.
 MESHAX_INLINE void remove_old_steps(const std::filesystem::path& folder, int keep, index_t just_saved);
 
 /// What remove_old_steps would not delete is renamed instead.

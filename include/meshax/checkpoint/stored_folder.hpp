@@ -14,6 +14,8 @@
 
 namespace meshax::detail {
 
+struct save_baseline;
+
 MESHAX_INLINE bool has_our_mark(const std::string& folder);
 
 class stored_folder {
@@ -27,12 +29,16 @@ class stored_folder {
   const manifest* contents() const { return manifest_ ? &*manifest_ : nullptr; }
 
   std::optional<index_t> step() const { return manifest_ ? manifest_->step : foreign_step_; }
+  std::optional<save_identity> base() const { return manifest_ ? manifest_->base : std::nullopt; }
   text_map metadata() const { return manifest_ ? manifest_->metadata : foreign_->metadata(); }
 
   /// Sorted, and with the arrays that are damaged.
   MESHAX_INLINE std::vector<std::string> names() const;
   MESHAX_INLINE std::vector<std::string> empty_containers() const;
   MESHAX_INLINE stored_array describe(const std::string& name) const;
+
+  /// Of the series that a run resumes from, if it saves deltas.
+  std::weak_ptr<save_baseline> series;
 
  private:
   MESHAX_INLINE stored_array describe_ours(const std::string& name, const manifest& contents) const;

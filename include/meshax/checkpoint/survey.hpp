@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <meshax/checkpoint/delta_save.hpp>
 #include <meshax/checkpoint/first_failure.hpp>
 #include <meshax/checkpoint/item.hpp>
 
@@ -38,9 +39,11 @@ MESHAX_INLINE void survey(cluster& devices, std::string_view call, first_failure
 template <class Stages>
 std::vector<std::unique_ptr<Stages>> begin_items(cluster& devices, std::string_view call,
                                                  const checkpoint_identity& identity, const checkpoint_items& items,
-                                                 item_state::maker<Stages> item_state::* begin) {
+                                                 item_state::maker<Stages> item_state::* begin,
+                                                 delta_save* series = nullptr) {
   std::vector<std::unique_ptr<Stages>> begun;
   std::vector<surveyed_item*> surveyed;
+  if (series != nullptr) surveyed.push_back(series);
   std::uint64_t names = 0;
   first_failure failure;
   failure.attempt([&] {
@@ -48,6 +51,9 @@ std::vector<std::unique_ptr<Stages>> begin_items(cluster& devices, std::string_v
       const item_state& state = access::state(item);
       require(state.*begin != nullptr, call, ": ", in_quotes(state.name), " is read-only");
       surveyed.push_back(begun.emplace_back((state.*begin)(state.name)).get());
+      if constexpr (std::is_same_v<Stages, item_saver>) {
+        if (series != nullptr) begun.back()->follow(*series);
+      }
       names = fingerprint(names, crc32c(state.name));
     }
   });

@@ -9,8 +9,6 @@
 
 #include <meshax/checkpoint/collection_item.hpp>
 #include <meshax/checkpoint/collection_ports.hpp>
-#include <meshax/checkpoint/restore_table.hpp>
-#include <meshax/checkpoint/save_table.hpp>
 #include <meshax/checkpoint/typed_table_port.hpp>
 #include <meshax/runtime/per_device.hpp>
 
@@ -100,7 +98,7 @@ struct item_maker<per_device<Held>> {
       for (int i = 0; i < devices->local_size(); ++i) {
         const int id = devices->first_local() + i;
         ports.push_back(
-            std::make_shared<port>(std::invoke(table_of, values[id]), ring_at(id), devices->local(i).backend()));
+            std::make_shared<port>(std::invoke(table_of, values[id]), ring_at(id), devices->local(i)));
       }
       return ports;
     });

@@ -24,12 +24,12 @@ MESHAX_INLINE table_sets find_sets(const device_group& ring, int devices);
 /// The name under which a set is saved.
 MESHAX_INLINE std::string name_of_set(const std::string& name, int set);
 
-/// The name of the saved table that a device's ring restores. Throws if the sets cannot be paired.
-MESHAX_INLINE std::string saved_set(const stored_folder& from, const std::string& name, const table_sets& sets,
-                                    int device);
+/// The names of the saved tables that the sets restore: one for each, or one for all. Throws if they cannot be paired.
+MESHAX_INLINE std::vector<std::string> saved_sets(const stored_folder& from, const std::string& name,
+                                                  const table_sets& sets);
 
-/// Of the count of steps and the entries with their last uses, wherever they lie. Blocks.
-MESHAX_INLINE std::uint64_t contents_fingerprint(device_context& device, const table_port& port);
+/// Of all that a save would write, wherever the entries lie. Blocks.
+MESHAX_INLINE std::uint64_t contents_fingerprint(const table_port& port);
 
 }  // namespace meshax::detail
 

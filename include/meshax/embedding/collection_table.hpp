@@ -34,6 +34,7 @@ struct table_part {
   std::int64_t steps = 0;
   bool steps_lost = false;  // by a restore from a folder that lacks them
   bool half_stepped = false;
+  restore_mark restored{};
 
   row_spread spread() const { return {static_cast<std::uint32_t>(shards)}; }
   index_t local_rows() const { return spread().local_rows(config.rows); }

@@ -7,6 +7,7 @@
 #include <meshax/core/call_on.hpp>
 #include <meshax/core/function_kind.hpp>
 #include <meshax/embedding/embedding_view.hpp>
+#include <meshax/embedding/table/restore_mark.hpp>
 #include <meshax/embedding/table/table_calls.hpp>
 #include <meshax/embedding/table_arguments.hpp>
 #include <meshax/embedding/table_functors.hpp>
@@ -24,8 +25,8 @@ template <class Key, class T, class Platform, class Optimizer>
 class hashed_tables;
 
 inline constexpr std::string_view half_step =
-    " may hold part of a step, since an error broke one off; restore it from a checkpoint, or call set_steps on every "
-    "device to go on with its rows as they are";
+    " may hold part of a step or of a restore, since an error broke one off; restore it from a checkpoint, or call "
+    "set_steps on every device to go on with its rows as they are";
 
 }  // namespace detail
 
@@ -341,6 +342,7 @@ class embedding_table {
   std::int64_t steps_ = 0;
   bool steps_lost_ = false;
   bool half_stepped_ = false;
+  detail::restore_mark restored_;
   mutable detail::table_calls<Platform, Key> state_;  // reading uses its scratch, and marks keys as used
   detail::buffer joined_keys_;                        // of several legs of a push
   detail::buffer joined_sums_;

@@ -166,7 +166,7 @@ TEST_CASE_METHOD(counted_job, "20 tables take as many agreements as one, and the
   }
   for (int call = 0; call < 3; ++call) check_same(all[0][call], all[1][call]);
   CHECK(all[1][1].posts + all[1][1].with_a_record_for_each == 0);
-  CHECK(all[1][2].posts == (mx::axis_size<x>(mesh) > 1 ? 1 : 0));
+  CHECK(all[1][2].posts == (mx::axis_size<x>(mesh) > 1 ? 2 : 0));  // one in each pass
 }
 
 TEST_CASE_METHOD(counted_job, "a collection of 20 tables takes as many agreements as one of 2") {

@@ -1,6 +1,6 @@
 # What checkpoints do with files, whatever the devices. The folder above has what depends on the devices.
 meshax_join_sources(joined checkpoint_files.cpp slices.cpp folders.cpp series.cpp damage.cpp crash.cpp unheard.cpp
-  format.cpp ocdbt.cpp orbax.cpp safetensors.cpp other_tools.cpp dump.cpp)
+  format.cpp ocdbt.cpp orbax.cpp safetensors.cpp other_tools.cpp dump.cpp chains.cpp table_damage.cpp table_memory.cpp)
 meshax_add_test_program(test_checkpoint_files ${joined} system_calls.cpp)
 target_link_libraries(test_checkpoint_files PRIVATE meshax_compiled_checkpoint)
 target_compile_definitions(test_checkpoint_files PRIVATE MESHAX_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")

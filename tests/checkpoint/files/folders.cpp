@@ -1,3 +1,6 @@
+#include <meshax/checkpoint/entry_exchange.hpp>
+#include <meshax/checkpoint/zarr/row_stream.hpp>
+
 #include "checkpoint/folder.hpp"
 
 namespace folders {
@@ -39,11 +42,14 @@ TEST_CASE("the entries of several tables reach their owners in pieces") {
   std::vector<int> right(3);
   all.run([&](int id, mx::detail::device_context& device) {
     const mx::detail::device_group ring = all.everyone(id);
-    std::vector<mx::detail::routed_entries> tables(3, {&ring});
-    for (int t = 0; t < 3; ++t) tables[t].lists = {list_of(t, id, 0), list_of(t, id, 1), list_of(t, id, 2)};
-    mx::detail::exchange_entries(device, {"a test"}, ring, std::array{tables.data(), &tables[1], &tables[2]});
+    std::array<std::array<list, 3>, 3> lists;
+    std::vector<mx::detail::routed_entries> columns(3, {&ring});
     for (int t = 0; t < 3; ++t) {
-      for (int from = 0; from < 3; ++from) right[id] += tables[t].lists[from] == list_of(t, from, id) ? 1 : 0;
+      for (int to = 0; to < 3; ++to) columns[t].lists.push_back(&(lists[t][to] = list_of(t, id, to)));
+    }
+    mx::detail::exchange_entries(device, {"a test"}, ring, columns, /*failed=*/false);
+    for (int t = 0; t < 3; ++t) {
+      for (int from = 0; from < 3; ++from) right[id] += lists[t][from] == list_of(t, from, id) ? 1 : 0;
     }
   });
   CHECK(right == std::vector{9, 9, 9});
@@ -54,8 +60,29 @@ TEST_CASE_METHOD(one_array, "a reader opens only the chunks that meet its box") 
   mx::save_checkpoint(dir / "saved", 0, items, {.chunk_bytes = 24});
   for (const char* chunk : {"c.0.0", "c.3.0"}) REQUIRE(fs::remove(dir / "saved/w" / chunk));
   const mx::detail::stored_array stored = mx::detail::stored_folder(dir / "saved").describe("w");
-  const auto rows = mx::detail::read_to_host(stored, {{2, {3, 0}}, {2, {3, 3}}});
-  CHECK(std::ranges::equal(std::span(rows.get(), 9 * sizeof(float)), std::as_bytes(std::span(values).subspan(9, 9))));
+  std::vector<float> rows(9);
+  mx::detail::array_reader(stored).read({{{2, {3, 0}}, {2, {3, 3}}}, mx::detail::as_bytes(rows.data()), sizeof(float)});
+  CHECK(std::ranges::equal(rows, std::span(values).subspan(9, 9)));
+}
+
+TEST_CASE_METHOD(one_array, "a stream gives any range of rows in any pieces, whatever the chunks") {
+  mx::save_checkpoint(dir / "rows", 0, items, {.chunk_bytes = 24});
+  mx::save_checkpoint(dir / "zstd", 0, items, {.zstd_level = 1});
+  mx::save_checkpoint(dir / "columns", 0, items, {.chunk_bytes = 8});
+  mx::save_safetensors(dir / "seekable", items);
+  for (const std::string& name : dir.entries()) {
+    const mx::detail::stored_array stored = mx::detail::stored_folder(dir / name).describe("w");
+    for (const mx::interval rows : {mx::interval{0, 8}, {1, 7}, {3, 4}, {5, 5}}) {
+      for (const mx::index_t piece : {1, 3, 8}) {
+        CAPTURE(name, rows.start, piece);
+        mx::detail::row_stream stream(stored, rows);
+        std::vector<float> read(3 * rows.size());
+        for (mx::index_t first = 0; first < rows.size(); first += piece)
+          stream.read(std::min(piece, rows.size() - first), mx::detail::as_bytes(&read[3 * first]));
+        CHECK(std::ranges::equal(read, std::span(values).subspan(3 * rows.start, read.size())));
+      }
+    }
+  }
 }
 
 TEST_CASE_METHOD(one_array, "a save never overwrites, and makes the folders above it") {

@@ -10,6 +10,7 @@
 #include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/manifest.hpp>
 #include <meshax/checkpoint/safetensors/header.hpp>
+#include <meshax/checkpoint/table_clocks.hpp>
 #include <meshax/checkpoint/zarr/array_metadata_v2.hpp>
 #include <meshax/checkpoint/zarr/array_reader.hpp>
 
@@ -58,7 +59,9 @@ void read_manifest(std::string_view text) {
     const std::uint32_t checksum = detail::crc32c(document[body].dump());
     document[body]["crc32c"] = checksum;
   }
-  detail::parse_manifest(document.dump(), "zarr.json");
+  if (const auto contents = detail::parse_manifest(document.dump(), "zarr.json")) {
+    for (const auto& [name, settings] : contents->tables) detail::parse_clocks(settings, name);
+  }
 }
 
 }  // namespace

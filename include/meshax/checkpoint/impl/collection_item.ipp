@@ -77,6 +77,10 @@ class collection_saver final : public collection_stages<item_saver, table_saver>
     }
   }
 
+  void follow(delta_save& series) override {
+    for (const auto& part : parts_) part->follow(series);
+  }
+
   void collect(save_list& list) override {
     for (std::size_t t = 0; t < tables_.size(); ++t) {
       parts_[t]->collect(list);
@@ -95,25 +99,18 @@ class collection_restorer final : public collection_stages<item_restorer, table_
       parts_.push_back(std::make_unique<table_restorer>(saved_as(table), devices, table.ports));
   }
 
-  void open(const stored_folder& from, const restore_options& options) override {
+  void open(restore_source& source) override {
+    const stored_folder& from = source.last();
     if (from.contents() != nullptr) compare_configurations(from, *from.contents());
-    for (const auto& part : parts_) part->open(from, options);
+    for (const auto& part : parts_) part->open(source);
   }
 
   void read(int i, device_context& device) override {
     for (const auto& part : parts_) part->read(i, device);
   }
 
-  void list_entries(int i, std::vector<routed_entries*>& all) override {
-    for (const auto& part : parts_) part->list_entries(i, all);
-  }
-
-  void verify(int i, device_context& device) override {
-    for (const auto& part : parts_) part->verify(i, device);
-  }
-
-  void commit(int i, device_context& device) override {
-    for (const auto& part : parts_) part->commit(i, device);
+  void list_tables(std::vector<table_restorer*>& all) override {
+    for (const auto& part : parts_) part->list_tables(all);
   }
 
  private:
@@ -123,9 +120,10 @@ class collection_restorer final : public collection_stages<item_restorer, table_
     bool whole = false;
     for (const collected_table& table : tables_) {
       const std::string saved = saved_as(table);
-      require(contents.tables.contains(saved) && contents.arrays.contains(saved + ".rows"), collection, " has a table ",
+      const std::string rows = concat(entries_name(contents, saved), ".rows");
+      require(contents.tables.contains(saved) && contents.arrays.contains(rows), collection, " has a table ",
               in_quotes(table.name), ", but ", from.path(), " has no table ", in_quotes(saved));
-      const dims& shape = contents.arrays.at(saved + ".rows").shape;
+      const dims& shape = contents.arrays.at(rows).shape;
       const index_t width = table.ports[0]->columns()[1].width;
       require(shape.rank == 2 && shape[1] == width, collection, " gives table ", in_quotes(table.name), " the width ",
               width, ", but its saved rows have the shape ", shape);

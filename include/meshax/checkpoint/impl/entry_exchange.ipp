@@ -12,7 +12,7 @@ namespace meshax::detail {
 
 /// What a device and one peer send each other: the sizes of the lists of the tables that they share, and then the
 /// lists, or nothing at all if those are empty. Lists go as they are sent and grow as they arrive, to save memory.
-class entry_stream {
+class peer_stream {
  public:
   /// Sends the list, and refills it with the peer's.
   void add(std::vector<std::byte>& list) {
@@ -72,25 +72,20 @@ class entry_stream {
   std::size_t receiving_ = 0;
 };
 
-bool routed_entries::must_move() const {
-  for (int p = 0; p < ring->size(); ++p) {
-    if (p != ring->me && !lists[p].empty()) return true;
-  }
-  return false;
-}
-
-void exchange_entries(device_context& device, const operation& op, const device_group& everyone,
-                      std::span<routed_entries* const> tables) {
-  std::vector<entry_stream> streams(everyone.size());
+bool exchange_entries(device_context& device, const operation& op, const device_group& everyone,
+                      std::span<const routed_entries> columns, bool failed) {
+  std::vector<peer_stream> streams(everyone.size());
   int largest_ring = 1;
-  for (routed_entries* table : tables) {
-    const device_group& ring = *table->ring;
+  for (const routed_entries& column : columns) {
+    const device_group& ring = *column.ring;
     largest_ring = std::max(largest_ring, ring.size());
     for (int p = 0; p < ring.size(); ++p) {
-      if (p != ring.me) streams[ring.members[p]].add(table->lists[p]);
+      if (p != ring.me) streams[ring.members[p]].add(*column.lists[p]);
     }
   }
-  const ring_counts lengths = exchange_counts(device, op, everyone, 0, [&](int id) { return streams[id].length(); });
+  const ring_counts lengths =
+      exchange_counts(device, op, everyone, failed ? 1 : 0, [&](int id) { return streams[id].length(); });
+  if (failed || lengths.disagreeing()) return false;
   const index_t longest = lengths.largest();
   const index_t piece = greater(index_t{1} << 14, (index_t{1} << 23) / largest_ring);
   index_t most = 0;
@@ -131,6 +126,7 @@ void exchange_entries(device_context& device, const operation& op, const device_
       if (!t.sends) streams[t.peer].receive_next(on_host_side(t));
     }
   }
+  return true;
 }
 
 }  // namespace meshax::detail

@@ -57,10 +57,11 @@ class array_restorer final : public surveyed_array<item_restorer> {
  public:
   using surveyed_array::surveyed_array;
 
-  void open(const stored_folder& from, const restore_options& options) override {
+  void open(restore_source& source) override {
+    const stored_folder& from = source.last();
     const placement& where = array_.placed();
     const std::string folder = from.path_of(name_);
-    stored_ = describe_as(from, name_, type_, options);
+    stored_ = describe_as(from, name_, type_, source.options);
     require(stored_.shape == where.shape(), folder, " has the shape ", stored_.shape,
             ", but the array to restore it into has the shape ", where.shape());
     check_fits_in_memory(array_.devices(), where, type_, folder);

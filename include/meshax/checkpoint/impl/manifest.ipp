@@ -27,6 +27,10 @@ manifest_draft::manifest_draft(const manifest& contents) : arrays_(R"({"arrays":
   rest["tables"] = json::object();
   for (const auto& [name, table] : contents.tables) rest["tables"][name] = json_of(table);
   if (!contents.empty.empty()) rest["empty"] = json_of(contents.empty);
+  if (contents.base) {
+    rest["delta_of"]["step"] = contents.base->step;
+    rest["delta_of"]["crc32c"] = contents.base->checksum;
+  }
   rest_ = json_text(rest, "save_checkpoint: the metadata, or a key of a tree,");
   rest_.erase(0, 1);  // the brace that `arrays_` has opened
 }
@@ -37,7 +41,7 @@ std::size_t manifest_draft::longest() const {
   return head.size() + arrays_.size() + rest_.size() + joints.size() + (gaps_.size() + 1) * checksum_digits;
 }
 
-std::string manifest_draft::finish(const manifest& contents) const {
+std::string manifest_draft::finish(manifest& contents) const {
   std::string text(head);
   text.reserve(longest());
   std::size_t copied = 0;
@@ -48,7 +52,8 @@ std::string manifest_draft::finish(const manifest& contents) const {
   }
   text.append(arrays_, copied);
   const std::uint32_t of_arrays = crc32c(std::string_view(text).substr(head.size()));
-  text.append(concat("\"crc32c\":", crc32c(std::as_bytes(std::span(rest_)), of_arrays), ","));
+  contents.checksum = crc32c(std::as_bytes(std::span(rest_)), of_arrays);
+  text.append(concat("\"crc32c\":", contents.checksum, ","));
   text.append(rest_).append("}}\n");
   return text;
 }
@@ -90,6 +95,10 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
   manifest contents{body["step"].count(), parse_text_map(body["metadata"])};
   contents.checksum = static_cast<std::uint32_t>(checksum);
   if (const std::optional<json_field> empty = body.find("empty")) contents.empty = parse_text_map(*empty);
+  if (const std::optional<json_field> base = body.find("delta_of")) {
+    contents.base = {(*base)["step"].count(), static_cast<std::uint32_t>((*base)["crc32c"].count())};
+    (*base)["step"].expect(contents.base->step < contents.step, "an earlier step");
+  }
   for (const json_field& entry : body["arrays"].members()) {
     check_name_stays_inside(entry.key(), where);
     contents.arrays.emplace(entry.key(), parse_manifest_array(entry, version));

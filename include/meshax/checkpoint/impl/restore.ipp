@@ -1,9 +1,8 @@
 #pragma once
 
-#include <algorithm>
-
 #include <meshax/checkpoint/host_read.hpp>
 #include <meshax/checkpoint/restore.hpp>
+#include <meshax/checkpoint/restore_table.hpp>
 #include <meshax/checkpoint/stored_tree.hpp>
 #include <meshax/checkpoint/survey.hpp>
 #include <meshax/runtime/cores.hpp>
@@ -40,9 +39,46 @@ array_state restore_new(const stored_folder& from, const std::string& name, cons
   return state;
 }
 
+inline void restore_items(const operation& op, restore_source source, const checkpoint_items& items) {
+  const stored_folder& folder = source.last();
+  std::vector<tree_container> containers;
+  const checkpoint_items flat = without_trees(items, &containers);
+  cluster& devices = *devices_of_items(flat, op.name);
+  const auto restorers = begin_items(devices, op.name, identity_of(folder), flat, &item_state::restorer);
+  first_failure failure;
+  failure.attempt([&] {
+    for (const auto& item : restorers) item->open(source);
+    if (containers.empty()) return;
+    const stored_tree tree(folder);
+    for (const tree_container& each : containers) {
+      if (each.is_list) tree.require_no_longer(each.name, each.size);
+    }
+  });
+  failure.attempt_on_each(devices, [&](int i, device_context& device) {
+    for (const auto& item : restorers) {
+      if (!failure.failed()) item->read(i, device);
+    }
+  });
+  table_restores tables(devices, op, failure, restorers);
+  tables.check();
+  if (!tables.empty()) {
+    const std::shared_ptr<save_baseline> series = source.applies ? nullptr : folder.series.lock();
+    if (series != nullptr) series->resume_at(folder.contents()->identity());
+    tables.fill(series.get());
+  }
+  devices.run([&](int i, device_context& device) {
+    for (const auto& item : restorers) item->commit(i, device);
+  });
+}
+
 }  // namespace meshax::detail
 
 namespace meshax {
+
+std::optional<index_t> checkpoint::base_step() const {
+  const std::optional<detail::save_identity> base = state_.base();
+  return base ? std::optional(base->step) : std::nullopt;
+}
 
 std::map<std::string, std::string> checkpoint::metadata() const { return state_.metadata(); }
 
@@ -58,50 +94,11 @@ std::string checkpoint::data_type(const std::string& name) const {
 }
 
 void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
-  using detail::device_context;
-  const detail::stored_folder& folder = detail::access::state(saved);
-  std::vector<detail::tree_container> containers;
-  const checkpoint_items flat = detail::without_trees(items, &containers);
-  detail::cluster& devices = *detail::devices_of_items(flat, detail::restore_call);
-  const detail::operation op{detail::restore_call};
-  const auto restorers =
-      detail::begin_items(devices, op.name, detail::identity_of(folder), flat, &detail::item_state::restorer);
-  detail::first_failure failure;
-  const auto attempt_stage = [&](void (detail::item_restorer::*stage)(int, device_context&)) {
-    failure.attempt_on_each(devices, [&](int i, device_context& device) {
-      for (const auto& item : restorers) {
-        if (!failure.failed()) (*item.*stage)(i, device);
-      }
-    });
-  };
-  failure.attempt([&] {
-    for (const auto& item : restorers) item->open(folder, options);
-    if (containers.empty()) return;
-    const detail::stored_tree tree(folder);
-    for (const detail::tree_container& each : containers) {
-      if (each.is_list) tree.require_no_longer(each.name, each.size);
-    }
-  });
-  attempt_stage(&detail::item_restorer::read);
+  detail::restore_items({detail::restore_call}, {detail::checkpoint_chain(detail::access::state(saved)), options, false}, items);
+}
 
-  std::vector<std::vector<detail::routed_entries*>> tables(devices.local_size());
-  int strays = 0;
-  for (int i = 0; i < devices.local_size() && !failure.failed(); ++i) {
-    for (const auto& item : restorers) item->list_entries(i, tables[i]);
-    for (const detail::routed_entries* entries : tables[i]) strays += entries->must_move() ? 1 : 0;
-  }
-  if (std::ranges::max(failure.agree(devices, op, strays)) > 0) {
-    devices.run([&](int i, device_context& device) {
-      detail::exchange_entries(device, op, devices.everyone(device.id()), tables[i]);
-    });
-  }
-  if (!tables[0].empty()) {
-    attempt_stage(&detail::item_restorer::verify);
-    failure.agree(devices, op);
-  }
-  devices.run([&](int i, device_context& device) {
-    for (const auto& item : restorers) item->commit(i, device);
-  });
+void apply_delta(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
+  detail::restore_items({"apply_delta"}, {detail::checkpoint_chain(detail::access::state(saved)), options, true}, items);
 }
 
 }  // namespace meshax

@@ -35,12 +35,6 @@ void check_fits_in_memory(const cluster& devices, const placement& where, const 
   check_fits_in_memory(bytes, path);
 }
 
-host_bytes read_to_host(const stored_array& array, const box& part) {
-  host_bytes data = allocate_host(byte_size(part.shape, array.type.bytes));
-  array_reader(array).read({part, data.get(), array.type.bytes});
-  return data;
-}
-
 std::optional<dims> band_for(const zarr_array& array, const box& part, std::size_t most_bytes) {
   const auto fits = [&](const dims& tile) {
     return static_cast<index_t>(most_bytes /

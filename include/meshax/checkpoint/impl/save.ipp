@@ -16,19 +16,19 @@ pending_save& pending_save::operator=(pending_save&& next) {
 
 namespace meshax::detail {
 
-save_list collect_items(cluster& devices, std::string_view call, index_t step, const checkpoint_items& items) {
+save_list collect_items(cluster& devices, std::string_view call, index_t step, const checkpoint_items& items, delta_save* series) {
   save_list list;
   list.arrays.reserve(items.size());
-  for (const auto& item : begin_items(devices, call, {step}, items, &item_state::saver)) item->collect(list);
+  for (const auto& item : begin_items(devices, call, {step}, items, &item_state::saver, series)) item->collect(list);
   devices.compare_replicas();
   return list;
 }
 
-std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options) {
+std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options, delta_save* series) {
   std::vector<tree_container> containers;
   const checkpoint_items flat = without_trees(items, &containers);
   const std::shared_ptr<cluster>& devices = devices_of_items(flat, "save_checkpoint");
-  save_list list = collect_items(*devices, "save_checkpoint", target.step, flat);
+  save_list list = collect_items(*devices, "save_checkpoint", target.step, flat, series);
   list.containers = std::move(containers);
   return std::make_unique<save_task>(devices, list, std::move(target), options);
 }

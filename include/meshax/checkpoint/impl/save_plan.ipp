@@ -93,6 +93,7 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
   save_plan plan;
   plan.fingerprint = fingerprint(step, options.zstd_level);
   manifest& contents = plan.contents = {step, options.metadata, {}, list.tables};
+  contents.base = list.base;
   std::vector<std::size_t> loads(devices);
   for (const array_to_save& array : list.arrays) {
     check_name_to_save(array.name);

@@ -15,7 +15,7 @@ save_task::save_task(std::shared_ptr<cluster> devices, const save_list& list, sa
   devices_->run([&](int i, device_context& device) {
     writers_[i].reserve(plan_.arrays.size());
     for (std::size_t a = 0; a < plan_.arrays.size(); ++a) {
-      writers_[i].emplace_back(plan_.arrays[a], device, list.arrays[a].state.locals[i]);
+      writers_[i].push_back(list.arrays[a].writer(plan_.arrays[a], i, device));
     }
     fetch_borders(device, devices_->everyone(device.id()), writers_[i]);
   });
@@ -92,7 +92,7 @@ void save_task::commit() {
   unsynced.add_text(staging_.path() + "/zarr.json", plan_.manifest_file.finish(plan_.contents));
   unsynced.drain();
   staging_.publish();
-  if (target_.after_commit) target_.after_commit();
+  if (target_.after_commit) target_.after_commit(plan_.contents.identity());
 }
 
 void save_task::run_in_background() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <meshax/checkpoint/delta_save.hpp>
 #include <meshax/checkpoint/series.hpp>
 #include <meshax/checkpoint/series_lock.hpp>
 #include <meshax/checkpoint/series_steps.hpp>
@@ -11,8 +12,11 @@
 namespace meshax {
 
 checkpoint_series::checkpoint_series(const std::filesystem::path& folder, const series_options& options)
-    : folder_(detail::checkpoint_path(folder)), keep_(options.keep), lock_(std::make_shared<detail::series_lock>()) {
-  detail::require(keep_ >= 0, "series_options::keep is ", keep_, "; it cannot be negative");
+    : folder_(detail::checkpoint_path(folder)), options_(options), lock_(std::make_shared<detail::series_lock>()) {
+  detail::require(options.keep >= 0, "series_options::keep is ", options.keep, "; it cannot be negative");
+  detail::require(options.full_every >= 1 && options.full_every <= detail::max_chain_length,
+                  "series_options::full_every is ", options.full_every, "; it must be 1 to ", detail::max_chain_length);
+  if (options.full_every > 1) baseline_ = std::make_shared<detail::save_baseline>();
 }
 
 std::vector<index_t> checkpoint_series::steps() const {
@@ -71,8 +75,20 @@ std::optional<checkpoint> checkpoint_series::latest_on(detail::cluster& devices)
   }
 }
 
-detail::save_target checkpoint_series::target(index_t step) const {
+std::optional<checkpoint> checkpoint_series::to_resume(std::optional<checkpoint> found) const {
+  if (found && detail::access::state(*found).contents() != nullptr) detail::access::state(*found).series = baseline_;
+  return found;
+}
+
+std::unique_ptr<detail::save_task> checkpoint_series::begin_save(index_t step, const checkpoint_items& items,
+                                                                 const save_options& options) const {
   detail::require(lock_ != nullptr, "the checkpoint_series was moved from");
+  if (baseline_ == nullptr) return detail::begin_save(target(step), items, options);
+  detail::delta_save delta(*baseline_, folder_, step, options.full ? 1 : options_.full_every);
+  return detail::begin_save(target(step), items, options, &delta);
+}
+
+detail::save_target checkpoint_series::target(index_t step) const {
   const auto admit = [folder = folder_, lock = lock_, step] {
     detail::refuse_orbax_series(folder, detail::concat("cannot save step ", step));
     // A save leaves those in progress only after it has joined the folder, so none is missed in this order.
@@ -87,9 +103,13 @@ detail::save_target checkpoint_series::target(index_t step) const {
     }
     return lock->announce(step);
   };
+  const auto checksum = baseline_ != nullptr ? baseline_->checksum : nullptr;
+  const auto after_commit = [folder = folder_, keep = options_.keep, checksum](const detail::save_identity& saved) {
+    if (checksum != nullptr) *checksum = saved.checksum;
+    detail::remove_old_steps(folder, keep, saved.step);
+  };
   return {folder_ / detail::step_name(step), step,
-          [](std::string_view name) { return detail::step_named(name).has_value(); }, admit,
-          [folder = folder_, keep = keep_, step] { detail::remove_old_steps(folder, keep, step); }};
+          [](std::string_view name) { return detail::step_named(name).has_value(); }, admit, after_commit};
 }
 
 void checkpoint_series::roll_back_on(detail::cluster& devices, index_t step) const {
@@ -106,6 +126,7 @@ void checkpoint_series::roll_back_on(detail::cluster& devices, index_t step) con
     const auto check_opens = [&] {
       detail::require(step == 0 || detail::try_manifest(path_of(step)), "roll_back: no checkpoint opens at ",
                       path_of(step).native(), "; name one of steps(), or 0 to start again");
+      if (step != 0) detail::checkpoint_chain(detail::stored_folder(path_of(step))).length();
     };
     check_opens();
     const index_t saving = lock_->take(folder_).value_or(-1);

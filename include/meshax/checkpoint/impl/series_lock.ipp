@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
 #include <meshax/checkpoint/series_lock.hpp>
 #include <meshax/checkpoint/staging.hpp>
 
@@ -92,6 +96,18 @@ std::shared_ptr<const index_t> series_lock::announce(index_t step) {
   const std::lock_guard guard(all().mutex);
   all().folders.at(folder_).saving.emplace_back(saving);
   return saving;
+}
+
+void series_lock::await_saves(const std::filesystem::path& folder) {
+  std::error_code absent;
+  const std::string real = std::filesystem::canonical(folder, absent);
+  const auto is_saving = [&] {
+    const std::lock_guard guard(all().mutex);
+    const auto found = all().folders.find(real);
+    return found != all().folders.end() &&
+           !std::ranges::all_of(found->second.saving, [](const auto& save) { return save.expired(); });
+  };
+  while (is_saving()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 void series_lock::release() {

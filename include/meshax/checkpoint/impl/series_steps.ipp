@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <functional>
+#include <set>
 
 #include <meshax/checkpoint/json.hpp>
 #include <meshax/checkpoint/orbax/orbax_steps.hpp>
@@ -103,12 +104,18 @@ void remove_old_steps(const std::filesystem::path& folder, int keep, index_t jus
   if (keep == 0) return;
   const std::vector<index_t> steps = numbered_entries(folder);
   if (std::ssize(steps) <= keep) return;
+  std::set<index_t> needed;
+  bool follows_unknown = false;  // a needed step that does not open, and may well be a delta
   for (const index_t step : steps) {
     const std::filesystem::path path = folder / step_name(step);
-    const std::optional<manifest> contents = is_folder(path) ? try_manifest(path) : std::nullopt;
-    if (!contents || contents->step != step) continue;
-    if (--keep >= 0 || step == just_saved || !holds_only_ours(path, "", *contents)) continue;
-    staging_folder(path, fresh_token()).retire();
+    const std::optional<manifest> contents = try_manifest(path);
+    const bool is_needed = follows_unknown || needed.contains(step);
+    follows_unknown = is_needed && !contents;
+    if (!contents) continue;
+    const bool counts = is_folder(path) && contents->step == step;
+    if (counts && --keep < 0 && !is_needed && step != just_saved && holds_only_ours(path, "", *contents))
+      staging_folder(path, fresh_token()).retire();
+    if (contents->base && path_exists(path)) needed.insert(contents->base->step);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <meshax/checkpoint/restore_table.hpp>
+#include <meshax/checkpoint/save_table.hpp>
 #include <meshax/checkpoint/table_item.hpp>
 
 namespace meshax::detail {

@@ -29,6 +29,10 @@ class shard_index {
   std::uint64_t data_stop_ = 0;
 };
 
+/// Throws unless the chunk that has just been decoded is the one that the array lists at that position.
+MESHAX_INLINE void check_place(const zarr_array& array, const dims& position, const chunk_decoder& decoded,
+                               std::string_view where);
+
 class array_reader {
  public:
   /// With a sink, the boxes to read need no memory. `array` must outlive the reader.

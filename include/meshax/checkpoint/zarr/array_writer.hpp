@@ -2,6 +2,7 @@
 
 // One device's part in saving one array.
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -50,10 +51,13 @@ struct write_tools {
   std::vector<std::uint32_t> checksums;  // of the chunks, in the order of writing
 };
 
+/// For a block that does not lie in one piece: gives some of its rows as a dense one. Call it on the device's thread.
+using row_reader = std::function<block_state(interval)>;
+
 class array_writer {
  public:
-  /// `block` may have longer rows than the array, of which the first elements count.
-  MESHAX_INLINE array_writer(const array_plan& plan, device_context& device, block_state block);
+  /// It takes the elements from `rows` if that is set, and otherwise from `block`.
+  MESHAX_INLINE array_writer(const array_plan& plan, device_context& device, block_state block, row_reader rows);
 
   const array_plan& plan() const { return *plan_; }
 
@@ -77,15 +81,17 @@ class array_writer {
 
   MESHAX_INLINE host_box keep(const box& part);
 
-  void download(const box& part, const host_box& to) const {
-    if (!part.empty()) copy_to_host(*device_, to.at(part), block_, relative_to(part, held_));
-  }
+  /// A block that holds `part` of the array, and where.
+  MESHAX_INLINE std::pair<block_state, box> locate(const box& part) const;
+
+  MESHAX_INLINE void download(const box& part, const host_box& to) const;
 
   MESHAX_INLINE file write_chunk(std::string path, const box& chunk, write_tools& tools) const;
 
   const array_plan* plan_;
   device_context* device_;
   block_state block_;
+  row_reader rows_;
   box held_;
   std::optional<box> written_;
   bool on_device_ = true;

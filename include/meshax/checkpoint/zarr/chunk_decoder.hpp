@@ -28,12 +28,15 @@ class chunk_decoder {
   /// Places what `chunk` and `to` have in common. If it throws, `to` may hold damaged data.
   MESHAX_INLINE void decode(const stored_bytes& from, const box& chunk, slab_placer& placer, const host_box& to);
 
+  /// The same in steps, for a chunk that is not seekable. The parts must follow each other in its file, and fill it.
+  MESHAX_INLINE void start(const stored_bytes& from, const box& chunk);
+  MESHAX_INLINE void advance(const box& part, slab_placer& placer, const host_box& to);
+  MESHAX_INLINE void finish();
+
   /// Of the last chunk, if its codecs have one.
   std::uint32_t checksum() const { return checksum_; }
 
  private:
-  MESHAX_INLINE void start(const stored_bytes& from, std::size_t decoded_bytes);
-
   /// For a chunk that is stored as it is: reads the bytes that `to` needs, and the short gaps between them.
   MESHAX_INLINE void pick(const box& chunk, slab_placer& placer, const host_box& to) const;
 
@@ -43,7 +46,6 @@ class chunk_decoder {
   MESHAX_INLINE std::size_t decompress(std::span<std::byte> to);
 
   MESHAX_INLINE void get(std::span<std::byte> to);
-  MESHAX_INLINE void finish();
 
   byte_codecs codecs_;
   std::size_t element_bytes_;

@@ -37,6 +37,7 @@ class collection_state {
 
   const collection_plan& plan() const { return *plan_; }
   auto tables() { return tables_.all(); }
+  void break_off() { tables_.break_off(); }
 
   device_context& device() const {
     plan_->device->require_own("the embedding collection");

@@ -50,9 +50,8 @@ class table_calls : public record_table<Platform, Key> {
     if (this->tracks_use()) next_use();
   }
 
-  /// Sets the keys' uses from `width` words each, as key_uses has them. None is later than `latest`.
-  void set_uses(const Key* keys, const std::uint64_t* words, index_t width, index_t count, std::uint64_t latest) {
-    order().clocks.now = std::max(order().clocks.now, latest);
+  /// Sets the keys' uses from `width` words each, as key_uses has them.
+  void set_uses(const Key* keys, const std::uint64_t* words, index_t width, index_t count) {
     if (this->tracks_use()) for_each_item<Platform>(backend(), count, set_uses_step<Key>{arrays(), keys, words, width});
   }
 

@@ -8,6 +8,7 @@
 
 #include <meshax/embedding/table/host_probes.hpp>
 #include <meshax/embedding/table/table_arrays.hpp>
+#include <meshax/primitives/claim_key.hpp>
 #include <meshax/primitives/counting_sort.hpp>
 
 namespace meshax::detail {

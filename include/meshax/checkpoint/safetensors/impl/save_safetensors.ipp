@@ -144,7 +144,7 @@ class safetensors_save : joint_save {
     for (const shard& one : shards_) {
       std::optional<file> opened;
       for (const std::size_t a : one.arrays) {
-        array_writer writer(plans_[a], device, list_.arrays[a].state.locals[i]);
+        array_writer writer = list_.arrays[a].writer(plans_[a], i, device);
         fetch_borders(device, devices_->everyone(device.id()), std::span(&writer, 1));
         const std::optional<box> part = plans_[a].written_by(device.id());
         failure_.attempt([&] {

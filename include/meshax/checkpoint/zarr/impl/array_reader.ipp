@@ -34,6 +34,11 @@ std::optional<stored_bytes> shard_index::find(const dims& position) const {
   return chunk;
 }
 
+void check_place(const zarr_array& array, const dims& position, const chunk_decoder& decoded, std::string_view where) {
+  require(!array.checksums || array.checksums->matches(position, decoded.checksum()), where,
+          " belongs to another place or another checkpoint: its checksum is not the one that the array lists");
+}
+
 void array_reader::read(const host_box& to, const box& region) {
   for_each_tile(region, array_.chunk_shape, [&](const dims& position, const box& chunk) {
     const std::string key = key_in(array_.folder, array_.chunk_key(position));
@@ -43,8 +48,7 @@ void array_reader::read(const host_box& to, const box& region) {
       source.read(offset, bytes);
     };
     read_chunk({stored->where(), read_bytes, 0, stored->size()}, chunk, to);
-    require(!array_.checksums || array_.checksums->matches(position, decoder_.checksum()), stored->where(),
-            " belongs to another place or another checkpoint: its checksum is not the one that the array lists");
+    check_place(array_, position, decoder_, stored->where());
   });
 }
 

@@ -38,17 +38,19 @@ void array_plan::describe(const std::string& root, const chunk_checksums& all, i
   unsynced.add_text(concat(root, "/", name, "/zarr.json"), zarr_array_text(stored, zstd_level, all));
 }
 
-array_writer::array_writer(const array_plan& plan, device_context& device, block_state block)
+array_writer::array_writer(const array_plan& plan, device_context& device, block_state block, row_reader rows)
     : plan_(&plan),
       device_(&device),
       block_(std::move(block)),
+      rows_(std::move(rows)),
       held_(plan.slices.where().box_of(device.id())),
       written_(plan.written_by(device.id())) {}
 
 void array_writer::offer_borders(const device_group& everyone, std::vector<transfer>& transfers) {
   for (const int peer : everyone.members) {
     if (const std::optional<box> part = plan_->handed_over(device_->id(), peer)) {
-      const block_state& dense = outgoing_.emplace_back(packed(block_, relative_to(*part, held_)));
+      const auto [block, within] = locate(*part);
+      const block_state& dense = outgoing_.emplace_back(packed(block, within));
       transfers.push_back(send_to(peer, dense.data, dense.bytes()));
     }
     if (const std::optional<box> part = plan_->handed_over(peer, device_->id())) {
@@ -95,6 +97,7 @@ void array_writer::snapshot(std::size_t step_bytes) {
     for_each_slab(part, element_bytes(), step_bytes, [&](const box& slab) { download(slab, copy); });
   }
   block_ = {};
+  rows_ = {};
   on_device_ = false;
 }
 
@@ -123,10 +126,23 @@ host_box array_writer::keep(const box& part) {
   return copies_.emplace_back(host_box{part, data, element_bytes()});
 }
 
+std::pair<block_state, box> array_writer::locate(const box& part) const {
+  box within = relative_to(part, held_);
+  if (!rows_) return {block_, within};
+  const index_t first = std::exchange(within.start[0], 0);
+  return {rows_({first, first + within.shape[0]}), within};
+}
+
+void array_writer::download(const box& part, const host_box& to) const {
+  if (part.empty()) return;
+  const auto [block, within] = locate(part);
+  copy_to_host(*device_, to.at(part), block, within);
+}
+
 const std::byte* array_writer::bytes_of(const box& slab, host_scratch& buffer) const {
   const std::size_t bytes = byte_size(slab.shape, element_bytes());
-  if (on_device_ && device_->backend()->on_host() && intersect(slab, held_) == slab) {
-    if (const std::byte* run = host_box{{held_.start, block_.shape}, block_.data, element_bytes()}.run_of(slab)) {
+  if (on_device_ && !rows_ && device_->backend()->on_host() && intersect(slab, held_) == slab) {
+    if (const std::byte* run = host_box{held_, block_.data, element_bytes()}.run_of(slab)) {
       device_->count_host_copy(0, bytes);
       return run;
     }

@@ -7,15 +7,20 @@
 namespace meshax::detail {
 
 void chunk_decoder::decode(const stored_bytes& from, const box& chunk, slab_placer& placer, const host_box& to) {
-  start(from, byte_size(chunk.shape, element_bytes_));
+  start(from, chunk);
   if (codecs_.seekable()) return pick(chunk, placer, to);
-  const auto next = [&](std::span<std::byte> bytes) { get(bytes); };
-  for_each_slab(codecs_.order.to_stored(chunk), 1, placer.slab_elements(),
-                [&](const box& slab) { placer.place(codecs_.order.to_array(slab), next, to); });
+  advance(chunk, placer, to);
   finish();
 }
 
-void chunk_decoder::start(const stored_bytes& from, std::size_t decoded_bytes) {
+void chunk_decoder::advance(const box& part, slab_placer& placer, const host_box& to) {
+  const auto next = [&](std::span<std::byte> bytes) { get(bytes); };
+  for_each_slab(codecs_.order.to_stored(part), 1, placer.slab_elements(),
+                [&](const box& slab) { placer.place(codecs_.order.to_array(slab), next, to); });
+}
+
+void chunk_decoder::start(const stored_bytes& from, const box& chunk) {
+  const std::size_t decoded_bytes = byte_size(chunk.shape, element_bytes_);
   left_ = from;
   checksum_ = 0;
   const std::size_t trailer = codecs_.crc32c ? sizeof(checksum_) : 0;
