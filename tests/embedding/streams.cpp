@@ -4,6 +4,8 @@
 #include <cmath>
 #include <list>
 #include <map>
+#include <memory_resource>
+#include <optional>
 #include <random>
 #include <set>
 #include <unordered_map>
@@ -327,6 +329,52 @@ SUITE_CASE("a key that awaits its push does not expire", "[one-process]") {
   });
 }
 
+SUITE_CASE("a collection's backward uses its keys, however long ago their forward was", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    const std::vector<mx::table_config> tables{{.name = "a", .width = 1, .options = holding(0, {.expire_after = 1})}};
+    const std::vector<mx::feature_config> features{{.table = "a"}};
+    layer_type layer =
+        mx::make_embedding_collection<std::int64_t, float, x>(device, tables, features, mx::rowwise_adagrad{});
+    const auto offsets = mx::to_device(device, key_list{0, 1});
+    const auto one = upload_rows<float>(device, {1}, 1, 1);
+    const auto first = layer.route(mx::to_device(device, key_list{1}), offsets);
+    const auto second = layer.route(mx::to_device(device, key_list{2}), offsets);
+    layer.forward(first);
+    layer.forward(second);
+    layer.backward(first, one);
+    layer.backward(second, one);
+    CHECK(layer.table("a").take_evicted() == key_list{1});
+  });
+}
+
+SUITE_CASE("expiry keeps up with lookups that bring far more keys than the steps", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    const index_t brought = simulated ? 9000 : 30000;
+    table_type table = make_table(device, 1, {.expire_after = 1});
+    for (index_t step = 0; step < (simulated ? 6 : 12); ++step) {
+      insert(device, table, iota<std::int64_t>(brought, step * brought));
+      update(device, table, {-1}, {1});
+    }
+    CHECK(table.size() < 2 * brought);
+  });
+}
+
+SUITE_CASE("expiry reads little of an index that is far larger than the table", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    const key_list many = iota<std::int64_t>(simulated ? 20000 : 200'000);
+    for (int way = 0; way < (simulated ? 1 : 3); ++way) {
+      table_type table = make_table(device, 1, {.expire_after = 1});
+      way == 0 ? table.reserve(std::ssize(many)) : assign(device, table, many, values_for(many));
+      if (way == 1) table.erase(mx::to_device(device, many));
+      if (way == 2) table.clear();
+      insert(device, table, iota<std::int64_t>(5000));
+      for (int step = 0; step < 2; ++step) update(device, table, {-1}, {1});
+      // All are due, so this is also the share of the index that the step has read.
+      CHECK(table.statistics().expirations < 1500);
+    }
+  });
+}
+
 SUITE_CASE("admission in little memory lets in no key early, and a frequent one soon", "[one-process]") {
   on_each(line(1), [](line_device& device) {
     table_type table = make_table(device, 1, {.admit_after = 2, .admission_bytes = 4096});
@@ -455,7 +503,91 @@ SUITE_CASE("wrong policies are refused", "[one-process]") {
   });
 }
 
-#ifndef MESHAX_TEST_GPU
+#ifdef MESHAX_TEST_GPU
+SUITE_CASE("a destroyed table's memory goes back to the driver at the next wait", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    const auto free_after_wait = [&] {
+      device.synchronize();
+      std::size_t free = 0;
+      std::size_t total = 0;
+      REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
+      return free;
+    };
+    std::optional<table_type> table = make_table(device, 1024, {.capacity = simulated ? 8192 : 65536});
+    const std::size_t bytes = table->memory_bytes();
+    const std::size_t before = free_after_wait();
+    table.reset();
+    CHECK(free_after_wait() >= before + bytes / 2);
+  });
+}
+#else
+/// It counts the bytes in use, and fails once when told to.
+struct watched_memory {
+  std::size_t in_use = 0;
+  std::size_t peak = 0;
+  int fails_in = -1;  // allocations
+
+  void* allocate(std::size_t bytes, std::size_t alignment) {
+    if (fails_in >= 0 && fails_in-- == 0) throw std::bad_alloc();
+    peak = std::max(peak, in_use += bytes);
+    return std::pmr::new_delete_resource()->allocate(bytes, alignment);
+  }
+  void deallocate(void* data, std::size_t bytes, std::size_t alignment) {
+    in_use -= bytes;
+    std::pmr::new_delete_resource()->deallocate(data, bytes, alignment);
+  }
+
+  line_mesh mesh() {
+    return line(1, {.cpu_allocator = [this](int /*id*/) { return this; }});
+  }
+};
+
+SUITE_CASE("the allocator never sees much more than max_bytes, whatever steps the index grows by", "[one-process]") {
+  watched_memory memory;
+  on_each(memory.mesh(), [&](line_device& device) {
+    // The index has two pages when it moves to its last size.
+    for (const index_t capacity : {1107, 8443, 17000}) {
+      const std::size_t before = memory.peak = memory.in_use;
+      const mx::table_options options{.capacity = capacity, .max_bytes = 19'000'000};
+      auto table = mx::make_embedding_table<std::int32_t, float>(device, 1, mx::sgd{}, options);
+      floats rows(500);
+      for (std::int32_t first = 0; first < table.max_size() / 4; first += 500)
+        table.find_or_insert(iota<std::int32_t>(500, first), mx::into(mx::view<float, 2>(rows.data(), 500, 1)));
+      table.reserve(table.max_size());
+      CHECK(memory.peak - before <= options.max_bytes + (32 << 10));
+    }
+  });
+}
+
+SUITE_CASE("an update that runs out of memory has changed no row, or the table says that it may have",
+           "[one-process]") {
+  watched_memory memory;
+  on_each(memory.mesh(), [&](line_device& device) {
+    const key_list keys = iota<std::int64_t>(100, 40);
+    const floats ones(keys.size(), 1);
+    for (int allocation = 0; memory.fails_in < 0; ++allocation) {
+      CAPTURE(allocation);
+      table_type table =
+          make_table(device, 1, holding(120, {.when_full = mx::full_policy::evict, .expire_after = 1}), mx::sgd{1});
+      update(device, table, iota<std::int64_t>(50), floats(50, 0));
+      memory.fails_in = allocation;
+      try {
+        table.update(keys, matrix(ones, 100, 1));
+      } catch (const mx::error&) {
+        if (table.steps() == 1) {
+          table.update(keys, matrix(ones, 100, 1));
+        } else {
+          CHECK_ERROR(table.update(keys, matrix(ones, 100, 1)), "may hold part of a step");
+          table.set_steps(2);
+        }
+      }
+      const int left = std::exchange(memory.fails_in, -1);
+      CHECK(find(device, table, keys) == floats(keys.size(), -1));
+      memory.fails_in = left;
+    }
+  });
+}
+
 SUITE_CASE("keys that were chosen to fill a page of the index are an error, and no hang", "[one-process]") {
   on_each(line(1), [](line_device& device) {
     table_type table = make_table(device, 1, {.capacity = 2 * mx::detail::index_page_slots});

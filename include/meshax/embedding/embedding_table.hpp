@@ -189,8 +189,7 @@ class embedding_table {
     ordered_on(stream, [&] {
       state_.agree_on_step(given.first, given.count);
       update_keys(given, values, /*distinct=*/false, detail::gradient_limit(optimizer_));
-      ++steps_;
-      state_.finish_step(given.count);
+      finish_step(given.count);
     });
   }
 
@@ -334,6 +333,14 @@ class embedding_table {
     const bool repeats = !distinct && keys.count > 1;
     update_entries(keys, batch.entries, repeats ? state_.scratch().chain_repeats(batch, keys.count) : nullptr,
                    gradients, limit);
+  }
+
+  /// The rows have changed, so if expiry throws, the caller must not simply take the step again.
+  void finish_step(index_t count) {
+    ++steps_;
+    half_stepped_ = true;
+    state_.finish_step(count);
+    half_stepped_ = false;
   }
 
   detail::record_layout layout_;

@@ -133,11 +133,10 @@ class table_updater final : public table_step {
                           reinterpret_cast<const float*>(sums), /*distinct=*/only_leg(legs, keys_of) != nullptr,
                           unclipped);
     }
-    ++table_->steps_;
     for (const pushed_sums& leg : legs) {
       if (leg.table == table_) table_->state_.order().release(leg.arrived.routing->lease);
     }
-    table_->state_.finish_step(count_in(legs, arrivals_of));
+    table_->finish_step(count_in(legs, arrivals_of));
   }
 
   void break_off() const override { table_->half_stepped_ = true; }

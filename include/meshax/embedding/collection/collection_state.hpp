@@ -121,7 +121,12 @@ class collection_state {
     }
     tables_.count_step();
     hashed_.release(batch);
-    hashed_.finish_step(batch);
+    try {
+      hashed_.finish_step(batch);
+    } catch (...) {
+      tables_.break_off();
+      throw;
+    }
   }
 
  private:

@@ -45,10 +45,13 @@ class hashed_tables {
   /// It advances as the tables' clocks do, so that their descriptors stay as they are.
   use_interval clock() const { return clock_; }
 
-  /// Changes when any table's entries move.
+  /// Changes when any table's entries move, and with each step if a table expires keys, since a later step has to
+  /// note its use of them.
   std::uint64_t version() {
     std::uint64_t sum = 0;
-    for_each([&](index_t /*slot*/, auto& records) { sum += records.version(); });
+    for_each([&](index_t /*slot*/, auto& records) {
+      sum += records.version() + (records.order().expires() ? clock_.steps : 0);
+    });
     return sum;
   }
 
@@ -119,7 +122,7 @@ class hashed_tables {
   }
 
   void finish_call(const batch_state& batch, arrival_cause cause) {
-    for_each([&](index_t slot, auto& records) { records.admission().advance(cause, count_in(batch, slot)); });
+    for_each([&](index_t slot, auto& records) { records.count_arrivals(cause, count_in(batch, slot)); });
   }
 
   /// Removes the keys that have expired.

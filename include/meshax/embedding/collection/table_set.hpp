@@ -116,7 +116,7 @@ class table_set {
     for (table_type& table : tables_) table.set_steps(table.steps() + 1);
   }
 
-  /// An optimiser has thrown in the middle of a step.
+  /// An error has come after a step began to change rows.
   void break_off() {
     for (index_t slot = 0; slot < slots(); ++slot) half_stepped(slot) = true;
     was_broken_off_ = true;

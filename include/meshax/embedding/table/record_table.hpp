@@ -31,7 +31,7 @@ class record_table {
     gauge_->most = limits().most;
     gauge_->evicts = limits().evicts;
     if (limits().max_bytes != 0) note_capped_table(on, gauge_);
-    reserve(greater(options.capacity, lesser(limits().most, 16)));
+    make_exact_room(greater(options.capacity, lesser(limits().most, 16)));
   }
 
   void require_own() const { device_->require_own("the embedding table"); }
@@ -113,14 +113,23 @@ class record_table {
   /// A lookup has asked for that many keys, and has counted its misses on the device.
   void count_asked(index_t count) { asked_ += count; }
 
+  /// A call that may insert has found room for its `count` keys.
+  void count_arrivals(arrival_cause cause, index_t count) {
+    admission_.advance(cause, count);
+    if (cause == arrival_cause::lookup) order_.note_brought(count);
+  }
+
   void reserve(index_t keys) {
-    require(keys <= limits().most, "embedding_table: room for ", keys, " keys was asked for, but ", limits().reason());
-    if (keys > capacity()) refuse_capture();
-    memory_.make_room(keys, /*exactly=*/true);
+    make_exact_room(keys);
+    order_.note_span(keys);
   }
 
   void clear() {
     refuse_capture();
+    if (order_.expires()) {
+      if (!gauge_->exact) gauge_->learn(read_back<Platform>(device(), counters()).report());
+      order_.note_cleared(gauge_->size);
+    }
     backend().fill(as_bytes(counters()), 0, offsetof(table_counters, misses));
     memory_.index.clear();
     admission_.clear();
@@ -164,6 +173,7 @@ class record_table {
   }
 
   void note_erased(index_t count) {
+    order_.note_span(gauge_->size);
     gauge_->size -= count;
     if (count != 0) ++version_;
   }
@@ -178,6 +188,12 @@ class record_table {
   }
 
  private:
+  void make_exact_room(index_t keys) {
+    require(keys <= limits().most, "embedding_table: room for ", keys, " keys was asked for, but ", limits().reason());
+    if (keys > capacity()) refuse_capture();
+    memory_.make_room(keys, /*exactly=*/true);
+  }
+
   std::string is_full() const { return concat("meshax: the embedding table of device ", device_->id(), " is full: "); }
 
   void require_sound() const {

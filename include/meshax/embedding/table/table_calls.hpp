@@ -110,7 +110,7 @@ class table_calls : public record_table<Platform, Key> {
     if (rule == newcomer_rule::refuse) return batch;
     const index_t added = count == 0 ? 0 : make_room(batch, count);
     scratch_.note_sightings(arrays(), batch, count);
-    this->admission().advance(cause, count);
+    this->count_arrivals(cause, count);
     if (added == 0) return batch;
     const table_arrays<Key> table = arrays();
     for_each_row<Platform>(backend(), added, parts, admit_step<Platform, Key, Initialiser>{table, batch, initialise},

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include <meshax/embedding/table/held_batches.hpp>
 #include <meshax/embedding/table/removal.hpp>
@@ -29,7 +29,7 @@ struct use_clocks {
   std::uint64_t evicted_in_era = 0;
   std::uint64_t eviction_hand = 0;
   std::uint64_t expiry_hand = 0;
-  std::uint64_t peak = 0;  // of the keys at the end of a step, in a table that expires them
+  std::uint64_t peak = 0;  // of the keys that a table has had or has reserved, if it expires them
 };
 
 /// A table's clocks, the batches that it holds, and its plans for the keys that go.
@@ -79,14 +79,27 @@ class use_order {
             0,      by_frequency_ ? 1U : 0U};
   }
 
+  /// The index has room for that many keys. It does not shrink, so the most says what a range of hashes costs.
+  void note_span(index_t keys) {
+    if (expires()) clocks.peak = greater(static_cast<index_t>(clocks.peak), keys);
+  }
+
+  /// A lookup may have inserted that many keys, which expiry has to keep up with.
+  void note_brought(index_t count) { brought_ += count; }
+
+  void note_cleared(index_t keys) {
+    note_span(keys);
+    brought_ = 0;
+  }
+
   /// The expiry at the end of a step of `count` keys, if any key can be due. The hand goes round in an eighth of their
-  /// life, unless that would cost much more than the step.
+  /// life, unless that would cost much more than the step and its lookups.
   std::optional<removal<Key>> expiry(const table_arrays<Key>& table, index_t size, index_t count) {
-    clocks.peak = std::max<std::uint64_t>(clocks.peak, size);
+    note_span(size);
+    const index_t work = greater(count, std::exchange(brought_, 0));
     if (size == 0 || clocks.step <= static_cast<std::uint64_t>(life_)) return std::nullopt;
-    // The index does not shrink, so it is the table's greatest size that says what a range of hashes costs.
     const index_t span = greater(static_cast<index_t>(clocks.peak), least_span_);
-    const index_t wanted = greater(2 * key_window::group_keys, lesser(looked_at * span / life_, 2 * count));
+    const index_t wanted = greater(2 * key_window::group_keys, lesser(looked_at * span / life_, 2 * work));
     const key_window window = key_window::of(clocks.expiry_hand, wanted, size <= wanted ? 0 : span);
     protect_held(table);
     const index_t quota = window.is_whole() ? size : window.groups * (key_window::group_keys * 5 / 4);
@@ -149,6 +162,7 @@ class use_order {
   std::int32_t life_;
   bool by_frequency_;
   index_t least_span_;
+  index_t brought_ = 0;        // since the last step
   std::uint64_t lookup_ = 0;   // the latest that called
   std::uint64_t crowded_ = 0;  // the latest that left no room to spare its other legs' keys
   held_batches held_;

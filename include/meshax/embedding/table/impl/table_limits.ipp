@@ -82,7 +82,10 @@ index_size table_limits::next_index(index_size size, index_t keys, bool exactly)
   const index_size next = slots <= index_page_slots ? index_size{1, slots}
                                                     : index_size{ceil_div(slots, index_page_slots), index_page_slots};
   const index_t needed = size.slots() == 0 || exactly ? keys : greater(keys, growth_ends(size));
-  return next.slots() >= last_index.slots() || growth_starts(next) < needed ? last_index : next;
+  // The move to a last index of one page needs both whole, in the room of the entries that are yet to come.
+  const bool fits =
+      last_index.pages > 1 || next.slots() * index_t{sizeof(index_slot)} <= (most - last_index_by) * entry_bytes();
+  return next.slots() < last_index.slots() && fits && growth_starts(next) >= needed ? next : last_index;
 }
 
 }  // namespace meshax::detail
