@@ -101,6 +101,9 @@ class table_port {
   /// A block of that column, from host memory.
   MESHAX_INLINE block_state upload(const table_column& column, std::span<const std::byte> values) const;
 
+  /// The same, but on a CPU it is a view of `values`, which is only to be read.
+  MESHAX_INLINE block_state lend(const table_column& column, std::span<const std::byte> values) const;
+
   /// Each key's position on the ring. Both are host memory.
   virtual void find_owners(const std::byte* keys, std::span<index_t> owners) const = 0;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -11,7 +13,7 @@ namespace meshax::detail {
 inline constexpr std::size_t most_ledger_slots = std::size_t{1} << 32;
 
 key_ledger::key_ledger(index_t expected)
-    : seed_(fresh_token()), slots_(std::min(most_ledger_slots, expected * bytes_a_key / sizeof(slot) + 16)) {}
+    : seed_(fresh_token()), slots_(map(expected * bytes_a_key / sizeof(slot) + 16)) {}
 
 std::uint64_t key_ledger::exchange(std::uint64_t key, std::uint64_t number) {
   const std::size_t at = slot_of(key);
@@ -25,13 +27,26 @@ std::uint64_t key_ledger::exchange(std::uint64_t key, std::uint64_t number) {
     }
   } else if (earlier == 0 && number != 0 && ++size_ > slots_.size() / 8 * 7) {
     require(slots_.size() < most_ledger_slots, "a restore has brought one device more keys than any table holds");
-    const std::size_t grown = std::min(most_ledger_slots, slots_.size() / 2 * 3);
-    for (const slot& held : std::exchange(slots_, std::vector<slot>(grown))) {
+    const std::span<slot> old = std::exchange(slots_, map(slots_.size() / 2 * 3));
+    for (const slot& held : old) {
       if (held.number != 0) slots_[slot_of(held.key)] = held;
     }
+    unmap(old);
   }
   return earlier;
 }
+
+std::span<key_ledger::slot> key_ledger::map(std::size_t slots) {
+  slots = std::min(slots, most_ledger_slots);
+  void* zeros = ::mmap(nullptr, slots * sizeof(slot), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(zeros != MAP_FAILED, "out of host memory: cannot allocate ", slots * sizeof(slot), " bytes for a restore");
+#ifdef MADV_HUGEPAGE
+  ::madvise(zeros, slots * sizeof(slot), MADV_HUGEPAGE);
+#endif
+  return {static_cast<slot*>(zeros), slots};
+}
+
+void key_ledger::unmap(std::span<slot> slots) { ::munmap(slots.data(), slots.size_bytes()); }
 
 std::size_t key_ledger::slot_of(std::uint64_t key) const {
   std::size_t at = home(key);

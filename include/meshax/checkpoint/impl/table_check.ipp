@@ -95,7 +95,7 @@ std::vector<std::byte> table_check::present(const stored_list& list, const entry
   std::vector<std::byte> flags(batch.count);
   if (!stored_.base) return flags;
   const block_state found = allocate_block(port_.device().backend(), make_dims(batch.count), 1);
-  port_.contains(port_.upload(list.columns[0], batch.columns[0]), found);
+  port_.contains(port_.lend(list.columns[0], batch.columns[0]), found);
   port_.device().download(flags.data(), found.data, flags.size());
   return flags;
 }

@@ -29,10 +29,10 @@ void table_fill::begin() {
 
 void table_fill::take(const stored_list& list, const entry_batch& batch) {
   if (list.kind == list_kind::removed) {
-    if (stored_.base) port_.erase(port_.upload(list.columns[0], batch.columns[0]));
+    if (stored_.base) port_.erase(port_.lend(list.columns[0], batch.columns[0]));
     return;
   }
-  if (list.kind == list_kind::used) return set_uses(list, batch, port_.upload(list.columns[0], batch.columns[0]));
+  if (list.kind == list_kind::used) return set_uses(list, batch, port_.lend(list.columns[0], batch.columns[0]));
   require_unchanged(arrived_ + batch.count <= verdict_.lasts.size());
   std::vector<index_t> lasting;
   for (index_t i = 0; i < batch.count; ++i) {
@@ -55,7 +55,7 @@ void table_fill::end() {
 void table_fill::assign(const stored_list& list, const entry_batch& batch) {
   std::vector<block_state> blocks;
   for (std::size_t c = 0; c + list.use_words < list.columns.size(); ++c)
-    blocks.push_back(port_.upload(list.columns[c], batch.columns[c]));
+    blocks.push_back(port_.lend(list.columns[c], batch.columns[c]));
   port_.assign(blocks);
   set_uses(list, batch, blocks[0]);
 }
@@ -76,8 +76,8 @@ void table_fill::set_uses(const stored_list& list, const entry_batch& batch, con
     if (loses_ages_) tally = tally >> 32 << 32 | step;
     if (tally != saved) verbatim_ = false;
   }
-  port_.set_uses(keys, port_.upload({entry_part::last_use, data_type_of<std::uint64_t>(), width},
-                                    std::as_bytes(std::span(words))));
+  port_.set_uses(
+      keys, port_.lend({entry_part::last_use, data_type_of<std::uint64_t>(), width}, std::as_bytes(std::span(words))));
 }
 
 void table_fill::require_unchanged(bool same) const {

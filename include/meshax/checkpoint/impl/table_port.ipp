@@ -71,6 +71,13 @@ block_state table_port::upload(const table_column& column, std::span<const std::
   return block;
 }
 
+block_state table_port::lend(const table_column& column, std::span<const std::byte> values) const {
+  if (!device_->backend()->on_host()) return upload(column, values);
+  device_->count_host_copy(values.size(), 0);
+  return {device_->backend(), nullptr, const_cast<std::byte*>(values.data()),
+          column.shape(std::ssize(values) / column.bytes()), column.type.bytes};
+}
+
 table_columns table_port::columns_of(const data_type& key, const data_type& value, index_t width,
                                      index_t state_width) const {
   table_columns all{{entry_part::key, key}, {entry_part::row, value, width}};
