@@ -145,18 +145,17 @@ inline void measure(const fs::path& folder) {
   for (const int step : {1, chain}) {
     for (const int devices : {2, 3}) {
       const std::string name = mx::detail::concat("table_restore_", step == 1 ? "full" : "chain", "_on_", devices);
-      bench::report(name + "_peak_mib", in_child([&] {
-                      const mx::checkpoint saved(mx::checkpoint_series(series).path_of(step));
-                      std::vector<double> times;
-                      for (int round = 0; round < 5; ++round) {
-                        job run(devices);
-                        times.push_back(bench::milliseconds_of([&] { mx::restore(saved, run.items); }));
-                      }
-                      bench::report(name + "_ms", bench::median(times));
-                    }));
+      const mx::checkpoint saved(mx::checkpoint_series(series).path_of(step));
+      const auto restore = [&] {
+        job run(devices);
+        return bench::milliseconds_of([&] { mx::restore(saved, run.items); });
+      };
+      bench::report(name + "_peak_mib", in_child([&] { restore(); }));
+      in_child(
+          [&] { bench::report(name + "_ms", bench::median({restore(), restore(), restore(), restore(), restore()})); });
     }
   }
-  bench::report("table_peak_bound_mib", (1.1 * (8 + 2 * 4 * width) + 56) * keys / mib + 64);
+  bench::report("table_peak_bound_mib", (1.1 * (8 + 8 * width) + 56) * keys / mib + 64);
   in_child([&] { serve(series); });
   fs::remove_all(series);
 }

@@ -31,7 +31,7 @@ SUITE_CASE("a collection resumes from deltas, and a serving one follows them wit
     check_rows(server.rows(), reader.rows()[0]);
     check_rows(other_server.rows(), reader.rows()[0]);
   }
-  const mx::checkpoint last = whole.latest(unbroken.mesh).value();
+  const mx::checkpoint last = required(whole.latest(unbroken.mesh));
   CHECK(last.base_step() == 3);
   CHECK(last.extents("layer.item.changed.keys")[0] < 11);
   CHECK(last.extents("layer.user.removed.keys")[0] > 0);
@@ -55,7 +55,7 @@ SUITE_CASE("a key that a delta removes from declared rows starts again") {
     series.save(step, {{"layer", trained.layers}});
     mx::apply_delta(mx::checkpoint(series.path_of(step)), {{"layer", follower.layers}});
   }
-  const mx::checkpoint delta = series.latest(trained.mesh).value();
+  const mx::checkpoint delta = required(series.latest(trained.mesh));
   REQUIRE(delta.extents("layer.user.removed.keys")[0] > 0);
   model restored(trained.mesh, declared);
   mx::restore(delta, {{"layer", restored.layers}});

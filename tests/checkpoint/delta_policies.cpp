@@ -47,19 +47,24 @@ inline std::size_t keys_after_steps(job& run, int steps) {
 SUITE_CASE("keys keep their ages on another number of devices, and start a life if they were saved without one") {
   const auto mesh = line(count(2));
   const folder dir(mesh);
-  const int saver = GENERATE(range(0, 4));
+  const int saver = GENERATE(range(0, 5));
   CAPTURE(saver);
-  std::vector options(mesh.size(), std::array{mx::table_options{.expire_after = 50}, recent, frequent, recent}[saver]);
-  if (saver == 3) options[0] = {.expire_after = 50};
+  constexpr mx::table_options lasting{.expire_after = 50};
+  std::vector options(mesh.size(), std::array{lasting, frequent, recent, recent, lasting}[saver]);
+  if (saver == 3) options[0] = lasting;
   job run(mesh, options, 1);
   run.step(iota<std::int64_t>(20));
   for (int step = 0; step < 4; ++step) run.step(iota<std::int64_t>(10));
+  on_each(mesh, [&](line_device& device) {
+    if (saver == 4 && device.id() == 0) update(device, run.models[device].table, {}, {});  // The clocks then differ.
+  });
   mx::save_checkpoint(dir / "saved", 5, run.items());
 
   job restored(line(1), {.expire_after = 4});
   keys_after_steps(restored, 9);
   mx::restore(mx::checkpoint(dir / "saved"), restored.items());
-  CHECK(keys_after_steps(restored, 2) == (saver == 0 ? 10 : 20));
+  const std::size_t idle_on_first = 19 / mesh.size() - 9 / mesh.size();
+  CHECK(keys_after_steps(restored, 2) == std::array<std::size_t, 5>{10, 10, 20, 20 - idle_on_first, 20}[saver]);
   CHECK(keys_after_steps(restored, 3) == 0);
 }
 

@@ -81,7 +81,7 @@ SUITE_CASE("seeded operations agree with a plain model through growth, eviction,
     } else {
       model = at_save;
       run = job_for(line(count(2 + static_cast<int>(random() % 2))), model);
-      mx::restore(series.latest(run->mesh).value(), run->items());
+      mx::restore(required(series.latest(run->mesh)), run->items());
     }
     const key_list gone = from_all(*run, [&](line_device& device) { return run->models[device].table.take_evicted(); });
     for (const std::int64_t key : gone) REQUIRE(model.erase(key) == 1);
@@ -229,7 +229,7 @@ SUITE_CASE("a delta applies only to tables that are at its base, and that it fit
   refuses(third, "has 11 keys");
 
   series.roll_back(run.mesh, 1);
-  mx::restore(series.latest(run.mesh).value(), run.items());
+  mx::restore(required(series.latest(run.mesh)), run.items());
   CHECK(save(2, {}, {3}).base_step() == 1);
   refuses(save(3, {}, {4}), "another save of that step");
 }

@@ -90,6 +90,11 @@ inline std::string own_message(mx::detail::function_ref<void()> f) {
   return "(nothing was thrown)";
 }
 
+inline mx::checkpoint required(const std::optional<mx::checkpoint>& latest) {
+  if (!latest) throw mx::error("the series has no step");
+  return *latest;
+}
+
 /// Cuts even tiny arrays into several files and buffers.
 inline mx::save_options in_crumbs(int zstd_level = 0) {
   return {.replicas = {.min_slice_bytes = 0}, .zstd_level = zstd_level, .chunk_bytes = 64, .buffer_bytes = 24};

@@ -242,7 +242,7 @@ TEST_CASE("training") {
       served = step;
     }
     // [apply_delta]
-    CHECK(run.latest().value().base_step() == 3);
+    CHECK(mx::checkpoint(run.path_of(4)).base_step() == 3);
     CHECK(mx::to_host(look_up(all_ids)).to_vector() == trained);
   }
 

@@ -111,8 +111,8 @@ class declared_port : public platform_port<typename Collection::platform_type> {
         initialise(static_cast<std::uint64_t>(some[i]), as_bytes(&rows[i * config.width]), 0, 1);
       const std::vector<float> state(some.size() * part().state_width(), initial_state(part().optimizer));
       const std::array values{std::as_bytes(some), std::as_bytes(std::span(rows)), std::as_bytes(std::span(state))};
-      std::vector<block_state> blocks;
-      for (std::size_t c = 0; c < all.size(); ++c) blocks.push_back(this->lend(all[c], values[c]));
+      std::vector<block_state> blocks(all.size());
+      for (std::size_t c = 0; c < all.size(); ++c) blocks[c] = this->lend(all[c], values[c]);
       assign(blocks);
     }
   }

@@ -34,7 +34,7 @@ TEST_CASE("a run that is killed at random points and resumed from deltas equals 
       if (latest) mx::restore(*latest, run.items());
       system_calls::arm(system_calls::fault::kill, point);
       mx::pending_save saving;
-      for (mx::index_t step = latest ? latest->step().value() + 1 : 1; step <= last_step; ++step) {
+      for (mx::index_t step = latest ? latest->step().value_or(0) + 1 : 1; step <= last_step; ++step) {
         run.stream(step, batch);
         saving = series.save_async(step, run.items());
       }
@@ -53,7 +53,7 @@ TEST_CASE("a run that is killed at random points and resumed from deltas equals 
 
   job unbroken(line(2), options);
   for (mx::index_t step = 1; step <= last_step; ++step) unbroken.stream(step, batch);
-  CHECK(unbroken.equals(mx::checkpoint_series(dir.path()).latest().value()));
+  CHECK(unbroken.equals(required(mx::checkpoint_series(dir.path()).latest())));
   const mx::detail::use_clocks clocks = mx::detail::access::state(unbroken.models[0].table).order().clocks;
   CHECK((clocks.eviction_hand > 0 && clocks.expiry_hand > 0));
   CHECK(unbroken.models[0].table.statistics().expirations > 0);
@@ -132,7 +132,7 @@ TEST_CASE("the version 2 fixture of a chain opens whole") {
   CHECK(series.steps() == step_list{1, 2, 4});
   CHECK(base_of(series, 4) == 2);
   job run(line(2), frozen_options);
-  mx::restore(series.latest().value(), run.items());
+  mx::restore(required(series.latest()), run.items());
   const auto rows = [&] {
     std::map<std::int64_t, float> all;
     for (const streaming::table_image& image : run.images()) {

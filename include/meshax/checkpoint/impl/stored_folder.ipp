@@ -97,7 +97,7 @@ stored_array stored_folder::describe_ours(const std::string& name, const manifes
 
 void stored_folder::fail_unknown(const std::string& name) const {
   const std::string table = name.substr(0, name.rfind('.'));
-  require(!base() || !manifest_->tables.contains(table) || !manifest_->tables.at(table).contains("holds"), path(),
+  require(!manifest_ || !manifest_->tables.contains(table) || !manifest_->tables.at(table).contains("holds"), path(),
           " has no array ", in_quotes(name), ", since it is a delta with only the changes to the table ",
           in_quotes(table), "; restore the table, or take its arrays from a full save");
   constexpr std::size_t most_named = 12;
