@@ -9,6 +9,7 @@
 #include <span>
 
 #include <meshax/checkpoint/zarr/array_reader.hpp>
+#include <meshax/core/layout.hpp>
 
 namespace meshax::detail {
 
