@@ -47,8 +47,8 @@ class plain_table {
 
   void take(call kind, const key_list& keys, const key_list& went) {
     ++time_;
-    const bool counts = kind == call::insert || (kind == call::update && !looked_up_);
-    looked_up_ = kind == call::insert || (looked_up_ && kind != call::update);
+    const bool counts = kind == call::insert || (kind == call::update && looked_up_ == 0);
+    looked_up_ = std::clamp(looked_up_ + (kind == call::insert ? 1 : kind == call::update ? -1 : 0), 0, 64);
     std::set<std::int64_t> added;
     for (const std::int64_t key : std::set(keys.begin(), keys.end())) {
       const auto repeats = static_cast<std::uint64_t>(std::ranges::count(keys, key));
@@ -114,7 +114,7 @@ class plain_table {
   std::size_t in_era_ = 0;
   int time_ = 0;
   int step_ = 0;
-  bool looked_up_ = false;
+  int looked_up_ = 0;
 };
 
 inline void check_against_model(line_device& device, std::size_t most, const mx::table_options& given) {
@@ -372,6 +372,25 @@ SUITE_CASE("expiry reads little of an index that is far larger than the table", 
       // All are due, so this is also the share of the index that the step has read.
       CHECK(table.statistics().expirations < 1500);
     }
+  });
+}
+
+SUITE_CASE("an update counts for admission only if no lookup awaits its step", "[one-process]") {
+  on_each(line(1), [](line_device& device) {
+    table_type table = make_table(device, 1, holding(0, {.admit_after = 2}));
+    auto ring = mx::make_ring<std::int64_t, float, x>(device, 1);
+    const auto one = upload_rows<float>(device, {1}, 1, 1);
+    for (const std::int64_t key : {1, 2, 3})
+      mx::ring_lookup(ring, mx::to_device(device, key_list{key}), table.inserter());
+    for (const std::int64_t key : {1, 2})
+      mx::ring_push(ring, mx::to_device(device, key_list{key}), one, table.updater());
+    update(device, table, {3}, {1});
+    CHECK(table.size() == 0);
+
+    // Pushes that follow no lookup count by themselves.
+    for (const std::int64_t key : {2, 4, 4, 5})
+      mx::ring_push(ring, mx::to_device(device, key_list{key}), one, table.updater());
+    CHECK(present(device, table, {1, 2, 3, 4, 5}) == key_list{2, 4});
   });
 }
 

@@ -27,7 +27,7 @@ class admission_filter {
 
   struct clock_type {
     std::uint64_t arrivals = 0;   // keys of the calls that counted
-    std::uint64_t looked_up = 0;  // 1 if a lookup has counted since the last step
+    std::uint64_t looked_up = 0;  // lookups that have counted, and whose steps may be yet to come
   } clock;
 
   const buffer& cells() const { return cells_; }
@@ -47,12 +47,14 @@ class admission_filter {
   /// After a call has counted its `count` keys.
   void advance(arrival_cause cause, index_t count) {
     if (rule_for(cause) != newcomer_rule::count) return;
-    if (cause == arrival_cause::lookup) clock.looked_up = 1;
+    if (cause == arrival_cause::lookup && clock.looked_up < most_in_flight) ++clock.looked_up;
     clock.arrivals += count;
     if (date() >= sighting_counts::dates) clear();
   }
 
-  void end_step() { clock.looked_up = 0; }
+  void end_step() {
+    if (clock.looked_up != 0) --clock.looked_up;
+  }
 
   void clear() {
     if (cells_.bytes() != 0) cells_.backend()->fill(cells_.data(), 0, cells_.bytes());
@@ -60,6 +62,9 @@ class admission_filter {
   }
 
  private:
+  /// Past this, lookups are taken to have no steps of their own.
+  static constexpr std::uint64_t most_in_flight = 64;
+
   std::uint64_t cell_count() const { return cells_.bytes() / sizeof(std::uint64_t); }
 
   /// It advances before new keys can replace more than a quarter of the cells.

@@ -127,9 +127,10 @@ class table_calls : public record_table<Platform, Key> {
   const id_index* entries_of(const arrived_keys& arrived, bool inserts, bool afresh, const Find& find) {
     kept_entries& kept = arrived.routing->entries_in(gauge(), arrived.order);
     if (afresh || kept.version != this->version() || (inserts && !kept.complete)) {
-      const arrival_cause cause = afresh          ? arrival_cause::lookup
-                                  : kept.complete ? arrival_cause::repeat
-                                                  : arrival_cause::update;
+      const bool has_come = kept.version != 0 && kept.complete;
+      const arrival_cause cause = afresh     ? arrival_cause::lookup
+                                  : has_come ? arrival_cause::repeat
+                                             : arrival_cause::update;
       kept.version = 0;
       find(reinterpret_cast<const Key*>(arrived.keys), arrived.count, cause,
            kept.entries.reserve<id_index>(arrived.count));
