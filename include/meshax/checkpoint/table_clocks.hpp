@@ -50,7 +50,7 @@ inline constexpr std::array clock_fields{clock_field{"clock.calls", &table_clock
                                          clock_field{"clock.expiry_hand", &table_clocks::expiry_hand},
                                          clock_field{"clock.peak", &table_clocks::peak, (std::uint64_t{1} << 31) - 1},
                                          clock_field{"admission.arrivals", &table_clocks::arrivals},
-                                         clock_field{"admission.looked_up", &table_clocks::looked_up, 1},
+                                         clock_field{"admission.looked_up", &table_clocks::looked_up, 64},
                                          clock_field{"admission.cells", &table_clocks::cells, bucket_cells << 31},
                                          clock_field{"admission.first_cell", &table_clocks::first_cell}};
 
