@@ -174,6 +174,38 @@ SUITE_CASE("a save is a delta only if the series holds its base, and no change i
   CHECK(base_of_next(12) == 11);
 }
 
+SUITE_CASE("two series of the same tables miss no change, whatever comes between their saves") {
+  std::mt19937_64 random(5);
+  job run(line(count(2)), mx::table_options{.expire_after = 3});
+  job extra(run.mesh);
+  job copy(line(1), mx::table_options{.expire_after = 3});
+  const folder dir(run.mesh);
+  const std::array both{mx::checkpoint_series(dir / "a", {.keep = 2, .full_every = 9}),
+                        mx::checkpoint_series(dir / "b", {.keep = 1, .full_every = 4})};
+  int deltas = 0;
+  for (mx::index_t step = 1; step <= (simulated ? 10 : 40); ++step) {
+    const mx::checkpoint_series& series = both[random() % 2];
+    const auto event = random() % 8;
+    CAPTURE(step, event);
+    run.stream(step);
+    extra.stream(step, 4);
+    mx::checkpoint_items items = run.items();
+    if (event != 0) items.push_back(extra.item("extra"));
+    series.save_async(step, items).wait();
+    const mx::checkpoint saved = required(series.latest(run.mesh));
+    deltas += saved.base_step() ? 1 : 0;
+    REQUIRE(run.equals(saved));
+    REQUIRE((event == 0 || extra.equals(saved, "extra")));
+
+    run.erase(iota<std::int64_t>(9, step * 12 * run.mesh.size()));
+    if (event == 1) CHECK_THROWS(series.save(step, items));
+    if (event == 2) mx::restore(saved, copy.items());
+    if (event == 3) series.roll_back(run.mesh, 0);
+    if (const auto earlier = both[0].latest(run.mesh); earlier && event == 4) mx::restore(*earlier, run.items());
+  }
+  CHECK(deltas > 2);
+}
+
 SUITE_CASE("a chain restores into tables that its earlier steps would not fit") {
   plain_job run(line(count(2)));
   const folder dir(run.mesh);

@@ -48,7 +48,7 @@ table_image image_of(Table& table) {
       image.uses[key] = uses.substr(i * use_bytes, use_bytes);
     }
   }
-  const auto clocks = std::bit_cast<std::array<std::uint64_t, 7>>(state.order().clocks);
+  const auto clocks = std::bit_cast<std::array<std::uint64_t, 8>>(state.order().clocks);
   if (use_bytes != 0) image.clocks.assign(clocks.begin(), clocks.end());
   image.clocks.insert(image.clocks.end(), {state.admission().clock.arrivals, state.admission().clock.looked_up,
                                            static_cast<std::uint64_t>(table.steps())});

@@ -3,6 +3,7 @@
 // What one device's table held at its last save. Tables track no changes: comparing digests costs a training step
 // nothing, and also finds what was written through a view.
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -24,13 +25,20 @@ class device_baseline {
   MESHAX_INLINE std::optional<table_changes> advance(const table_port& port, const table_sets& sets);
 
  private:
+  /// In halves, so that it has no padding.
   struct known_entry {
-    std::uint64_t key;
-    entry_digests digests;
+    using halves = std::array<std::uint32_t, 2>;
+
+    halves key;
+    halves record;
+    std::uint32_t use;  // To miss a change here costs no row, but only that key's place in the order of use.
   };
 
+  static MESHAX_INLINE void note_difference(const known_entry& before, const known_entry& now, id_index entry,
+                                            table_changes& changes);
+
   /// Compares the entries that are not where they were. `left` has what was in those places, and past the end.
-  MESHAX_INLINE void match_displaced(std::vector<known_entry> left, const std::vector<id_index>& arrived,
+  MESHAX_INLINE void match_displaced(std::deque<known_entry> left, const std::vector<id_index>& arrived,
                                      table_changes& changes) const;
 
   std::optional<std::uint64_t> form_;

@@ -28,6 +28,7 @@ struct table_clocks {
   std::uint64_t eviction_hand = 0;
   std::uint64_t expiry_hand = 0;
   std::uint64_t peak = 0;
+  std::uint64_t brought = 0;
 
   // As in admission_filter.
   std::uint64_t arrivals = 0;
@@ -49,6 +50,7 @@ inline constexpr std::array clock_fields{clock_field{"clock.calls", &table_clock
                                          clock_field{"clock.eviction_hand", &table_clocks::eviction_hand},
                                          clock_field{"clock.expiry_hand", &table_clocks::expiry_hand},
                                          clock_field{"clock.peak", &table_clocks::peak, (std::uint64_t{1} << 31) - 1},
+                                         clock_field{"clock.brought", &table_clocks::brought, most_ticks / 2},
                                          clock_field{"admission.arrivals", &table_clocks::arrivals},
                                          clock_field{"admission.looked_up", &table_clocks::looked_up, 64},
                                          clock_field{"admission.cells", &table_clocks::cells, bucket_cells << 31},

@@ -44,14 +44,15 @@ class hashed_port : public platform_port<typename Table::platform_type> {
   }
 
   table_clocks clocks() const override {
-    const auto& [now, step, era, evicted, eviction_hand, expiry_hand, peak] = records().order().clocks;
+    const auto& [now, step, era, evicted, eviction_hand, expiry_hand, peak, brought] = records().order().clocks;
     const auto& [arrivals, looked_up] = records().admission().clock;
     const std::uint64_t cells = records().admission().cells().bytes() / sizeof(std::uint64_t);
-    return {now, step, era, evicted, eviction_hand, expiry_hand, peak, arrivals, looked_up, cells};
+    return {now, step, era, evicted, eviction_hand, expiry_hand, peak, brought, arrivals, looked_up, cells};
   }
 
   void set_clocks(const table_clocks& to) override {
-    records().order().clocks = {to.now, to.step, to.era, to.evicted_in_era, to.eviction_hand, to.expiry_hand, to.peak};
+    records().order().clocks = {to.now,           to.step,        to.era,  to.evicted_in_era,
+                                to.eviction_hand, to.expiry_hand, to.peak, to.brought};
     records().admission().clock = {to.arrivals, to.looked_up};
   }
 

@@ -59,6 +59,22 @@ TEST_CASE("a run that is killed at random points and resumed from deltas equals 
   CHECK(unbroken.models[0].table.statistics().expirations > 0);
 }
 
+TEST_CASE("a resumed table's expiry keeps up with the lookups before the save") {
+  constexpr mx::index_t count = 6000;  // more than a step looks at by itself
+  job run(line(1), {.expire_after = 1});
+  const folder dir(run.mesh);
+  run.step(iota<std::int64_t>(count));
+  run.with_own(iota<std::int64_t>(count, count),
+               [](line_device& device, auto& table, const key_list& own) { insert(device, table, own); });
+  mx::save_checkpoint(dir / "saved", 1, run.items());
+  job resumed(run.mesh, {.expire_after = 1});
+  mx::restore(mx::checkpoint(dir / "saved"), resumed.items());
+  for (job* each : {&run, &resumed}) {
+    each->step({});
+    CHECK(each->images()[0].records.size() == count);
+  }
+}
+
 struct short_run {
   void save(mx::index_t first, mx::index_t last) {
     for (mx::index_t step = first; step <= last; ++step) {

@@ -189,6 +189,15 @@ class Checkpoints(unittest.TestCase):
         self.assertEqual(self.reshard(self.theirs).returncode, 0)
         self.check_readers(self.folder / "resharded", {"w": data})
 
+    def test_a_delta(self):
+        delta = FIXTURES / "v2-deltas/step_2"
+        group = zarr.open_group(delta, mode="r")
+        arrays = {name: group[name][...] for name in group.attrs["meshax"]["arrays"]}
+        self.check_readers(delta, arrays)
+        self.check_refused(delta, "is a delta", "full save", more=["--array", "t.rows"])
+        self.assertEqual(self.reshard(delta, "--array", "t.changed.rows").returncode, 0)
+        self.check_readers(self.folder / "resharded", {"t.changed.rows": arrays["t.changed.rows"]})
+
     def test_fixtures(self):
         keys = np.array([0, -1, 1])
         expected = {

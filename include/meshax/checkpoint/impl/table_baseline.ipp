@@ -1,14 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include <meshax/checkpoint/table_baseline.hpp>
 
 namespace meshax::detail {
 
-inline void note_difference(const entry_digests& before, const entry_digests& now, id_index entry,
-                            table_changes& changes) {
+void device_baseline::note_difference(const known_entry& before, const known_entry& now, id_index entry,
+                                      table_changes& changes) {
   if (before.record != now.record) {
     changes.changed.push_back(entry);
   } else if (before.use != now.use) {
@@ -23,14 +24,16 @@ std::optional<table_changes> device_baseline::advance(const table_port& port, co
   const bool comparable = std::exchange(form_, std::nullopt) == form;
 
   const index_t staying = comparable ? lesser(port.size(), std::ssize(entries_)) : 0;
-  std::vector<known_entry> left(comparable ? entries_.begin() + staying : entries_.end(), entries_.end());
+  std::deque<known_entry> left(comparable ? entries_.begin() + staying : entries_.end(), entries_.end());
   entries_.resize(port.size());
   table_changes changes;
   std::vector<id_index> arrived;
   auto next = entries_.begin();
   port.for_each_digest([&](id_index entry, std::uint64_t key, const entry_digests& digests) {
-    const known_entry before = std::exchange(*next++, {key, digests});
-    if (entry < staying && before.key == key) return note_difference(before.digests, digests, entry, changes);
+    const known_entry now{std::bit_cast<known_entry::halves>(key), std::bit_cast<known_entry::halves>(digests.record),
+                          static_cast<std::uint32_t>(digests.use)};
+    const known_entry before = std::exchange(*next++, now);
+    if (entry < staying && before.key == now.key) return note_difference(before, now, entry, changes);
     if (entry < staying) left.push_back(before);
     if (comparable) arrived.push_back(entry);
   });
@@ -40,7 +43,7 @@ std::optional<table_changes> device_baseline::advance(const table_port& port, co
   return changes;
 }
 
-void device_baseline::match_displaced(std::vector<known_entry> left, const std::vector<id_index>& arrived,
+void device_baseline::match_displaced(std::deque<known_entry> left, const std::vector<id_index>& arrived,
                                       table_changes& changes) const {
   std::ranges::sort(left, {}, &known_entry::key);
   std::vector<bool> stays(left.size());
@@ -52,10 +55,10 @@ void device_baseline::match_displaced(std::vector<known_entry> left, const std::
       continue;
     }
     stays[before - left.begin()] = true;
-    note_difference(before->digests, now.digests, entry, changes);
+    note_difference(*before, now, entry, changes);
   }
   for (std::size_t i = 0; i < left.size(); ++i) {
-    if (!stays[i]) changes.removed.push_back(left[i].key);
+    if (!stays[i]) changes.removed.push_back(std::bit_cast<std::uint64_t>(left[i].key));
   }
 }
 

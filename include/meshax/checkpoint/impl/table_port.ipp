@@ -48,7 +48,8 @@ block_state table_port::gather(const table_column& column, interval entries) con
 void table_port::for_each_digest(function_ref<void(id_index, std::uint64_t, const entry_digests&)> visit) const {
   const table_column key = columns()[0];
   const index_t count = size();
-  const index_t piece = lesser(count, index_t{1} << 17);
+  // A GPU is waited for at each piece. A CPU's pieces fit its cache.
+  const index_t piece = lesser(count, index_t{1} << (device_->backend()->on_host() ? 13 : 17));
   const buffer made(device_->backend(), piece * sizeof(entry_digests));
   std::vector<entry_digests> digests(piece);
   std::vector<std::byte> keys(piece * key.bytes());

@@ -29,7 +29,8 @@ struct use_clocks {
   std::uint64_t evicted_in_era = 0;
   std::uint64_t eviction_hand = 0;
   std::uint64_t expiry_hand = 0;
-  std::uint64_t peak = 0;  // of the keys that a table has had or has reserved, if it expires them
+  std::uint64_t peak = 0;     // of the keys that a table has had or has reserved, if it expires them
+  std::uint64_t brought = 0;  // by inserting lookups since the last step, likewise
 };
 
 /// A table's clocks, the batches that it holds, and its plans for the keys that go.
@@ -85,18 +86,20 @@ class use_order {
   }
 
   /// A lookup may have inserted that many keys, which expiry has to keep up with.
-  void note_brought(index_t count) { brought_ += count; }
+  void note_brought(index_t count) {
+    if (expires()) clocks.brought += count;
+  }
 
   void note_cleared(index_t keys) {
     note_span(keys);
-    brought_ = 0;
+    clocks.brought = 0;
   }
 
   /// The expiry at the end of a step of `count` keys, if any key can be due. The hand goes round in an eighth of their
   /// life, unless that would cost much more than the step and its lookups.
   std::optional<removal<Key>> expiry(const table_arrays<Key>& table, index_t size, index_t count) {
     note_span(size);
-    const index_t work = greater(count, std::exchange(brought_, 0));
+    const index_t work = greater(count, static_cast<index_t>(std::exchange(clocks.brought, 0)));
     if (size == 0 || clocks.step <= static_cast<std::uint64_t>(life_)) return std::nullopt;
     const index_t span = greater(static_cast<index_t>(clocks.peak), least_span_);
     const index_t wanted = greater(2 * key_window::group_keys, lesser(looked_at * span / life_, 2 * work));
@@ -162,7 +165,6 @@ class use_order {
   std::int32_t life_;
   bool by_frequency_;
   index_t least_span_;
-  index_t brought_ = 0;        // since the last step
   std::uint64_t lookup_ = 0;   // the latest that called
   std::uint64_t crowded_ = 0;  // the latest that left no room to spare its other legs' keys
   held_batches held_;
