@@ -1,5 +1,6 @@
 // Restores a matrix as float32, with its rows over the first axis of a mesh, and saves it again. The devices along the
-// second axis are replicas, and share the writing. SRC may also be Zarr, safetensors or Orbax's.
+// second axis are replicas, and share the writing. SRC may also be Zarr, safetensors or Orbax's, or a delta, which has
+// its arrays whole but of a table only the changes.
 
 #include <array>
 #include <cstdint>

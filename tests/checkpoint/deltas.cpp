@@ -123,6 +123,7 @@ SUITE_CASE("a delta after 1% of the rows changed has at most 2% of the bytes of 
   CHECK(delta.extents("t.removed.keys")[0] == 100);
   CHECK(run.equals(delta));
   CHECK_ERROR((mx::restore<mx::half, by_rows>(run.mesh, delta, "t.rows")), "is a delta", "table \"t\"");
+  CHECK_ERROR(delta.extents("t.row"), "no array \"t.row\"; it has");
 }
 
 SUITE_CASE("a save is a delta only if the series holds its base, and no change is lost") {

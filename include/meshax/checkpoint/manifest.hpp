@@ -13,6 +13,12 @@
 
 namespace meshax::detail {
 
+// The parts of a saved table's names, after its own.
+inline constexpr std::string_view changed_list = ".changed";
+inline constexpr std::string_view removed_list = ".removed";
+inline constexpr std::string_view used_list = ".used";
+inline constexpr std::string_view admission_array = ".admission";
+
 using text_map = std::map<std::string, std::string>;
 
 struct manifest_array {
@@ -36,8 +42,8 @@ struct manifest {
   text_map metadata;
   std::map<std::string, manifest_array> arrays;
   std::map<std::string, text_map> tables;
-  text_map empty{};            // the trees' empty containers, each a "List" or a "Dict"
-  std::uint32_t checksum = 0;  // once it is parsed or finished
+  text_map empty{};                     // the trees' empty containers, each a "List" or a "Dict"
+  std::uint32_t checksum = 0;           // once it is parsed or finished
   std::optional<save_identity> base{};  // of a delta
 
   save_identity identity() const { return {step, checksum}; }

@@ -40,12 +40,6 @@ MESHAX_INLINE table_columns with_uses(table_columns columns, int use_words);
 /// In place of an optimiser's name, for a table that was saved as rows alone.
 inline constexpr std::string_view no_optimizer = "none";
 
-// The parts of a saved table's names, after its own.
-inline constexpr std::string_view changed_list = ".changed";
-inline constexpr std::string_view removed_list = ".removed";
-inline constexpr std::string_view used_list = ".used";
-inline constexpr std::string_view admission_array = ".admission";
-
 /// Equal entries have equal digests, and others all but never do.
 struct entry_digests {
   std::uint64_t record;  // the row and its state

@@ -97,9 +97,11 @@ stored_array stored_folder::describe_ours(const std::string& name, const manifes
 
 void stored_folder::fail_unknown(const std::string& name) const {
   const std::string table = name.substr(0, name.rfind('.'));
-  require(!manifest_ || !manifest_->tables.contains(table) || !manifest_->tables.at(table).contains("holds"), path(),
-          " has no array ", in_quotes(name), ", since it is a delta with only the changes to the table ",
-          in_quotes(table), "; restore the table, or take its arrays from a full save");
+  const bool has_changes = manifest_ && manifest_->tables.contains(table) &&
+                           manifest_->arrays.contains(concat(table, changed_list, name.substr(table.size())));
+  require(!has_changes, path(), " has no array ", in_quotes(name),
+          ", since it is a delta with only the changes to the table ", in_quotes(table),
+          "; restore the table, or take its arrays from a full save");
   constexpr std::size_t most_named = 12;
   const std::vector<std::string> known = names();
   std::string list;
