@@ -73,7 +73,8 @@ class checkpoint_series {
   MESHAX_INLINE std::optional<checkpoint> to_resume(std::optional<checkpoint> found) const;
   MESHAX_INLINE void roll_back_on(detail::cluster& devices, index_t step) const;
   MESHAX_INLINE detail::save_target target(index_t step) const;
-  MESHAX_INLINE std::unique_ptr<detail::save_task> begin_save(index_t step, const checkpoint_items& items, const save_options& options) const;
+  MESHAX_INLINE std::unique_ptr<detail::save_task> begin_save(index_t step, const checkpoint_items& items,
+                                                              const save_options& options) const;
 
   std::filesystem::path folder_;
   series_options options_;

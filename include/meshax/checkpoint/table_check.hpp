@@ -46,7 +46,8 @@ class table_check final : public table_pass {
   std::size_t list_start_ = 0;  // the number of its first entry
 };
 
-/// Reads the device's admission cells, if it goes on from saved ones, and calls `visit(first byte, bytes)` with each part.
+/// Reads the device's admission cells, if it goes on from saved ones, and calls `visit(first byte, bytes)` with each
+/// part.
 MESHAX_INLINE void read_cells(const table_port& port, const stored_table& stored,
                               function_ref<void(std::size_t, std::span<const std::byte>)> visit);
 

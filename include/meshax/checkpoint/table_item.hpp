@@ -97,8 +97,7 @@ struct item_maker<per_device<Held>> {
       table_ports ports;
       for (int i = 0; i < devices->local_size(); ++i) {
         const int id = devices->first_local() + i;
-        ports.push_back(
-            std::make_shared<port>(std::invoke(table_of, values[id]), ring_at(id), devices->local(i)));
+        ports.push_back(std::make_shared<port>(std::invoke(table_of, values[id]), ring_at(id), devices->local(i)));
       }
       return ports;
     });

@@ -94,11 +94,13 @@ std::string checkpoint::data_type(const std::string& name) const {
 }
 
 void restore(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
-  detail::restore_items({detail::restore_call}, {detail::checkpoint_chain(detail::access::state(saved)), options, false}, items);
+  detail::restore_items({detail::restore_call},
+                        {detail::checkpoint_chain(detail::access::state(saved)), options, false}, items);
 }
 
 void apply_delta(const checkpoint& saved, const checkpoint_items& items, const restore_options& options) {
-  detail::restore_items({"apply_delta"}, {detail::checkpoint_chain(detail::access::state(saved)), options, true}, items);
+  detail::restore_items({"apply_delta"}, {detail::checkpoint_chain(detail::access::state(saved)), options, true},
+                        items);
 }
 
 }  // namespace meshax

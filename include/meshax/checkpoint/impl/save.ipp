@@ -16,7 +16,8 @@ pending_save& pending_save::operator=(pending_save&& next) {
 
 namespace meshax::detail {
 
-save_list collect_items(cluster& devices, std::string_view call, index_t step, const checkpoint_items& items, delta_save* series) {
+save_list collect_items(cluster& devices, std::string_view call, index_t step, const checkpoint_items& items,
+                        delta_save* series) {
   save_list list;
   list.arrays.reserve(items.size());
   for (const auto& item : begin_items(devices, call, {step}, items, &item_state::saver, series)) item->collect(list);
@@ -24,7 +25,8 @@ save_list collect_items(cluster& devices, std::string_view call, index_t step, c
   return list;
 }
 
-std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options, delta_save* series) {
+std::unique_ptr<save_task> begin_save(save_target target, const checkpoint_items& items, const save_options& options,
+                                      delta_save* series) {
   std::vector<tree_container> containers;
   const checkpoint_items flat = without_trees(items, &containers);
   const std::shared_ptr<cluster>& devices = devices_of_items(flat, "save_checkpoint");
