@@ -19,6 +19,7 @@ namespace bench::stream {
 namespace mx = meshax;
 
 inline constexpr mx::index_t batch_ids = 16384;
+inline constexpr mx::index_t batches = mx::detail::ceil_div(100'000'000, batch_ids);
 inline constexpr mx::index_t row_width = 16;
 inline constexpr double payload_bytes = sizeof(std::int64_t) + 2 * row_width * sizeof(float);  // with Adagrad
 inline constexpr double mebibyte = 1 << 20;
@@ -48,7 +49,7 @@ class drifting_ids {
 };
 
 /// As in a table, an id is a hit if it was there when its batch came.
-inline double exact_lru_hit_rate(std::size_t capacity, mx::index_t batches) {
+inline double exact_lru_hit_rate(std::size_t capacity) {
   std::list<std::int64_t> order;
   absl::flat_hash_map<std::int64_t, std::list<std::int64_t>::iterator> places;
   std::vector<std::int64_t> ids(batch_ids);
@@ -72,17 +73,16 @@ inline void report_slowest(const std::string& prefix, std::vector<double> times)
   report(prefix + "median_call_ms", median(times));
   report(prefix + "slowest_call_ms", times.back());
   report(prefix + "slowest_vs_median", times.back() / median(times));
-  report(prefix + "one_in_1000_vs_median", times[times.size() * 999 / 1000] / median(times));
 }
 
 /// Each batch is a find_or_insert, which is the call that grows and evicts, and an update with Adagrad.
 template <class Device>
-void measure_capped(Device& device, const std::string& prefix, mx::index_t keys, mx::index_t all_ids) {
+void measure_capped(Device& device, const std::string& prefix, mx::index_t keys) {
   constexpr double index_and_use_bytes = 40;
-  const mx::index_t batches = mx::detail::ceil_div(all_ids, batch_ids);
   const auto rows = mx::zeros<float>(device, batch_ids, row_width);
   std::vector<std::int64_t> ids(batch_ids);
   std::vector<double> lookups;
+  std::vector<double> evicting;
   double milliseconds = 0;
   double when_full = 0;
   const double before = resident_bytes();
@@ -95,19 +95,20 @@ void measure_capped(Device& device, const std::string& prefix, mx::index_t keys,
       source.fill(ids);
       milliseconds += lookups.emplace_back(milliseconds_of([&] { table.find_or_insert(ids, mx::into(rows)); }));
       milliseconds += milliseconds_of([&] { table.update(ids, rows); });
+      if (table.evicted() != 0) evicting.push_back(lookups.back());
       if (when_full == 0 && table.evicted() != 0) when_full = resident_bytes() - before;
     }
     const mx::table_statistics counted = table.statistics();
     if (table.size() != keys || counted.evictions == 0) throw std::runtime_error("the stream did not fill the table");
     report(prefix + "million_ids_a_second", static_cast<double>(batches * batch_ids) / milliseconds / 1e3);
     report_slowest(prefix, lookups);
+    report_slowest(prefix + "evicting_", evicting);
     report(prefix + "hit_rate", static_cast<double>(counted.hits) / static_cast<double>(counted.hits + counted.misses));
     report(prefix + "max_mib", static_cast<double>(max_bytes) / mebibyte);
     report(prefix + "resident_when_full_mib", when_full / mebibyte);
     report(prefix + "resident_at_end_mib", (resident_bytes() - before) / mebibyte);
   }
   report(prefix + "resident_when_destroyed_mib", (resident_bytes() - before) / mebibyte);
-  report(prefix + "exact_lru_hit_rate", exact_lru_hit_rate(keys, batches));
 }
 
 /// Every id is new. The bound is 1.1 times the keys, rows and state, plus 56 bytes a key and 64 MiB.
@@ -132,8 +133,11 @@ void measure_growth(Device& device, mx::index_t keys) {
 template <class Device>
 void measure(Device& device) {
   measure_growth(device, 20'000'000);
-  measure_capped(device, "stream_1m_", 1'000'000, 100'000'000);
-  measure_capped(device, "stream_10m_", 10'000'000, 100'000'000);
+  measure_capped(device, "stream_1m_", 1'000'000);
+  measure_capped(device, "stream_10m_", 10'000'000);
+  // Last, since the heap keeps their memory.
+  report("stream_1m_exact_lru_hit_rate", exact_lru_hit_rate(1'000'000));
+  report("stream_10m_exact_lru_hit_rate", exact_lru_hit_rate(10'000'000));
 }
 
 }  // namespace bench::stream
