@@ -99,7 +99,9 @@ struct watched_memory {
   int fails_in = -1;  // allocations
 
   void* allocate(std::size_t bytes, std::size_t alignment) {
-    if (fails_in >= 0 && fails_in-- == 0) throw std::bad_alloc();
+    const bool fails = fails_in == 0;
+    if (fails_in >= 0) --fails_in;
+    if (fails) throw std::bad_alloc();
     peak = std::max(peak, in_use += bytes);
     return std::pmr::new_delete_resource()->allocate(bytes, alignment);
   }

@@ -88,7 +88,8 @@ class plain_table {
     CHECK(std::ranges::all_of(
         entries, [&](const auto& kept) { return kept.second.time == time_ || rank(kept.second) >= highest; }));
     counted.evictions += went.size();
-    if (!by_calls || (in_era_ += went.size()) < 8 * most_) return;
+    in_era_ += went.size();
+    if (!by_calls || in_era_ < 8 * most_) return;
     in_era_ = 0;
     for (auto& [key, kept] : entries) kept.calls /= 2;
   }

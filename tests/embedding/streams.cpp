@@ -93,7 +93,7 @@ SUITE_CASE("a collection's tables keep the keys that plain tables do, on each de
   const auto ids_of = [&](int step, int device) {
     std::mt19937_64 random(step * 10 + device);
     key_list ids(samples * features.size());
-    for (std::int64_t& id : ids) id = static_cast<std::int64_t>(random() % (1 + random() % 120)) + 2 * step;
+    for (std::int64_t& id : ids) id = static_cast<std::int64_t>(random() % (1 + random() % 120)) + index_t{2} * step;
     return ids;
   };
   const int steps = simulated ? 16 : 150;
@@ -133,7 +133,7 @@ SUITE_CASE("a collection's tables keep the keys that plain tables do, on each de
               if (mx::hash_partitioner{}(id, n) == d) arrived.push_back(id);
             }
           }
-          model.take(plain_table::call::insert, arrived, records[d].went[2 * step * policies.size() + t - 1]);
+          model.take(plain_table::call::insert, arrived, records[d].went[2 * policies.size() * step + t - 1]);
           // A backward with the forward's entries is no further use.
           model.take(plain_table::call::update, {}, records[d].went[(2 * step + 1) * policies.size() + t - 1]);
           const key_list ids = ids_of(step, d);

@@ -38,8 +38,10 @@ struct table_clocks {
 };
 
 struct clock_field {
+  using pointer = std::uint64_t table_clocks::*;  // Without a name for it, g++ warns of what nvcc makes of it.
+
   const char* name;
-  std::uint64_t table_clocks::* member;
+  pointer member;
   std::uint64_t most = most_ticks;
 };
 

@@ -99,9 +99,8 @@ class collection_table {
 
   /// As an embedding_table's.
   std::vector<Key> take_evicted() {
-    detail::require(state_.hashed.has_value(), "take_evicted: table \"", config().name,
-                    "\" declares its rows, so it evicts none");
-    return state_.hashed->take_evicted();
+    if (state_.hashed) return state_.hashed->take_evicted();
+    detail::fail("take_evicted: table \"", config().name, "\" declares its rows, so it evicts none");
   }
 
   /// Sets rows from host memory, such as pretrained ones. Every device gives the same, and keeps those that it owns. Of
