@@ -32,7 +32,7 @@ def access_bytes(body, kind):
     }
 
 
-def check(ptxas, ptx, only, faults, wide):
+def check(ptxas, ptx, only, also, faults, wide):
     """Returns the kernels that it checked, by name."""
     text = ptx.read_text()
     entries = re.findall(r"\.entry (\w+)\((.*?)^\}", text, re.DOTALL | re.MULTILINE)
@@ -40,13 +40,16 @@ def check(ptxas, ptx, only, faults, wide):
     if not bodies:
         return {}
     target = re.search(r"^\.target (\w+)", text, re.MULTILINE)[1]
-    command = [ptxas, "-v", f"-arch={target}", "-e", ",".join(bodies), "-o", os.devnull, ptx]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    frames = {name: tuple(map(int, sizes)) for name, *sizes in FRAME.findall(report)}
+    for architecture in [target, *(also if target == "sm_80" else [])]:
+        command = [ptxas, "-v", f"-arch={architecture}", "-e", ",".join(bodies), "-o", os.devnull, ptx]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        frames = {name: tuple(map(int, sizes)) for name, *sizes in FRAME.findall(report)}
+        for name in bodies:
+            stack, stores, loads = frames[name]
+            if stack or stores or loads:
+                usage = f"{stack} bytes of local memory, {stores + loads} of spills"
+                faults.append(f"{architecture}: {usage}: {readable(name)}")
     for name, body in bodies.items():
-        stack, stores, loads = frames[name]
-        if stack or stores or loads:
-            faults.append(f"{target}: {stack} bytes of local memory, {stores + loads} of spills: {readable(name)}")
         if WIDE_WORD not in name:
             continue
         wide.append(name)
@@ -71,10 +74,12 @@ def main():
     parser.add_argument("--wide", action="append", default=[])
     parser.add_argument("--wide-loads", action="append", default=[])
     parser.add_argument("--only", default="", help="a part of a mangled name")
+    parser.add_argument("--also", action="append", default=[], help="an architecture to assemble sm_80's PTX for too")
     arguments = parser.parse_args()
     faults, wide = [], []
     files = sorted(arguments.folder.glob("*.ptx"))
-    kernels = [kernel for ptx in files for kernel in check(arguments.ptxas, ptx, arguments.only, faults, wide).items()]
+    checked = [check(arguments.ptxas, ptx, arguments.only, arguments.also, faults, wide) for ptx in files]
+    kernels = [kernel for bodies in checked for kernel in bodies.items()]
     names = readable("\n".join(name for name, _ in kernels)).splitlines()
     named = list(zip(names, (body for _, body in kernels)))
     for patterns, kinds in (arguments.wide, ("ld", "st")), (arguments.wide_loads, ("ld",)):

@@ -26,7 +26,8 @@ meshax_keep_ptx(bad_kernels ${PROJECT_BINARY_DIR}/ptx/bad)
 
 set(check python3 ${CMAKE_CURRENT_LIST_DIR}/check_kernels.py ${CUDAToolkit_BIN_DIR}/ptxas)
 add_test(NAME kernels.suite
-  COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/suite --require move_rows_kernel --require strided_copy_kernel
+  COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/suite --also sm_90
+    --require move_rows_kernel --require strided_copy_kernel
     --wide "run_kernel.*test::alignments::(difference|mixed_sizes|scale_and_add)"
     --wide "(pool_parts|serve_chunks|copy_sequences)_step<[^>]*float>" --wide sum_due_tiles_step)
 add_test(NAME kernels.bad COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/bad --wide copies_in_pieces)
