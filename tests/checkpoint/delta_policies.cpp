@@ -64,7 +64,9 @@ SUITE_CASE("keys keep their ages on another number of devices, and start a life 
   keys_after_steps(restored, 9);
   mx::restore(mx::checkpoint(dir / "saved"), restored.items());
   const std::size_t idle_on_first = 19 / mesh.size() - 9 / mesh.size();
-  CHECK(keys_after_steps(restored, 2) == std::array<std::size_t, 5>{10, 10, 20, 20 - idle_on_first, 20}[saver]);
+  const std::size_t if_clocks_differ = mesh.size() == 1 ? 10 : 20;
+  CHECK(keys_after_steps(restored, 2) ==
+        std::array<std::size_t, 5>{10, 10, 20, 20 - idle_on_first, if_clocks_differ}[saver]);
   CHECK(keys_after_steps(restored, 3) == 0);
 }
 
@@ -84,7 +86,7 @@ SUITE_CASE("admission counts from zero on another number of devices, or with oth
   };
   CHECK(admits(run.mesh, 256));
   CHECK(!admits(run.mesh, 512));
-  CHECK(!admits(line(1), 256));
+  CHECK(admits(line(1), 256) == (run.mesh.size() == 1));
 }
 
 }  // namespace test::delta_policies

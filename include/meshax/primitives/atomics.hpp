@@ -1,8 +1,19 @@
 #pragma once
 
+#include <cstdint>
+#include <iterator>
+#include <numeric>
+
 #include <meshax/primitives/id_index.hpp>
 
 namespace meshax::detail {
+
+/// A count that many items add to. It is spread, so that no word takes many atomic additions.
+struct shared_count {
+  std::uint64_t words[16];
+
+  std::uint64_t total() const { return std::accumulate(&words[0], &words[0] + std::size(words), std::uint64_t{0}); }
+};
 
 /// Relaxed atomics between the items of one step. A CPU device is one thread, and needs none.
 template <class Platform>
@@ -49,13 +60,13 @@ struct step_atomics {
     }
   }
 
-  /// Adds one to a counter that many items share.
+  /// Adds one.
   MESHAX_PICKS_SIDE
-  MESHAX_HOST_DEVICE static void count(std::uint64_t& value) {
+  MESHAX_HOST_DEVICE static void count(shared_count& value) {
     if constexpr (Platform::on_host) {
-      ++value;
+      ++value.words[0];
     } else {
-      Platform::kernels::count(value);
+      Platform::kernels::count(value.words);
     }
   }
 

@@ -41,8 +41,11 @@ struct gpu_kernels {
     return ::cuda::atomic_ref<T, ::cuda::thread_scope_block>(value).fetch_add(amount, ::cuda::memory_order_relaxed);
   }
 
-  /// Adds one. The threads of a warp that are here together with one counter make one atomic addition.
-  MESHAX_DEVICE static void count(std::uint64_t& value) {
+  /// Adds one to the sum of the words. The threads of a warp that are here together with one sum make one atomic
+  /// addition, and neighbouring warps take different words.
+  template <std::size_t Words>
+  MESHAX_DEVICE static void count(std::uint64_t (&words)[Words]) {
+    std::uint64_t& value = words[static_cast<std::size_t>(gpu_thread::rank() / warp_threads) % Words];
     namespace groups = ::cooperative_groups;
     const groups::coalesced_group here = groups::coalesced_threads();
     const bool with_first = here.shfl(&value, 0) == &value;

@@ -83,7 +83,8 @@ class record_table {
   /// Blocks.
   table_statistics statistics() {
     const table_counters counted = read_counters();
-    return {asked_ - counted.misses, counted.misses, counted.insertions, counted.refusals, evictions_, expirations_};
+    const std::uint64_t misses = counted.misses.total();
+    return {asked_ - misses, misses, counted.insertions, counted.refusals.total(), evictions_, expirations_};
   }
 
   std::uint64_t evicted() const { return evictions_; }

@@ -29,9 +29,9 @@ struct table_counters {
   id_index freed;  // entries that its evictions have left to its new keys
   const leaving_key* evicted;
 
-  std::uint64_t misses;
+  shared_count misses;
   std::uint64_t insertions;
-  std::uint64_t refusals;
+  shared_count refusals;
 
   /// The first two members in one number.
   MESHAX_HOST_DEVICE id_index report() const { return size | overflowed << 31; }

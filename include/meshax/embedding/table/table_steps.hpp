@@ -47,7 +47,8 @@ struct find_step {
   MESHAX_DEVICE void operator()(index_t i) const {
     const id_index entry = entries[i] = table.find(keys[i]);
     if (entry != no_id && trace != search_trace::none) table.uses.mark(entry);
-    if (entry == no_id && trace == search_trace::uses_and_misses) Platform::kernels::count(table.counters->misses);
+    if (entry == no_id && trace == search_trace::uses_and_misses)
+      Platform::kernels::count(table.counters->misses.words);
   }
 };
 
@@ -62,7 +63,8 @@ void find_entries(device_backend& backend, const table_arrays<Key>& table, const
           keys + first, lesser(probes_at_once, count - first), [&](index_t /*i*/) { return &index; }, entries + first);
     }
     if (trace != search_trace::none && table.uses.exist()) loop_on_host(count, mark_entries_step{table.uses, entries});
-    if (trace == search_trace::uses_and_misses) table.counters->misses += std::count(entries, entries + count, no_id);
+    if (trace == search_trace::uses_and_misses)
+      table.counters->misses.words[0] += std::count(entries, entries + count, no_id);
   } else {
     for_each_item<Platform>(backend, count, find_step<Platform, Key>{table, keys, entries, trace});
   }

@@ -68,7 +68,7 @@ struct bin_of_missing {
     const Key key = a.arrivals.keys[arrival];
     id_index entry = table.arrays.find(key);
     if (entry != no_id) table.arrays.uses.later(a.clock).mark(entry);
-    if (entry == no_id && a.counts_misses) Platform::kernels::count(table.arrays.counters->misses);
+    if (entry == no_id && a.counts_misses) Platform::kernels::count(table.arrays.counters->misses.words);
     const newcomer_rule rule = table.newcomers;
     if (rule == newcomer_rule::count)
       take_sighting<Platform>(table.arrays, sighting_pass::read, key, entry, a.sightings[arrival]);
