@@ -61,7 +61,7 @@ CONTROLS = [
     ("bool wrap = true;", "bool wrap = true; int keep = 3;", "shift::keep no longer exists"),
     ("`MESHAX_DEVICE`", "`MESHAX_GONE`", "MESHAX_GONE no longer exists"),
     ("`vmap.hpp`", "`vmap.hpp`, `gone.hpp`", "gone.hpp no longer exists"),
-    ("{ report, evict }", "{ report }", "full_policy differs"),
+    ("{ report, evict, evict_least_frequent }", "{ report, evict }", "full_policy differs"),
     ("{ sum, mean, sequence }", "{ sum, mean, max }", "pooling differs"),
     (", class OtherAxes = axes<>>", ">", "ring differs"),
     ("Optimizer = sgd>", "Optimizer = adam>", "embedding_table differs"),
