@@ -101,8 +101,9 @@ SUITE_CASE("operators must agree, and a device that a permutation leaves out mus
   };
   CHECK_ERROR(run(mesh, reduce(weighted_sum<1>{}), reduce(weighted_sum<2>{})), "disagree", "device 2 is in preduce");
   const body permute = [](auto& device) { mx::ppermute<x>(device, mx::zeros<int>(device, 1), {{0, 1}}); };
-  CHECK_ERROR(run(mesh, permute, [](auto& /*device*/) {}), "ppermute",
-              mesh.local_size() == 3 ? "device 2 has left the body" : "device 2, which has stopped");
+  // A process may hear of it from device 2, or through device 1.
+  CHECK_ERROR(run(mesh, permute, [](auto& /*device*/) {}), "ppermute", "device 2",
+              mesh.local_size() == 3 ? "device 2 has left the body" : "which has stopped");
 }
 
 SUITE_CASE("a pending collective cannot leave its body", "[one-process]") {
