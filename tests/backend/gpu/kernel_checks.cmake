@@ -30,10 +30,16 @@ add_test(NAME kernels.suite
     --require move_rows_kernel --require strided_copy_kernel
     --wide "run_kernel.*test::alignments::(difference|mixed_sizes|scale_and_add)"
     --wide "(pool_parts|serve_chunks|copy_sequences)_step<[^>]*float>" --wide sum_due_tiles_step)
-add_test(NAME kernels.bad COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/bad --wide copies_in_pieces)
-set_tests_properties(kernels.suite kernels.bad PROPERTIES LABELS gpu-build TIMEOUT 300)
-set_tests_properties(kernels.bad PROPERTIES PASS_REGULAR_EXPRESSION
-  " 256 bytes of local memory[^\n]*indexes_a_local_array.*narrower than 16 bytes[^\n]*copies_in_pieces.*of spills[^\n]*crowds_a_wide_block.*no 16-byte st[^\n]*copies_in_pieces")
+set_tests_properties(kernels.suite PROPERTIES LABELS gpu-build TIMEOUT 300)
+
+function(meshax_expect_kernel_fault name report)
+  add_test(NAME kernels.bad.${name} COMMAND ${check} ${PROJECT_BINARY_DIR}/ptx/bad --also sm_90 --wide copies_in_pieces)
+  set_tests_properties(kernels.bad.${name} PROPERTIES LABELS gpu-build TIMEOUT 300 PASS_REGULAR_EXPRESSION "${report}")
+endfunction()
+meshax_expect_kernel_fault(local_array " 256 bytes of local memory[^\n]*indexes_a_local_array")
+meshax_expect_kernel_fault(spills "sm_90: [^\n]* [1-9][0-9]* of spills[^\n]*crowds_a_wide_block")
+meshax_expect_kernel_fault(narrow_words "narrower than 16 bytes[^\n]*copies_in_pieces")
+meshax_expect_kernel_fault(narrow_stores "no 16-byte st[^\n]*copies_in_pieces")
 
 # The maps of bench_gpu_costs. Where sizes differ, only the widest array has 16-byte accesses.
 if(TARGET test_gpu_backend)
