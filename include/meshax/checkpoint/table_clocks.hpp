@@ -9,30 +9,14 @@
 #include <vector>
 
 #include <meshax/checkpoint/manifest.hpp>
+#include <meshax/embedding/table/clocks.hpp>
 
 namespace meshax::detail {
 
 /// For saved times and counts. It leaves a table's clocks room to run.
 inline constexpr std::uint64_t most_ticks = (std::uint64_t{1} << 62) - 1;
 
-// As in sighting_counts.
-inline constexpr std::uint64_t bucket_cells = 8;
-inline constexpr std::uint64_t admission_dates = std::uint64_t{1} << 24;
-
-struct table_clocks {
-  // As in use_clocks.
-  std::uint64_t now = 0;
-  std::uint64_t step = 0;
-  std::uint64_t era = 0;
-  std::uint64_t evicted_in_era = 0;
-  std::uint64_t eviction_hand = 0;
-  std::uint64_t expiry_hand = 0;
-  std::uint64_t peak = 0;
-  std::uint64_t brought = 0;
-
-  // As in admission_filter.
-  std::uint64_t arrivals = 0;
-  std::uint64_t looked_up = 0;
+struct table_clocks : use_clocks, admission_clock {
   std::uint64_t cells = 0;
   std::uint64_t first_cell = 0;  // in the saved array
 };
@@ -54,8 +38,8 @@ inline constexpr std::array clock_fields{clock_field{"clock.calls", &table_clock
                                          clock_field{"clock.peak", &table_clocks::peak, (std::uint64_t{1} << 31) - 1},
                                          clock_field{"clock.brought", &table_clocks::brought, most_ticks / 2},
                                          clock_field{"admission.arrivals", &table_clocks::arrivals},
-                                         clock_field{"admission.looked_up", &table_clocks::looked_up, 64},
-                                         clock_field{"admission.cells", &table_clocks::cells, bucket_cells << 31},
+                                         clock_field{"admission.looked_up", &table_clocks::looked_up, admission_clock::most_in_flight},
+                                         clock_field{"admission.cells", &table_clocks::cells, std::uint64_t{bucket_cells} << 31},
                                          clock_field{"admission.first_cell", &table_clocks::first_cell}};
 
 /// `ring` has the clocks of each position.

@@ -13,9 +13,6 @@
 
 namespace meshax::detail {
 
-static_assert(bucket_cells == sighting_counts::ways && admission_dates == sighting_counts::dates,
-              "meshax: saved admission cells have this layout; another needs a new format");
-
 /// All but where the keys live.
 template <class Table>
 class hashed_port : public platform_port<typename Table::platform_type> {
@@ -44,16 +41,13 @@ class hashed_port : public platform_port<typename Table::platform_type> {
   }
 
   table_clocks clocks() const override {
-    const auto& [now, step, era, evicted, eviction_hand, expiry_hand, peak, brought] = records().order().clocks;
-    const auto& [arrivals, looked_up] = records().admission().clock;
-    const std::uint64_t cells = records().admission().cells().bytes() / sizeof(std::uint64_t);
-    return {now, step, era, evicted, eviction_hand, expiry_hand, peak, brought, arrivals, looked_up, cells};
+    const auto& admission = records().admission();
+    return {records().order().clocks, admission.clock, admission.cells().bytes() / sizeof(std::uint64_t)};
   }
 
   void set_clocks(const table_clocks& to) override {
-    records().order().clocks = {to.now,           to.step,        to.era,  to.evicted_in_era,
-                                to.eviction_hand, to.expiry_hand, to.peak, to.brought};
-    records().admission().clock = {to.arrivals, to.looked_up};
+    records().order().clocks = static_cast<const use_clocks&>(to);
+    records().admission().clock = static_cast<const admission_clock&>(to);
   }
 
   std::byte* admission_cells() const override { return records().admission().cells().data(); }

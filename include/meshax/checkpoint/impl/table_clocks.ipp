@@ -41,7 +41,7 @@ std::vector<table_clocks> parse_clocks(const text_map& settings, std::string_vie
   for (const table_clocks& clocks : ring) {
     require(clocks.cells % bucket_cells == 0, where, " has ", clocks.cells,
             " in its admission.cells; it must be a multiple of ", bucket_cells);
-    require(clocks.arrivals == 0 || clocks.arrivals < clocks.cells / 4 * admission_dates, where, " has ",
+    require(clocks.cells == 0 ? clocks.arrivals == 0 : !clocks.has_run_out(clocks.cells), where, " has ",
             clocks.arrivals, " in its admission.arrivals, which is more than ", clocks.cells, " cells can count");
   }
   return ring;

@@ -25,16 +25,13 @@ class admission_filter {
     clear();
   }
 
-  struct clock_type {
-    std::uint64_t arrivals = 0;   // keys of the calls that counted
-    std::uint64_t looked_up = 0;  // lookups that have counted, and whose steps may be yet to come
-  } clock;
+  admission_clock clock;
 
   const buffer& cells() const { return cells_; }
 
   sighting_counts view() const {
-    return {cells_.as<std::uint64_t>(), static_cast<std::uint32_t>(cell_count() / sighting_counts::ways),
-            static_cast<std::uint32_t>(needed_), date()};
+    return {cells_.as<std::uint64_t>(), static_cast<std::uint32_t>(cell_count() / bucket_cells),
+            static_cast<std::uint32_t>(needed_), clock.date(cell_count())};
   }
 
   /// A step's keys count once: in its lookup if it has one, and otherwise in its update.
@@ -47,9 +44,9 @@ class admission_filter {
   /// After a call has counted its `count` keys.
   void advance(arrival_cause cause, index_t count) {
     if (rule_for(cause) != newcomer_rule::count) return;
-    if (cause == arrival_cause::lookup && clock.looked_up < most_in_flight) ++clock.looked_up;
+    if (cause == arrival_cause::lookup && clock.looked_up < admission_clock::most_in_flight) ++clock.looked_up;
     clock.arrivals += count;
-    if (date() >= sighting_counts::dates) clear();
+    if (clock.has_run_out(cell_count())) clear();
   }
 
   void end_step() {
@@ -62,13 +59,7 @@ class admission_filter {
   }
 
  private:
-  /// Past this, lookups are taken to have no steps of their own.
-  static constexpr std::uint64_t most_in_flight = 64;
-
   std::uint64_t cell_count() const { return cells_.bytes() / sizeof(std::uint64_t); }
-
-  /// It advances before new keys can replace more than a quarter of the cells.
-  std::uint64_t date() const { return cells_.bytes() == 0 ? 0 : clock.arrivals / (cell_count() / 4); }
 
   buffer cells_;
   int needed_;

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include <meshax/core/arithmetic.hpp>
+#include <meshax/embedding/table/clocks.hpp>
 #include <meshax/primitives/atomics.hpp>
 #include <meshax/primitives/for_each.hpp>
 
@@ -16,9 +17,7 @@ namespace meshax::detail {
 /// A call reads all its keys' next cells, then forgets all their old ones, and then remembers the new. The result
 /// depends neither on repeats nor on the order of threads.
 struct sighting_counts {
-  static constexpr int ways = 8;
   static constexpr int most_needed = 255;
-  static constexpr std::uint64_t dates = std::uint64_t{1} << 24;
 
   std::uint64_t* cells;  // null if every key is admitted at once; zero if free
   std::uint32_t buckets;
@@ -31,7 +30,7 @@ struct sighting_counts {
     const auto tag = static_cast<std::uint32_t>(hash_of(key));
     const std::uint64_t* bucket = bucket_of(key);
     std::uint64_t count = 0;
-    for (int way = 0; way < ways; ++way)
+    for (int way = 0; way < bucket_cells; ++way)
       count |= static_cast<std::uint32_t>(bucket[way]) == tag ? count_in(bucket[way]) : 0;
     return date << 40 | (count < most_needed ? count + 1 : count) << 32 | tag;
   }
@@ -42,7 +41,7 @@ struct sighting_counts {
   MESHAX_HOST_DEVICE void forget(std::uint64_t key, std::uint64_t cell) const {
     if (count_in(cell) == 1) return;
     std::uint64_t* bucket = bucket_of(key);
-    for (int way = 0; way < ways; ++way) {
+    for (int way = 0; way < bucket_cells; ++way) {
       const std::uint64_t held = step_atomics<Platform>::load(bucket[way]);
       if (static_cast<std::uint32_t>(held ^ cell) == 0)
         step_atomics<Platform>::compare_exchange(bucket[way], held, std::uint64_t{0});
@@ -53,19 +52,19 @@ struct sighting_counts {
   template <class Platform>
   MESHAX_HOST_DEVICE void remember(std::uint64_t key, std::uint64_t cell) const {
     std::uint64_t* bucket = bucket_of(key);
-    for (int way = 0; way < ways && cell != 0; ++way) {
+    for (int way = 0; way < bucket_cells && cell != 0; ++way) {
       const std::uint64_t held = step_atomics<Platform>::raise(bucket[way], cell);
       cell = held == cell ? 0 : held < cell ? held : cell;
     }
   }
 
-  upcoming cells_of(std::uint64_t key) const { return {bucket_of(key), ways * sizeof(std::uint64_t)}; }
+  upcoming cells_of(std::uint64_t key) const { return {bucket_of(key), bucket_cells * sizeof(std::uint64_t)}; }
 
  private:
   MESHAX_HOST_DEVICE static std::uint64_t count_in(std::uint64_t cell) { return cell >> 32 & most_needed; }
   MESHAX_HOST_DEVICE static std::uint64_t hash_of(std::uint64_t key) { return mix(key + 0x3c6ef372fe94f82aULL); }
   MESHAX_HOST_DEVICE std::uint64_t* bucket_of(std::uint64_t key) const {
-    return cells + ((hash_of(key) >> 32) * buckets >> 32) * ways;
+    return cells + ((hash_of(key) >> 32) * buckets >> 32) * bucket_cells;
   }
 };
 

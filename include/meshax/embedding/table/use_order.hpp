@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <meshax/embedding/table/clocks.hpp>
 #include <meshax/embedding/table/held_batches.hpp>
 #include <meshax/embedding/table/removal.hpp>
 #include <meshax/embedding/table/table_steps.hpp>
@@ -20,18 +21,6 @@ const served_batch* batch_being_served(device_context& device) {
   const served_batch* served = notes_of(device).serving;
   return served != nullptr && served->ring.key_bytes == index_t{sizeof(Key)} ? served : nullptr;
 }
-
-/// With the entries' uses, these decide which keys go.
-struct use_clocks {
-  std::uint64_t now = 0;   // calls
-  std::uint64_t step = 0;  // Unlike the optimiser's count, the caller cannot set it.
-  std::uint64_t era = 0;   // Counts of use halve with each.
-  std::uint64_t evicted_in_era = 0;
-  std::uint64_t eviction_hand = 0;
-  std::uint64_t expiry_hand = 0;
-  std::uint64_t peak = 0;     // of the keys that a table has had or has reserved, if it expires them
-  std::uint64_t brought = 0;  // by inserting lookups since the last step, likewise
-};
 
 /// A table's clocks, the batches that it holds, and its plans for the keys that go.
 template <class Platform, class Key>

@@ -15,7 +15,7 @@ namespace meshax::detail {
 inline constexpr index_t growth_bytes = index_t{16} << 20;
 
 inline index_t admission_bytes_of(const table_options& options) {
-  constexpr std::size_t bucket = sighting_counts::ways * sizeof(std::uint64_t);
+  constexpr std::size_t bucket = bucket_cells * sizeof(std::uint64_t);
   constexpr std::size_t most = bucket << 31;
   require(options.admit_after >= 1 && options.admit_after <= sighting_counts::most_needed,
           "table_options::admit_after is ", options.admit_after, "; it must be 1 to ", sighting_counts::most_needed);
