@@ -144,6 +144,27 @@ SUITE_CASE("a collective vouches only for what it left, along its own axes") {
   }
 }
 
+struct weighted_sum {
+  int weight;
+  MESHAX_HOST_DEVICE int operator()(int a, int b) const { return a + weight * b; }
+};
+
+SUITE_CASE("a reduction does not vouch for an operator whose state differs between the devices") {
+  const arrays in{grid(2, 1)};
+  const std::vector<body> mistakes{
+      [](grid_device& device, const replica& /*w*/, const part& mine) {
+        return mx::preduce<x>(device, mine, weighted_sum{static_cast<int>(mx::axis_index<x>(device))});
+      },
+      [](grid_device& device, const replica& /*w*/, const part& mine) {
+        return mx::preduce<x>(device, mine, weighted_sum{static_cast<int>(mx::axis_index<x>(device))}, mx::async)
+            .wait();
+      }};
+  for (const body mistake : mistakes) CHECK_ERROR(in.result_of(mistake), "output 0 is not replicated");
+  CHECK(in.result_of([](grid_device& device, const replica& /*w*/, const part& mine) {
+    return mx::preduce<x>(device, mine, weighted_sum{mx::axis_index<x>(device) < 2 ? 10 : 0});
+  }) == std::vector{51, 62, 73, 84});
+}
+
 SUITE_CASE("a collective's result that only one device changes is an error, whatever told the devices apart") {
   const arrays in{grid(2, 1)};
   CHECK_ERROR(in.result_of([](grid_device& device, const replica& /*w*/, const part& mine) {

@@ -48,6 +48,9 @@ class brief_call {
     return plain ? target_->data : check_and_allocate(shape, element_bytes);
   }
 
+  /// Says that the members' results may differ, so that a claim of their replication is checked.
+  void leave_unsealed() { equal_along_ = 0; }
+
   /// Does most of `finish` ahead, while the bytes travel.
   MESHAX_INLINE void prepare_result();
 

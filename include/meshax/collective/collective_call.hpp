@@ -92,6 +92,9 @@ class collective_call {
   /// Says that every member will get the same result, the members being the devices along `over`.
   void replicate_along(const axis_list& over) { equal_along_ = mask_of(over); }
 
+  /// Says that it may differ all the same, so that a claim of its replication is checked.
+  void leave_unsealed() { seals_ = false; }
+
   /// Before the first post, which then need not wait for the rounds of earlier calls.
   void make_asynchronous() { may_queue_ = device.link().takes_stand_in(); }
 
@@ -128,6 +131,7 @@ class collective_call {
   std::vector<std::function<void()>> steps_;
   std::size_t steps_done_ = 0;
   std::size_t posting_steps_ = 0;  // the steps up to the last that posts
+  bool seals_ = true;
   bool has_posted_ = false;
   bool may_queue_ = false;
   bool queued_ = false;           // whether the first post is still to be made

@@ -20,6 +20,7 @@ struct reduction {
   bool averages = false;
 
   std::uint64_t identity = 0;  // of a caller's operator
+  bool has_state = false;      // which may differ between the devices, and then so may their results
 
   native_collective call(native_collective::kind what, const std::byte* from, std::byte* to, std::size_t bytes) const {
     return {what, from, to, bytes / scalar_bytes, type, how};
@@ -41,7 +42,8 @@ reduction reduction_with(const device_state& self) {
 template <class Block, class Op>
 auto custom_reduction(const device_state& self, const Op& op) {
   return reduction{.fold = make_folder<typename Block::platform_type, fold_types<typename Block::value_type>>(self, op),
-                   .identity = type_fingerprint<Op>()};
+                   .identity = type_fingerprint<Op>(),
+                   .has_state = !std::is_empty_v<Op>};
 }
 
 /// A sum gives `total_of` the block's elements.

@@ -162,7 +162,7 @@ block_state collective_call::finish() {
   join();
   if (body_watch* watch = this_body().watch; watch != nullptr && result_.bytes() >= body_watch::vote_bytes)
     watch->note_large_result(equal_along_);
-  if (!target_ || !is_exposed(result_)) seal_result(result_, equal_along_, input_seal_, op);
+  if (seals_ && (!target_ || !is_exposed(result_))) seal_result(result_, equal_along_, input_seal_, op);
   return std::move(result_);
 }
 

@@ -17,6 +17,7 @@ inline constexpr std::size_t most_folded_twice = 512 << 10;
 void start_all_reduce(collective_call& call, const reduction& how) {
   const int n = call.group.size();
   const std::size_t bytes = call.input.bytes();
+  if (how.has_state) call.leave_unsealed();
   const std::uint64_t moved = 2 * bytes * (n - 1) / n;
   if (call.post_native(how.call(native_collective::kind::all_reduce, call.input.data, call.output.data, bytes), moved,
                        moved)) {
@@ -61,6 +62,7 @@ bool reduce_briefly(brief_call& call, const reduction& how, std::size_t element_
                          !call.writes_its_input(call.input.shape.product() * element_bytes) &&
                          (call.between_threads || bytes <= most_folded_twice);
   if (!few && !in_a_pair) return false;
+  if (how.has_state) call.leave_unsealed();
   std::byte* out = call.begin(call.input.shape, element_bytes, how.identity);
   if (in_a_pair) {
     const auto land = [&](index_t /*cookie*/, const std::byte* other) {
