@@ -44,6 +44,35 @@ SUITE_CASE("a collection resumes from deltas, and a serving one follows them wit
   check_rows(resumed.rows(), unbroken.rows()[0]);
 }
 
+SUITE_CASE("a delta does not apply to rows that were assigned since its base") {
+  const table_list tables{{.name = "user", .width = 4, .rows = GENERATE(0, 20)}};
+  model trained(grid(count(2), 1), tables);
+  const folder dir(trained.mesh);
+  const mx::checkpoint_series series(dir.path(), {.full_every = 2});
+  const auto assign = [](auto& target) {
+    const std::vector<std::int64_t> keys{3};
+    const floats row(4, 7);
+    mx::shard_map(target.mesh, [&](grid_device& device) {
+      target.layers[device].tables()[0].assign(keys, mx::view<const float, 2>(row.data(), 1, 4));
+    })();
+  };
+  assign(trained);
+  for (int step = 1; step <= 2; ++step) {
+    trained.train(step - 1, step);
+    series.save(step, {{"layer", trained.layers}});
+  }
+  model follower(trained.mesh, tables);
+  const mx::checkpoint_items items{{"layer", follower.layers}};
+  const mx::checkpoint base(series.path_of(1));
+  const mx::checkpoint delta(series.path_of(2));
+  mx::restore(base, items);
+  assign(follower);
+  CHECK_ERROR(mx::apply_delta(delta, items), "has had rows set with assign");
+  mx::restore(base, items);
+  mx::apply_delta(delta, items);
+  check_rows(follower.rows(), trained.rows()[0]);
+}
+
 SUITE_CASE("a key that a delta removes from declared rows starts again") {
   model trained(grid(count(2), 1), {{.name = "user", .width = 4, .options = {.expire_after = 1}}});
   const folder dir(trained.mesh);

@@ -255,6 +255,11 @@ SUITE_CASE("a delta applies only to tables that are at its base, and that it fit
   server.erase({9});
   refuses(second, "has gained or lost keys");
   mx::restore(first, server.items());
+  server.with_own({9}, [](line_device& device, auto& table, const key_list& own) {
+    table.assign(mx::to_device(device, own), mx::zeros<float>(device, std::ssize(own), table.width()));
+  });
+  refuses(second, "has had rows set with assign");
+  mx::restore(first, server.items());
   dir.alone([&] { fs::rename(dir / "step_1", dir / "aside"); });  // It reads only the delta.
   mx::apply_delta(second, server.items());
   dir.alone([&] { fs::rename(dir / "aside", dir / "step_1"); });

@@ -124,6 +124,7 @@ class collection_table {
       return state_.hashed->assign(view<const Key, 1>(listed.as<Key>(), count),
                                    view<const T, 2>(given.as<T>(), count, width));
     }
+    if (count != 0) state_.restored.assigned = true;
     std::vector<detail::id_index> entries(own.size());
     for (index_t i = 0; i < count; ++i) entries[i] = state_.spread().local(static_cast<std::uint32_t>(own[i]));
     const detail::buffer listed = uploaded(entries);

@@ -262,6 +262,7 @@ class embedding_table {
 
   void write_records(detail::key_list<const Key> keys, const T* rows, const float* state) {
     const detail::key_batch<Key> batch = admit(keys, cause::assignment);
+    if (keys.count != 0) restored_.assigned = true;
     if constexpr (!Platform::on_host) state_.scratch().keep_last(batch, keys.count);
     move({detail::pick_rows<std::byte>(records(), batch.entries),
           {detail::as_bytes(rows), row_bytes()},

@@ -41,6 +41,7 @@ void table_restorer::read(int i, device_context& /*device*/) {
   require_base(mark.source == source_of(i, *table.base),
                "comes from another save of that step, as after a roll_back, or was restored as another item");
   require_base(mark.wear == port.wear(), "has been trained, or has gained or lost keys, since then");
+  require_base(!mark.assigned, "has had rows set with assign since then");
   port.adopt_ring();
 }
 
