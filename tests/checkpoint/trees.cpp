@@ -36,6 +36,25 @@ SUITE_CASE("a tree's paths name its arrays, and a restore can make the tree") {
                  "numbers for keys");
 }
 
+SUITE_CASE("keys with dots come back whole, at any depth") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  using lists = std::map<std::string, std::vector<std::vector<int>>>;
+  auto state = mx::shard<mx::spec<x>>(
+      mesh, std::map<std::string, lists>{{"a", {{"b.c", {{1, 2}}}, {"z", {{3}}}, {"z.1", {{4}, {5}}}}},
+                                         {"a.b", {{"d", {{6}}}, {"e.f", {}}}},
+                                         {"v1.0", {}}});
+  const std::string name = GENERATE("", "run.1");
+  mx::save_checkpoint(dir / "saved", 0, {{name, state}});
+  const mx::checkpoint saved(dir / "saved");
+  const auto back = mx::restore<decltype(state)>(mesh, saved, name);
+  CHECK(same_leaves(mx::to_host(back), mx::to_host(state)));
+  CHECK(back.size() == 3);
+  CHECK(back.at("a.b").size() == 2);
+  CHECK(values_of(back.at("a").at("z.1").at(1)) == std::vector{5});
+  CHECK_NOTHROW(mx::restore(saved, {{name, state}}));  // "a.z.1.0" is no second element of "a.z".
+}
+
 SUITE_CASE("an item follows a list that is replaced, and restores all of a saved one or none") {
   const auto mesh = line(count(2));
   const folder dir(mesh);

@@ -9,6 +9,9 @@
 
 namespace meshax::detail {
 
+/// For the leaves of a tree whose names do not show their keys, since one has a dot: the keys that end the name.
+using dotted_paths = std::map<std::string, std::vector<std::string>>;
+
 /// The arrays that another tool saved. Each format has one kind, and stored_folder picks it.
 class array_catalog {
  public:
@@ -19,6 +22,8 @@ class array_catalog {
 
   /// The names of the lists and maps that were saved empty.
   virtual std::vector<std::string> empty_containers() const { return {}; }
+
+  virtual dotted_paths paths() const { return {}; }
 
   virtual std::map<std::string, std::string> metadata() const { return {}; }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <meshax/checkpoint/array_catalog.hpp>
 #include <meshax/checkpoint/crc32c.hpp>
 #include <meshax/checkpoint/zarr/array_metadata.hpp>
 
@@ -42,7 +43,8 @@ struct manifest {
   text_map metadata;
   std::map<std::string, manifest_array> arrays;
   std::map<std::string, text_map> tables;
-  text_map empty{};                     // the trees' empty containers, each a "List" or a "Dict"
+  text_map empty{};  // the trees' empty containers, each a "List" or a "Dict"
+  dotted_paths paths{};
   std::uint32_t checksum = 0;           // once it is parsed or finished
   std::optional<save_identity> base{};  // of a delta
 

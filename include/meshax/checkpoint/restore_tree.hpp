@@ -62,11 +62,11 @@ struct tree_reader {
                                                        : children::with_arrays;
     const std::string name = item_name(at);
     if constexpr (tree_node<Node>::kind == node_kind::list) {
-      const std::size_t length = names.length_of(name, kind);
+      const std::size_t length = names.length_of(name, at.keys(), kind);
       while (node.size() < length) node.push_back(read<child>(at.at_index(node.size())));
     } else {
       using key = typename Node::key_type;
-      for (const std::string& text : names.keys_of(name, kind)) {
+      for (const std::string& text : names.keys_of(name, at.keys(), kind)) {
         if constexpr (text_value<key>) {
           static_assert(!std::is_trivially_copyable_v<key>,
                         "meshax: a restored map must own its keys; make them std::strings");

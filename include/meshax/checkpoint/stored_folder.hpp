@@ -35,6 +35,7 @@ class stored_folder {
   /// Sorted, and with the arrays that are damaged.
   MESHAX_INLINE std::vector<std::string> names() const;
   MESHAX_INLINE std::vector<std::string> empty_containers() const;
+  dotted_paths paths() const { return manifest_ ? manifest_->paths : foreign_->paths(); }
   MESHAX_INLINE stored_array describe(const std::string& name) const;
 
   /// Of the series that a run resumes from, if it saves deltas.

@@ -3,10 +3,12 @@
 // A checkpoint's names as a tree, whose keys are joined with dots.
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
 #include <meshax/checkpoint/stored_folder.hpp>
+#include <meshax/core/tree/path.hpp>
 
 namespace meshax::detail {
 
@@ -20,11 +22,13 @@ class stored_tree {
   /// Whether a list or a map of that name was saved empty.
   MESHAX_INLINE bool is_empty(const std::string& name) const;
 
-  /// The keys of a map. If it holds arrays, they may have dots.
-  MESHAX_INLINE std::vector<std::string> keys_of(const std::string& name, children kind) const;
+  /// The keys of a map, whose name ends with `path`. A dot ends a key, unless the map holds arrays or the checkpoint
+  /// records that the key had it.
+  MESHAX_INLINE std::vector<std::string> keys_of(const std::string& name, const std::vector<tree_key>& path,
+                                                 children kind) const;
 
   /// Up to a list's last element, past any gap, such as a None of Python's leaves.
-  MESHAX_INLINE std::size_t length_of(const std::string& name, children kind) const;
+  MESHAX_INLINE std::size_t length_of(const std::string& name, const std::vector<tree_key>& path, children kind) const;
 
   MESHAX_INLINE long long number_in(const std::string& name, const std::string& key) const;
 
@@ -36,8 +40,9 @@ class stored_tree {
 
  private:
   std::string path_;
-  std::vector<std::string> arrays_;  // sorted, as the next is
-  std::vector<std::string> leaves_;  // also the empty containers
+  std::vector<std::string> arrays_;               // sorted, as the next is
+  std::vector<std::string> leaves_;               // also the empty containers
+  std::map<std::string, std::string> spellings_;  // of the names with dots inside keys, which are inner_dots there
 };
 
 }  // namespace meshax::detail

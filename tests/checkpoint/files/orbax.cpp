@@ -41,6 +41,21 @@ TEST_CASE("_METADATA tells lists from dictionaries") {
   CHECK(paths_of(many)[2] == "[2]");
 }
 
+TEST_CASE("Orbax's keys with dots come back whole") {
+  const auto mesh = line(1);
+  const folder dir(mesh);
+  using lists = std::map<std::string, std::vector<std::vector<int>>>;
+  const auto state = mx::shard<mx::spec<x>>(mesh, lists{{"h", {{1}}}, {"h.1", {{2}, {3}}}});
+  mx::save_checkpoint(dir / "saved", 0, {{"state", state}});
+  auto metadata = detail::json::parse(read_file(dir / "saved/_METADATA"));
+  metadata.erase("custom_metadata");
+  write_file(dir / "saved/_METADATA", metadata.dump());
+  fs::remove(dir / "saved/zarr.json");
+  const auto back = mx::restore<decltype(state)>(mesh, mx::checkpoint(dir / "saved"), "state");
+  CHECK(back.at("h").size() == 1);
+  CHECK(values_of(back.at("h.1").at(1)) == std::vector{3});
+}
+
 TEST_CASE("a series tells Orbax's steps from other folders") {
   const auto mesh = line(1);
   const folder dir(mesh);

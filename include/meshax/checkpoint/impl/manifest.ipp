@@ -27,6 +27,7 @@ manifest_draft::manifest_draft(const manifest& contents) : arrays_(R"({"arrays":
   rest["tables"] = json::object();
   for (const auto& [name, table] : contents.tables) rest["tables"][name] = json_of(table);
   if (!contents.empty.empty()) rest["empty"] = json_of(contents.empty);
+  for (const auto& [name, keys] : contents.paths) rest["paths"][name] = keys;
   if (contents.base) {
     rest["delta_of"]["step"] = contents.base->step;
     rest["delta_of"]["crc32c"] = contents.base->checksum;
@@ -95,6 +96,11 @@ std::optional<manifest> parse_manifest(std::string_view text, std::string_view w
   manifest contents{body["step"].count(), parse_text_map(body["metadata"])};
   contents.checksum = static_cast<std::uint32_t>(checksum);
   if (const std::optional<json_field> empty = body.find("empty")) contents.empty = parse_text_map(*empty);
+  if (const std::optional<json_field> paths = body.find("paths")) {
+    for (const json_field& path : paths->members()) {
+      for (const json_field& key : path.elements()) contents.paths[std::string(path.key())].push_back(key.text());
+    }
+  }
   if (const std::optional<json_field> base = body.find("delta_of")) {
     contents.base = {(*base)["step"].count(), static_cast<std::uint32_t>((*base)["crc32c"].count())};
     (*base)["step"].expect(contents.base->step < contents.step, "an earlier step");

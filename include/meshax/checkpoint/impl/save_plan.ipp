@@ -117,6 +117,12 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
     if (each.size != 0 || each.name.empty() || !leaves.emplace(each.name, each.keys).second) continue;
     contents.empty.emplace(each.name, each.is_list ? "List" : "Dict");
   }
+  for (const auto& [name, keys] : leaves) {
+    // An array's own key needs no record, since a map of arrays takes the rest of each name for it.
+    const auto inner_end = keys.end() - (keys.empty() || contents.empty.contains(name) ? 0 : 1);
+    if (std::none_of(keys.begin(), inner_end, [](const tree_key& key) { return has_dot(key.text); })) continue;
+    for (const tree_key& key : keys) contents.paths[name].push_back(key.text);
+  }
   plan.manifest_file = manifest_draft(contents);
   plan.orbax_file = orbax_metadata_text(leaves, contents.empty);
   check_metadata_size(std::max(plan.manifest_file.longest(), plan.orbax_file.size()),

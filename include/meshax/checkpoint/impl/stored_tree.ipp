@@ -14,30 +14,54 @@ inline std::span<const std::string> names_below(const std::vector<std::string>& 
   return {std::ranges::lower_bound(sorted, concat(name, ".")), std::ranges::lower_bound(sorted, concat(name, "/"))};
 }
 
+/// No UTF-8 text has it.
+inline constexpr char inner_dot = '\xff';
+
+inline std::string spelling_of(std::string key) {
+  std::ranges::replace(key, '.', inner_dot);
+  return key;
+}
+
 stored_tree::stored_tree(const stored_folder& from)
     : path_(from.path()), arrays_(from.names()), leaves_(from.empty_containers()) {
   leaves_.insert(leaves_.end(), arrays_.begin(), arrays_.end());
   std::ranges::sort(leaves_);
+  for (const auto& [name, keys] : from.paths()) {
+    // An array's own key may be split, so that a flat map of weights restores as a nested tree.
+    const bool is_array = std::ranges::binary_search(arrays_, name);
+    std::string tail;
+    for (std::size_t k = 0; k < keys.size(); ++k)
+      tail += concat(k == 0 ? "" : ".", is_array && k + 1 == keys.size() ? keys[k] : spelling_of(keys[k]));
+    require(tail.size() <= name.size(), path_, " is damaged: the keys of ", in_quotes(name), " do not end its name");
+    spellings_[name] = name.substr(0, name.size() - tail.size()) + tail;
+  }
 }
 
 bool stored_tree::is_empty(const std::string& name) const {
   return std::ranges::binary_search(leaves_, name) && !std::ranges::binary_search(arrays_, name);
 }
 
-std::vector<std::string> stored_tree::keys_of(const std::string& name, children kind) const {
+std::vector<std::string> stored_tree::keys_of(const std::string& name, const std::vector<tree_key>& path,
+                                              children kind) const {
   const std::size_t start = name.empty() ? 0 : name.size() + 1;
+  std::string head_end = path.empty() && !name.empty() ? "." : "";
+  for (const tree_key& key : path) head_end += concat(spelling_of(key.text), ".");
   std::vector<std::string> keys;
   for (const std::string& leaf : names_below(kind == children::maybe_empty ? leaves_ : arrays_, name)) {
-    const std::string key =
-        leaf.substr(start, (kind == children::arrays ? std::string::npos : leaf.find('.', start)) - start);
-    if (keys.empty() || keys.back() != key) keys.push_back(key);
+    const auto spelled = spellings_.find(leaf);
+    const std::string_view spelling = spelled == spellings_.end() ? leaf : spelled->second;
+    if (!spelling.substr(0, start).ends_with(head_end)) continue;
+    keys.push_back(
+        leaf.substr(start, (kind == children::arrays ? std::string::npos : spelling.find('.', start)) - start));
   }
+  std::ranges::sort(keys);
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
   return keys;
 }
 
-std::size_t stored_tree::length_of(const std::string& name, children kind) const {
+std::size_t stored_tree::length_of(const std::string& name, const std::vector<tree_key>& path, children kind) const {
   std::size_t length = 0;
-  for (const std::string& key : keys_of(name, std::max(kind, children::with_arrays))) {
+  for (const std::string& key : keys_of(name, path, std::max(kind, children::with_arrays))) {
     std::size_t index = 0;
     std::from_chars(key.data(), key.data() + key.size(), index);
     if (concat(index) != key) continue;
@@ -57,7 +81,7 @@ long long stored_tree::number_in(const std::string& name, const std::string& key
 }
 
 void stored_tree::require_no_longer(const std::string& name, std::size_t length) const {
-  const std::size_t saved = length_of(name, children::with_arrays);
+  const std::size_t saved = length_of(name, {}, children::with_arrays);
   require(saved <= length, "restore: ", path_, " has ", in_quotes(concat(name, name.empty() ? "" : ".", saved - 1)),
           ", but the list to restore it into ends before that; restore<Tree>(mesh, saved, name) makes a tree of the "
           "saved lengths");

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <meshax/checkpoint/array_catalog.hpp>
 #include <meshax/checkpoint/limits.hpp>
 #include <meshax/core/tree/path.hpp>
 
@@ -33,7 +34,8 @@ struct orbax_leaf {
 
 struct orbax_tree {
   std::map<std::string, orbax_leaf> leaves;  // by their keys, joined with dots
-  bool complete = false;                     // every chunk was written
+  dotted_paths paths;
+  bool complete = false;  // every chunk was written
   bool ocdbt = false;
   bool zarr3 = false;
 };

@@ -17,6 +17,8 @@ struct tree_key {
   bool is_index = false;  // into a list or a tuple, and not a member's name or a map's key
 };
 
+inline bool has_dot(std::string_view key) { return key.find('.') != std::string_view::npos; }
+
 /// A step, and those before it, which live further up the stack. The root's `name` is that of the call.
 struct tree_path {
   enum class step { index, name, number };

@@ -45,6 +45,8 @@ class orbax_tree_catalog final : public array_catalog {
     return found;
   }
 
+  dotted_paths paths() const override { return tree_.paths; }
+
   std::optional<stored_array> find(const std::string& name) const override {
     const auto entry = tree_.leaves.find(name);
     if (entry == tree_.leaves.end()) return std::nullopt;
@@ -131,6 +133,14 @@ class orbax_items_catalog final : public array_catalog {
 
   std::vector<std::string> names() const override { return of_all_items(&array_catalog::names); }
   std::vector<std::string> empty_containers() const override { return of_all_items(&array_catalog::empty_containers); }
+
+  dotted_paths paths() const override {
+    dotted_paths found;
+    for (const auto& [prefix, item] : items_) {
+      for (auto& [name, keys] : item->paths()) found.emplace(prefix + name, std::move(keys));
+    }
+    return found;
+  }
 
   std::optional<stored_array> find(const std::string& name) const override {
     std::optional<stored_array> found;

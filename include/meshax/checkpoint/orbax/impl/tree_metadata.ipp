@@ -109,8 +109,11 @@ std::optional<orbax_tree> parse_orbax_metadata(std::string_view text, std::strin
     if (flag) flag->expect(flag->value().is_boolean(), "true or false");
     return flag && flag->value() == true;
   };
-  orbax_tree tree{
-      {}, is_set(root, "store_array_data_equal_to_fill_value"), is_set(root, "use_ocdbt"), is_set(root, "use_zarr3")};
+  orbax_tree tree{{},
+                  {},
+                  is_set(root, "store_array_data_equal_to_fill_value"),
+                  is_set(root, "use_ocdbt"),
+                  is_set(root, "use_zarr3")};
   for (const json_field& field : leaves->members()) {
     const json_field value = field["value_metadata"];
     orbax_leaf leaf{orbax_leaf::kind::custom, value.text_or("value_type", "")};
@@ -120,9 +123,14 @@ std::optional<orbax_tree> parse_orbax_metadata(std::string_view text, std::strin
       leaf.is = orbax_leaf::kind::array;
     }
     std::string name;
-    for (const json_field& key : field["key_metadata"].elements()) name += concat(".", key["key"].text());
+    std::vector<std::string> keys;
+    for (const json_field& key : field["key_metadata"].elements())
+      name += concat(".", keys.emplace_back(key["key"].text()));
     const auto [entry, fresh] = tree.leaves.emplace(name.erase(0, 1), leaf);
-    if (fresh || leaf.is == orbax_leaf::kind::other) continue;
+    if (!fresh && leaf.is == orbax_leaf::kind::other) continue;
+    tree.paths.erase(name);
+    if (std::ranges::any_of(keys, has_dot)) tree.paths.emplace(name, std::move(keys));
+    if (fresh) continue;
     leaf.ambiguous = entry->second.is != orbax_leaf::kind::other;
     entry->second = leaf;
   }
