@@ -2,7 +2,9 @@
 
 // On a CPU, finds many keys with few branches, since one that guesses wrong costs as much as a whole probe.
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include <meshax/embedding/table/key_index.hpp>
@@ -11,24 +13,22 @@ namespace meshax::detail {
 
 inline constexpr index_t probes_at_once = 512;
 
-/// Writes the entries, or no_id, of at most probes_at_once keys. `index_of(i)` points to the index that has key i.
-template <class Key, class IndexOf>
-void find_on_host(const Key* __restrict keys, index_t count, const IndexOf& index_of, id_index* __restrict entries) {
+/// Writes the entries, or no_id, of at most probes_at_once keys. `page_of(i, hash)` is the index_page that has key i.
+template <class Key, class PageOf>
+void find_on_host(const Key* __restrict keys, index_t count, const PageOf page_of, id_index* __restrict entries) {
   constexpr index_t ahead = 48;
   constexpr std::uint32_t rounds = 4;
   std::uint32_t hashes[probes_at_once];
   for (index_t i = 0; i < count; ++i) hashes[i] = index_hash(static_cast<std::uint64_t>(keys[i]));
 
-  // A key whose rounds would pass the end of its page looks at erased slots, and so is left to the last loop.
-  static constexpr index_slot nowhere[rounds] = {
-      {0, erased_entry}, {0, erased_entry}, {0, erased_entry}, {0, erased_entry}};
   const index_slot* homes[probes_at_once];
-  const auto prepare = [&](index_t i) {
-    const index_page page = index_of(i)->page_of(hashes[i]);
+  std::uint32_t last_rounds[probes_at_once];  // within the page
+  for (index_t i = 0; i < count; ++i) {
+    const index_page page = page_of(i, hashes[i]);
     const std::uint32_t home = page.home(hashes[i]);
-    homes[i] = home + rounds <= page.size ? page.slots + home : &nowhere[0];
-    __builtin_prefetch(homes[i]);
-  };
+    homes[i] = page.slots + home;
+    last_rounds[i] = page.size - 1 - home;
+  }
   id_index open[probes_at_once];
   index_t left = 0;
   const auto look = [&](index_t i, std::uint32_t round) {
@@ -39,18 +39,23 @@ void find_on_host(const Key* __restrict keys, index_t count, const IndexOf& inde
                         static_cast<int>(held.entry == erased_entry);
     left += differs & static_cast<int>(held.entry != no_id);
   };
-  for (index_t i = 0; i < lesser(ahead, count); ++i) prepare(i);
-  for (index_t i = 0; i < count; ++i) {
-    if (i + ahead < count) prepare(i + ahead);
+  for (index_t i = 0; i < lesser(ahead, count); ++i) __builtin_prefetch(homes[i]);
+  index_t i = 0;
+  for (; i + ahead < count; ++i) {
+    __builtin_prefetch(homes[i + ahead]);
     look(i, 0);
   }
-  for (index_t k = 0; k < left; ++k) __builtin_prefetch(homes[open[k]] + rounds - 1);
+  for (; i < count; ++i) look(i, 0);
+
+  // At the end of its page, a key looks at the same slot again, and so is left to the last loop.
+  const auto slot_in = [&](std::uint32_t round, index_t k) { return std::min(round, last_rounds[open[k]]); };
+  for (index_t k = 0; k < left; ++k) __builtin_prefetch(homes[open[k]] + slot_in(rounds - 1, k));
   for (std::uint32_t round = 1; round < rounds; ++round) {
-    for (index_t k = 0, before = std::exchange(left, 0); k < before; ++k) look(open[k], round);
+    for (index_t k = 0, before = std::exchange(left, 0); k < before; ++k) look(open[k], slot_in(round, k));
   }
-  for (index_t k = 0; k < left; ++k) {
-    const index_t i = open[k];
-    entries[i] = index_of(i)->find(static_cast<std::uint64_t>(keys[i]), hashes[i]);
+  for (const id_index k : std::span(&open[0], left)) {
+    const index_page page = page_of(k, hashes[k]);
+    entries[k] = page.probe(static_cast<std::uint64_t>(keys[k]), page.home(hashes[k])).entry;
   }
 }
 

@@ -60,7 +60,8 @@ void find_entries(device_backend& backend, const table_arrays<Key>& table, const
     const key_index index = table.index;
     for (index_t first = 0; first < count; first += probes_at_once) {
       find_on_host(
-          keys + first, lesser(probes_at_once, count - first), [&](index_t /*i*/) { return &index; }, entries + first);
+          keys + first, lesser(probes_at_once, count - first),
+          [index](index_t /*i*/, std::uint32_t hash) { return index.page_of(hash); }, entries + first);
     }
     if (trace != search_trace::none && table.uses.exist()) loop_on_host(count, mark_entries_step{table.uses, entries});
     if (trace == search_trace::uses_and_misses)

@@ -146,7 +146,18 @@ class rows_in_place {
     std::uint32_t owners[run];
     for (index_t i = 0; i < count; ++i) owners[i] = owner_of(keys[i], /*declared=*/false, spread);
     id_index entries[run];
-    find_on_host(keys, count, [&](index_t i) { return &parts[owners[i]].index; }, &entries[0]);
+    const key_index& one = parts[0].index;
+    const key_index& other = parts[spread.shards - 1].index;
+    if (spread.shards <= 2 && one.only != nullptr && other.only != nullptr) {  // A choice vectorises.
+      const auto page_of = [&owners, a = one.page_of(0), b = other.page_of(0)](index_t i, std::uint32_t /*hash*/) {
+        return index_page{owners[i] == 0 ? a.slots : b.slots, owners[i] == 0 ? a.size : b.size, 1};
+      };
+      find_on_host(keys, count, page_of, &entries[0]);
+    } else {
+      find_on_host(
+          keys, count, [&](index_t i, std::uint32_t hash) { return parts[owners[i]].index.page_of(hash); },
+          &entries[0]);
+    }
     for (index_t i = 0; i < count; ++i)
       rows[i] = entries[i] == no_id ? zeros : reinterpret_cast<const T*>(parts[owners[i]].records[entries[i]]);
   }
