@@ -149,7 +149,7 @@ add_library(meshax_counting_new OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/te
 target_include_directories(meshax_counting_new INTERFACE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_features(meshax_counting_new PRIVATE cxx_std_20)
 target_link_libraries(meshax_counting_new PRIVATE meshax_warnings)
-target_link_options(meshax_counting_new INTERFACE LINKER:--wrap=posix_memalign)
+target_link_options(meshax_counting_new INTERFACE LINKER:--wrap=posix_memalign,--wrap=mmap)
 
 # The example programs' flags and text. The package tests link it too.
 find_package(CLI11 2.1 CONFIG QUIET)

@@ -30,7 +30,6 @@
 #include <meshax/backend/cpu/impl/cpu_backend.ipp>
 #include <meshax/backend/cpu/impl/devices.ipp>
 #include <meshax/backend/cpu/impl/executor.ipp>
-#include <meshax/backend/cpu/impl/host_memory.ipp>
 #include <meshax/backend/cpu/impl/memory_pool.ipp>
 #include <meshax/backend/in_process/impl/note_board.ipp>
 #include <meshax/backend/in_process/impl/switchboard.ipp>
@@ -53,6 +52,7 @@
 #include <meshax/collective/impl/tree_call.ipp>
 #include <meshax/core/impl/error.ipp>
 #include <meshax/core/impl/footprint.ipp>
+#include <meshax/core/impl/host_pages.ipp>
 #include <meshax/core/impl/move_trail.ipp>
 #include <meshax/core/impl/shape.ipp>
 #include <meshax/core/impl/strided_copy.ipp>

@@ -1,5 +1,7 @@
 #include "counting_new.hpp"
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -23,4 +25,10 @@ extern "C" int __real_posix_memalign(void** data, std::size_t alignment, std::si
 extern "C" int __wrap_posix_memalign(void** data, std::size_t alignment, std::size_t bytes) {
   ++allocations;
   return __real_posix_memalign(data, alignment, bytes);
+}
+
+extern "C" void* __real_mmap(void* at, std::size_t bytes, int protection, int flags, int file, off_t offset);
+extern "C" void* __wrap_mmap(void* at, std::size_t bytes, int protection, int flags, int file, off_t offset) {
+  ++allocations;
+  return __real_mmap(at, bytes, protection, flags, file, offset);
 }

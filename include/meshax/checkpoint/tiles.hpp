@@ -2,13 +2,11 @@
 
 // Walks over the chunks of an array and over the bytes of a chunk, and holds parts of an array in host memory.
 
-#include <sys/mman.h>
-
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 
 #include <meshax/core/function_ref.hpp>
+#include <meshax/core/host_pages.hpp>
 #include <meshax/core/strided_copy.hpp>
 
 namespace meshax::detail {
@@ -22,11 +20,13 @@ MESHAX_INLINE void for_each_slab(const box& chunk, std::size_t element_bytes, st
                                  function_ref<void(const box&)> visit);
 
 struct free_bytes {
-  void operator()(std::byte* data) const { std::free(data); }
+  std::size_t bytes = 0;
+
+  void operator()(std::byte* data) const { free_on_host(data, bytes); }
 };
 using host_bytes = std::unique_ptr<std::byte[], free_bytes>;
 
-MESHAX_INLINE host_bytes allocate_host(std::size_t bytes);
+inline host_bytes allocate_host(std::size_t bytes) { return {allocate_on_host(bytes, 64), free_bytes{bytes}}; }
 
 /// Host memory that grows on demand, and then loses its contents.
 class host_scratch {

@@ -48,7 +48,7 @@ if(MESHAX_FUZZ_COMPILER)
     COMMAND ${MESHAX_FUZZ_COMPILER} -std=c++20 -gline-tables-only -fsanitize=fuzzer,address,undefined
       -fno-sanitize-recover=all -I${PROJECT_SOURCE_DIR}/include -idirafter ${MESHAX_JSON_INCLUDE_DIR}
       -idirafter ${MESHAX_ZSTD_INCLUDE_DIR} -MD -MF fuzz.d ${CMAKE_CURRENT_SOURCE_DIR}/fuzz.cpp ${MESHAX_ZSTD_LIBRARY}
-      ${codec_flags} -o ${fuzzer}
+      ${codec_flags} -Wl,--wrap=mmap -o ${fuzzer}
     DEPENDS fuzz.cpp DEPFILE fuzz.d VERBATIM)
   add_custom_target(fuzz_checkpoint ALL DEPENDS ${fuzzer})
   file(GLOB seeds CONFIGURE_DEPENDS fuzz_seeds/*)

@@ -2,6 +2,8 @@
 // first chunk. In Zarr v2, a byte 1 parts .zarray from .zattrs. fuzz_orbax.hpp has one more kind. A reader may refuse
 // an input with a meshax::error, and do nothing else: no other exception, no crash, no large allocation.
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -15,6 +17,13 @@
 #include <meshax/checkpoint/zarr/array_reader.hpp>
 
 #include "fuzz_orbax.hpp"
+
+// The fuzzer's own limit holds only for the heap.
+extern "C" void* __real_mmap(void* at, std::size_t bytes, int protection, int flags, int file, off_t offset);
+extern "C" void* __wrap_mmap(void* at, std::size_t bytes, int protection, int flags, int file, off_t offset) {
+  if (bytes > std::size_t{128} << 20) std::abort();
+  return __real_mmap(at, bytes, protection, flags, file, offset);
+}
 
 namespace {
 

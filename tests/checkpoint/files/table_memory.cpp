@@ -1,5 +1,10 @@
 // A save holds no copy of a table, and a restore none of its files.
 
+#include <malloc.h>
+
+#include <fstream>
+#include <string>
+
 #include "checkpoint/streaming_tables.hpp"
 #include "child.hpp"
 
@@ -49,6 +54,36 @@ TEST_CASE("saves and restores of a chain need little memory beside the table") {
     CAPTURE(devices);
     CHECK((restoring_mib > table_mib / 2 && restoring_mib < table_mib * 11 / 10 + 64));
   }
+}
+
+/// The MiB of this process that ask for huge pages.
+int advised_mib() {
+  std::ifstream mappings("/proc/self/smaps");
+  long kib = 0;
+  long total = 0;
+  for (std::string text; std::getline(mappings, text);) {
+    if (text.starts_with("Size:")) kib = std::stol(text.substr(5));
+    if (text.starts_with("VmFlags:") && text.find(" hg") != std::string::npos) total += kib;
+  }
+  return static_cast<int>(total >> 10);
+}
+
+TEST_CASE("a table and its checkpoint leave no huge pages in the heap, where a byte would take one") {
+  const folder dir(line(1));
+  const int left_mib = in_child([&] {
+    // Large blocks then come from the heap and stay in it, as they may once a program has freed some.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    const int before = advised_mib();
+    {
+      job run(line(1), mx::table_options{}, 256);
+      run.step(iota<std::int64_t>(4000));
+      mx::save_checkpoint(dir / "saved", 0, run.items());
+      mx::restore(mx::checkpoint(dir / "saved"), run.items());
+    }
+    return advised_mib() - before;
+  });
+  CHECK(left_mib == 0);
 }
 
 }  // namespace table_memory

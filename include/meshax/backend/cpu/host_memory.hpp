@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include <meshax/core/host_pages.hpp>
 #include <meshax/runtime/allocator.hpp>
 #include <meshax/runtime/device_backend.hpp>
 
@@ -62,14 +63,10 @@ class host_memory {
   virtual void deallocate(std::byte* data, std::size_t bytes) noexcept = 0;
 };
 
-/// The C library's heap.
 class system_memory final : public host_memory {
  public:
-  MESHAX_INLINE std::byte* allocate(std::size_t bytes) override;
-  MESHAX_INLINE void deallocate(std::byte* data, std::size_t bytes) noexcept override;
-
-  /// Before a block is freed: the heap may keep its addresses, but not its pages.
-  static MESHAX_INLINE void drop_pages(std::byte* data, std::size_t bytes) noexcept;
+  std::byte* allocate(std::size_t bytes) override { return allocate_on_host(bytes, allocation_alignment); }
+  void deallocate(std::byte* data, std::size_t bytes) noexcept override { free_on_host(data, bytes); }
 };
 
 /// A resource of the caller's.
@@ -111,7 +108,3 @@ class host_memory::adapter final : public host_memory {
 
 }  // namespace detail
 }  // namespace meshax
-
-#ifndef MESHAX_SEPARATE_COMPILATION
-#include <meshax/backend/cpu/impl/host_memory.ipp>
-#endif

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <utility>
 
 #include <meshax/checkpoint/key_ledger.hpp>
 #include <meshax/checkpoint/staging.hpp>
+#include <meshax/core/host_pages.hpp>
 
 namespace meshax::detail {
 
@@ -38,15 +37,12 @@ std::uint64_t key_ledger::exchange(std::uint64_t key, std::uint64_t number) {
 
 std::span<key_ledger::slot> key_ledger::map(std::size_t slots) {
   slots = std::min(slots, most_ledger_slots);
-  void* zeros = ::mmap(nullptr, slots * sizeof(slot), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(zeros != MAP_FAILED, "out of host memory: cannot allocate ", slots * sizeof(slot), " bytes for a restore");
-#ifdef MADV_HUGEPAGE
-  ::madvise(zeros, slots * sizeof(slot), MADV_HUGEPAGE);
-#endif
-  return {static_cast<slot*>(zeros), slots};
+  return {reinterpret_cast<slot*>(map_pages(slots * sizeof(slot))), slots};
 }
 
-void key_ledger::unmap(std::span<slot> slots) { ::munmap(slots.data(), slots.size_bytes()); }
+void key_ledger::unmap(std::span<slot> slots) {
+  unmap_pages(reinterpret_cast<std::byte*>(slots.data()), slots.size_bytes());
+}
 
 std::size_t key_ledger::slot_of(std::uint64_t key) const {
   std::size_t at = home(key);

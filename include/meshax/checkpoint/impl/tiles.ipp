@@ -34,18 +34,6 @@ void for_each_slab(const box& chunk, std::size_t element_bytes, std::size_t most
   });
 }
 
-host_bytes allocate_host(std::size_t bytes) {
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  void* data = nullptr;
-  require(posix_memalign(&data, bytes >= huge_page ? huge_page : 64, std::max<std::size_t>(bytes, 1)) == 0,
-          "out of host memory: cannot allocate ", bytes, " bytes for a checkpoint");
-#ifdef MADV_HUGEPAGE
-  // Faulting in small pages would take longer than the copy that fills them.
-  if (bytes >= huge_page) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-  return host_bytes(static_cast<std::byte*>(data));
-}
-
 std::byte* host_scratch::reserve(std::size_t bytes) {
   if (bytes > bytes_) {
     data_ = allocate_host(bytes);

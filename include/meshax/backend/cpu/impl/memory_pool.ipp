@@ -52,7 +52,7 @@ void memory_pool::deallocate_lasting(std::byte* data, std::size_t requested) noe
   if (!bypasses_cache(requested)) return deallocate(data, requested);
   const std::lock_guard lock(mutex_);
   if (any_retired_ && blocks_.find(data)->second.retired) return;
-  system_memory::drop_pages(data, requested);
+  drop_pages(data, requested);
   give_back(data, requested);
 }
 
@@ -94,6 +94,7 @@ std::byte* memory_pool::fresh(std::size_t bytes) {
 
 void memory_pool::give_back(std::byte* data, std::size_t bytes) noexcept {
   blocks_.erase(data);
+  show_sanitizer(data, bytes, bytes);  // The next owner of a mapping's addresses would find them poisoned.
   source_->deallocate(data, bytes);
 }
 
