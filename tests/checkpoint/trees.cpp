@@ -55,6 +55,22 @@ SUITE_CASE("keys with dots come back whole, at any depth") {
   CHECK_NOTHROW(mx::restore(saved, {{name, state}}));  // "a.z.1.0" is no second element of "a.z".
 }
 
+SUITE_CASE("a subtree takes nothing from a neighbour whose key starts with its own and a dot") {
+  const auto mesh = line(count(2));
+  const folder dir(mesh);
+  using lists = std::map<std::string, std::vector<std::vector<int>>>;
+  auto state =
+      mx::shard<mx::spec<x>>(mesh, std::map<std::string, lists>{{"a", {{"0", {{1}}}}}, {"a.0", {{"3", {{2}}}}}});
+  mx::save_checkpoint(dir / "saved", 0, {{"state", state}});
+  const mx::checkpoint saved(dir / "saved");
+  CHECK_NOTHROW(mx::restore(saved, {{"state", state}}));
+  // The second list is absent, as a None of Python's is.
+  using list = std::vector<vector_array>;
+  const auto [first, second] = mx::restore<std::tuple<list, list>>(mesh, saved, "state.a");
+  CHECK(first.size() == 1);
+  CHECK(second.empty());
+}
+
 SUITE_CASE("an item follows a list that is replaced, and restores all of a saved one or none") {
   const auto mesh = line(count(2));
   const folder dir(mesh);

@@ -33,12 +33,15 @@ class stored_tree {
   MESHAX_INLINE long long number_in(const std::string& name, const std::string& key) const;
 
   /// A list that is shorter than the saved one would lose the rest.
-  MESHAX_INLINE void require_no_longer(const std::string& name, std::size_t length) const;
+  MESHAX_INLINE void require_no_longer(const std::string& name, const std::vector<tree_key>& path,
+                                       std::size_t length) const;
 
   /// A format may not record an empty list or map. It may have had one if the tree has taken all that there is.
   MESHAX_INLINE void require_all_taken(const std::string& root, std::size_t taken, const std::string& empty) const;
 
  private:
+  MESHAX_INLINE const std::string& spelled(const std::string& leaf) const;
+
   std::string path_;
   std::vector<std::string> arrays_;               // sorted, as the next is
   std::vector<std::string> leaves_;               // also the empty containers

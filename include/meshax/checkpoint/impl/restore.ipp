@@ -51,7 +51,7 @@ inline void restore_items(const operation& op, restore_source source, const chec
     if (containers.empty()) return;
     const stored_tree tree(folder);
     for (const tree_container& each : containers) {
-      if (each.is_list) tree.require_no_longer(each.name, each.size);
+      if (each.is_list) tree.require_no_longer(each.name, each.keys, each.size);
     }
   });
   failure.attempt_on_each(devices, [&](int i, device_context& device) {

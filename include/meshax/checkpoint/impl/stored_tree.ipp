@@ -44,12 +44,12 @@ bool stored_tree::is_empty(const std::string& name) const {
 std::vector<std::string> stored_tree::keys_of(const std::string& name, const std::vector<tree_key>& path,
                                               children kind) const {
   const std::size_t start = name.empty() ? 0 : name.size() + 1;
-  std::string head_end = path.empty() && !name.empty() ? "." : "";
+  std::string head_end;
   for (const tree_key& key : path) head_end += concat(spelling_of(key.text), ".");
+  if (head_end.size() < start) head_end = concat(".", head_end);
   std::vector<std::string> keys;
   for (const std::string& leaf : names_below(kind == children::maybe_empty ? leaves_ : arrays_, name)) {
-    const auto spelled = spellings_.find(leaf);
-    const std::string_view spelling = spelled == spellings_.end() ? leaf : spelled->second;
+    const std::string_view spelling = spelled(leaf);
     if (!spelling.substr(0, start).ends_with(head_end)) continue;
     keys.push_back(
         leaf.substr(start, (kind == children::arrays ? std::string::npos : spelling.find('.', start)) - start));
@@ -80,16 +80,24 @@ long long stored_tree::number_in(const std::string& name, const std::string& key
   return number;
 }
 
-void stored_tree::require_no_longer(const std::string& name, std::size_t length) const {
-  const std::size_t saved = length_of(name, {}, children::with_arrays);
+void stored_tree::require_no_longer(const std::string& name, const std::vector<tree_key>& path,
+                                    std::size_t length) const {
+  // A format without a record of keys may still hold a list under a key with a dot.
+  const std::size_t saved = length_of(name, spellings_.empty() ? std::vector<tree_key>{} : path, children::with_arrays);
   require(saved <= length, "restore: ", path_, " has ", in_quotes(concat(name, name.empty() ? "" : ".", saved - 1)),
           ", but the list to restore it into ends before that; restore<Tree>(mesh, saved, name) makes a tree of the "
           "saved lengths");
 }
 
 void stored_tree::require_all_taken(const std::string& root, std::size_t taken, const std::string& empty) const {
-  require(taken > 0 && taken == names_below(arrays_, root).size(), "restore: ", path_, " has no array under ",
-          in_quotes(empty));
+  const auto is_below = [&](const std::string& leaf) { return root.empty() || spelled(leaf)[root.size()] == '.'; };
+  const auto saved = static_cast<std::size_t>(std::ranges::count_if(names_below(arrays_, root), is_below));
+  require(taken > 0 && taken == saved, "restore: ", path_, " has no array under ", in_quotes(empty));
+}
+
+const std::string& stored_tree::spelled(const std::string& leaf) const {
+  const auto found = spellings_.find(leaf);
+  return found == spellings_.end() ? leaf : found->second;
 }
 
 }  // namespace meshax::detail
