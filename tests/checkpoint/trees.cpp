@@ -69,6 +69,11 @@ SUITE_CASE("a subtree takes nothing from a neighbour whose key starts with its o
   const auto [first, second] = mx::restore<std::tuple<list, list>>(mesh, saved, "state.a");
   CHECK(first.size() == 1);
   CHECK(second.empty());
+  check_mentions(own_message([&] { mx::restore<list>(mesh, saved, "state.b"); }), "keys have dots");
+
+  state["a.0"]["4"];
+  state["a"]["0.4"];
+  check_mentions(own_message([&] { mx::save_checkpoint(dir / "clash", 0, {{"state", state}}); }), "is used twice");
 }
 
 SUITE_CASE("an item follows a list that is replaced, and restores all of a saved one or none") {

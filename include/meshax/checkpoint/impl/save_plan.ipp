@@ -114,7 +114,9 @@ save_plan plan_save(const save_list& list, index_t step, const save_options& opt
   leaf_keys leaves;
   for (const array_to_save& array : list.arrays) leaves.emplace(array.name, array.keys);
   for (const tree_container& each : list.containers) {
-    if (each.size != 0 || each.name.empty() || !leaves.emplace(each.name, each.keys).second) continue;
+    if (each.size != 0 || each.name.empty()) continue;
+    require(leaves.emplace(each.name, each.keys).second, "save_checkpoint: the name ", in_quotes(each.name),
+            " is used twice, once by an empty list or map");
     contents.empty.emplace(each.name, each.is_list ? "List" : "Dict");
   }
   for (const auto& [name, keys] : leaves) {

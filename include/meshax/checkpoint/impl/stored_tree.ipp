@@ -92,7 +92,8 @@ void stored_tree::require_no_longer(const std::string& name, const std::vector<t
 void stored_tree::require_all_taken(const std::string& root, std::size_t taken, const std::string& empty) const {
   const auto is_below = [&](const std::string& leaf) { return root.empty() || spelled(leaf)[root.size()] == '.'; };
   const auto saved = static_cast<std::size_t>(std::ranges::count_if(names_below(arrays_, root), is_below));
-  require(taken > 0 && taken == saved, "restore: ", path_, " has no array under ", in_quotes(empty));
+  require(taken > 0 && taken == saved, "restore: ", path_, " has no array under ", in_quotes(empty),
+          spellings_.empty() ? "" : "; some of its keys have dots, and those restore only whole, as keys of a map");
 }
 
 const std::string& stored_tree::spelled(const std::string& leaf) const {
