@@ -29,18 +29,19 @@ struct clock_field {
   std::uint64_t most = most_ticks;
 };
 
-inline constexpr std::array clock_fields{clock_field{"clock.calls", &table_clocks::now},
-                                         clock_field{"clock.steps", &table_clocks::step},
-                                         clock_field{"clock.era", &table_clocks::era},
-                                         clock_field{"clock.evicted_in_era", &table_clocks::evicted_in_era},
-                                         clock_field{"clock.eviction_hand", &table_clocks::eviction_hand},
-                                         clock_field{"clock.expiry_hand", &table_clocks::expiry_hand},
-                                         clock_field{"clock.peak", &table_clocks::peak, (std::uint64_t{1} << 31) - 1},
-                                         clock_field{"clock.brought", &table_clocks::brought, most_ticks / 2},
-                                         clock_field{"admission.arrivals", &table_clocks::arrivals},
-                                         clock_field{"admission.looked_up", &table_clocks::looked_up, admission_clock::most_in_flight},
-                                         clock_field{"admission.cells", &table_clocks::cells, std::uint64_t{bucket_cells} << 31},
-                                         clock_field{"admission.first_cell", &table_clocks::first_cell}};
+inline constexpr std::array clock_fields{
+    clock_field{"clock.calls", &table_clocks::now},
+    clock_field{"clock.steps", &table_clocks::step},
+    clock_field{"clock.era", &table_clocks::era},
+    clock_field{"clock.evicted_in_era", &table_clocks::evicted_in_era},
+    clock_field{"clock.eviction_hand", &table_clocks::eviction_hand},
+    clock_field{"clock.expiry_hand", &table_clocks::expiry_hand},
+    clock_field{"clock.peak", &table_clocks::peak, (std::uint64_t{1} << 31) - 1},
+    clock_field{"clock.brought", &table_clocks::brought, most_ticks / 2},
+    clock_field{"admission.arrivals", &table_clocks::arrivals},
+    clock_field{"admission.looked_up", &table_clocks::looked_up, admission_clock::most_in_flight},
+    clock_field{"admission.cells", &table_clocks::cells, std::uint64_t{bucket_cells} << 31},
+    clock_field{"admission.first_cell", &table_clocks::first_cell}};
 
 /// `ring` has the clocks of each position.
 MESHAX_INLINE void write_clocks(std::span<const table_clocks> ring, text_map& settings);
