@@ -1,7 +1,8 @@
-#include <malloc.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <fstream>
 #include <random>
 #include <vector>
 
@@ -54,15 +55,22 @@ TEST_CASE("a small sum or gather into a buffer allocates nothing") {
   CHECK(allocated_by(100) == allocated_by(0));
 }
 
+/// The process's writable private memory, touched or not.
+inline mx::index_t data_bytes() {
+  std::ifstream sizes("/proc/self/statm");
+  mx::index_t pages = 0;
+  for (int field = 0; field < 6; ++field) sizes >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
 TEST_CASE("a pool keeps a dropped array's memory until it is told to give it back") {
-  const auto heap_in_use = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
-  constexpr mx::index_t bytes = 8 << 20;
+  constexpr mx::index_t bytes = 256 << 20;
   const auto mesh = line(2);
-  const std::size_t before = heap_in_use();
+  const mx::index_t before = data_bytes();
   (void)mx::empty<char, mx::spec<x>>(mesh, {bytes});
-  CHECK(heap_in_use() >= before + bytes);
+  CHECK(data_bytes() > before + bytes * 7 / 8);
   mesh.release_unused_memory();
-  CHECK(heap_in_use() < before + bytes / 8);
+  CHECK(data_bytes() < before + bytes / 8);
 }
 
 TEST_CASE("unreplicate allocates nothing") {
